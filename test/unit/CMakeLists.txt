@@ -7,3 +7,14 @@ function(add_spmd_unit_test name)
 endfunction()
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+
+find_package(ZLIB REQUIRED)
+add_spmd_unit_test(TensorsTests
+  TensorsConversion.cpp
+  TensorsHostTensor.cpp
+  TensorsNpy.cpp
+  TensorsNpz.cpp
+  TensorsSafetensors.cpp
+  TensorsWriting.cpp
+  LINK SpmdTensors ZLIB::ZLIB
+)

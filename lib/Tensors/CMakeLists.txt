@@ -1,0 +1,18 @@
+find_package(ZLIB REQUIRED)
+
+add_library(SpmdTensors STATIC
+  Conversion.cpp
+  HostTensor.cpp
+  Json.cpp
+  Messages.cpp
+  Npy.cpp
+  OutputFiles.cpp
+  ReadArguments.cpp
+  Safetensors.cpp
+  SharedBytes.cpp
+  StoredTensor.cpp
+  TensorCatalog.cpp
+  WriteResults.cpp
+  Zip.cpp
+)
+target_link_libraries(SpmdTensors PUBLIC SpmdLLVM PRIVATE ZLIB::ZLIB)

@@ -2,5 +2,8 @@ find_package(GTest REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_subdirectory(unit)
+if(SPMD_FUZZ)
+  add_subdirectory(fuzz)
+endif()
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)

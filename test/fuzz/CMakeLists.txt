@@ -1,0 +1,3 @@
+add_executable(TensorFilesFuzzer TensorFilesFuzzer.cpp)
+target_link_libraries(TensorFilesFuzzer PRIVATE SpmdTensors)
+target_link_options(TensorFilesFuzzer PRIVATE -fsanitize=fuzzer)

@@ -18,3 +18,4 @@ add_spmd_unit_test(TensorsTests
   TensorsWriting.cpp
   LINK SpmdTensors ZLIB::ZLIB
 )
+target_include_directories(TensorsTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Tensors)

@@ -1,5 +1,6 @@
 //===- TensorsWriting.cpp - Tests of writing results ----------------------===//
 
+#include "OutputFiles.h"
 #include "TensorsFixture.h"
 #include "llvm/ADT/ScopeExit.h"
 
@@ -154,6 +155,20 @@ TEST_F(Writing, RunningOutOfRoomChangesNothing) {
     EXPECT_TRUE(message.ends_with(": File too large")) << message;
     EXPECT_EQ(snapshot(), before);
   }
+}
+
+TEST_F(Writing, AFailedRenameUndoesTheEarlierOnes) {
+  put("replaced", "old");
+  auto before = snapshot();
+  {
+    OutputFiles files;
+    for (const char *path : {"replaced", "created", "blocked"})
+      ASSERT_EQ(toString(files.add(path, [](auto &os) { os << "new"; })), "");
+    fs::create_directory("blocked");
+    EXPECT_EQ(toString(files.commit()), "replacing 'blocked': Is a directory");
+  }
+  fs::remove("blocked");
+  EXPECT_EQ(snapshot(), before);
 }
 
 TEST_F(Writing, LinksAndPermissionsSurvive) {

@@ -1,0 +1,17 @@
+add_library(SpmdSolver STATIC
+  BranchAndBound.cpp
+  Elimination.cpp
+  Graph.cpp
+  LocalSearch.cpp
+  Matrix.cpp
+  MessagePassing.cpp
+  Pricing.cpp
+  ProblemFile.cpp
+  Search.cpp
+  Shrink.cpp
+  Solver.cpp
+  Tie.cpp
+  Watchlist.cpp)
+target_link_libraries(SpmdSolver PUBLIC SpmdLLVM)
+# Fused multiply-adds round differently, so plans would depend on the machine.
+target_compile_options(SpmdSolver PRIVATE -ffp-contract=off)

@@ -1,0 +1,2 @@
+add_executable(shard-solve shard-solve.cpp)
+target_link_libraries(shard-solve PRIVATE SpmdSolver)

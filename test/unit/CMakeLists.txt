@@ -7,3 +7,5 @@ function(add_spmd_unit_test name)
 endfunction()
 
 configure_file(lit.site.cfg.py.in lit.site.cfg.py @ONLY)
+
+add_spmd_unit_test(SolverTests SolverTests.cpp LINK SpmdSolver)

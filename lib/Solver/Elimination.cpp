@@ -179,12 +179,12 @@ void Eliminator::eliminate(unsigned x) {
   // Tables that do not depend on the innermost loop are summed outside it.
   struct Cursor {
     const double *row;
-    SmallVector<size_t, 4> strides;
+    SmallVector<ptrdiff_t, 4> strides;
   };
   SmallVector<Cursor, 4> outers, inners;
   size_t size = variable.choices.size();
   for (const Table &table : variable.bucket) {
-    Cursor cursor{&entries[table.offset], SmallVector<size_t, 4>(rank)};
+    Cursor cursor{&entries[table.offset], SmallVector<ptrdiff_t, 4>(rank)};
     size_t stride = size;
     for (unsigned y : drop_begin(table.scope)) {
       cursor.strides[find(result.scope, y) - result.scope.begin()] = stride;

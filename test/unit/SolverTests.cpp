@@ -1,5 +1,7 @@
 //===- SolverTests.cpp - The solver against brute force -------------------===//
 
+#include "../../lib/Solver/MessagePassing.h"
+#include "../../lib/Solver/Shrink.h"
 #include "Spmd/Solver/ProblemFile.h"
 #include "Spmd/Solver/Solver.h"
 #include "TrainingStep.h"
@@ -39,19 +41,27 @@ int64_t getPeak(const Problem &problem, const Choices &choices) {
   return peak;
 }
 
+/// Steps to the next combination of choices. Returns false after the last.
+template <typename NodeOrVertex>
+bool stepToNext(Choices &choices, const std::vector<NodeOrVertex> &nodes) {
+  for (auto [node, choice] : llvm::zip_equal(nodes, choices)) {
+    if (++choice < node.costs.size())
+      return true;
+    choice = 0;
+  }
+  return false;
+}
+
 /// For each peak that an allowed plan has, the least cost of such a plan.
 std::map<int64_t, Cost> enumeratePlans(const Problem &problem) {
   std::map<int64_t, Cost> cheapest;
   Choices choices(problem.nodes.size());
-  for (size_t carry = 0; carry < choices.size();) {
+  do {
     if (Cost cost = getCost(problem, choices); cost < kForbidden) {
       auto it = cheapest.try_emplace(getPeak(problem, choices), cost).first;
       it->second = std::min(it->second, cost);
     }
-    for (carry = 0; carry < choices.size(); choices[carry++] = 0)
-      if (++choices[carry] < problem.nodes[carry].costs.size())
-        break;
-  }
+  } while (stepToNext(choices, problem.nodes));
   return cheapest;
 }
 
@@ -157,6 +167,40 @@ TEST_P(SmallProblems, BoundHoldsWhenCutShort) {
       EXPECT_LE(solution.lowerBound, optimum);
     }
   });
+}
+
+/// Pruning relies on these bounds, and a solve that is about to find the
+/// optimum anyway would hide an error in them.
+TEST_P(SmallProblems, ChoiceBoundsHoldForEveryPlanThatFits) {
+  unsigned numChecked = 0;
+  forEachProblem([&](const Problem &problem, Cost, const auto &) {
+    MatrixPool pool;
+    Clock clock(Clock::Counting);
+    Graph graph = buildGraph(problem, pool);
+    if (!shrink(graph, {kHuge, 0}, pool, clock) || graph.size() == 0)
+      return;
+    Prices prices;
+    for (unsigned moment = 0; moment < graph.room.size(); moment += 2)
+      prices[moment] = GetParam().mostCost / 70.0;
+    MessagePassing messages(graph, clock);
+    messages.setPrices(Watchlist(graph, prices, clock));
+    for (unsigned sweeps = 1 + numChecked % 3; sweeps > 0; --sweeps)
+      messages.sweep();
+
+    llvm::SmallVector<double> bounds;
+    Plan plan(graph.size());
+    do {
+      Score score = graph.getScore(plan);
+      if (!score.fits())
+        continue;
+      ++numChecked;
+      for (auto [v, choice] : llvm::enumerate(plan)) {
+        messages.getChoiceBounds(v, bounds);
+        ASSERT_LE(bounds[choice], score.cost + kRoundingSlack);
+      }
+    } while (stepToNext(plan, graph.vertices));
+  });
+  EXPECT_GT(numChecked, 100u);
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -26,6 +26,8 @@ include(AddLLVM)
 include(AddMLIR)
 include(AddSpmd)
 
+add_subdirectory(include/Spmd)
+add_subdirectory(runtime)
 add_subdirectory(lib)
 add_subdirectory(tools)
 if(SPMD_BUILD_TESTS)

@@ -19,3 +19,4 @@ add_spmd_unit_test(TensorsTests
   LINK SpmdTensors ZLIB::ZLIB
 )
 target_include_directories(TensorsTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Tensors)
+add_spmd_unit_test(SolverTests SolverTests.cpp LINK SpmdSolver)

@@ -1,0 +1,1 @@
+//===- Precompiled.cpp - Owner of the precompiled header ------------------===//

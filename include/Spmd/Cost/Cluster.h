@@ -1,0 +1,76 @@
+//===- Cluster.h - What compute and communication cost ----------*- C++ -*-===//
+
+#ifndef SPMD_COST_CLUSTER_H
+#define SPMD_COST_CLUSTER_H
+
+#include "Spmd/Dialect/Sharding.h"
+#include "llvm/Support/JSON.h"
+
+namespace mlir::spmd {
+
+enum class CollectiveKind {
+  AllReduce,
+  AllGather,
+  ReduceScatter,
+  AllToAll,
+  Permute
+};
+
+/// As reports and cluster files spell it: "all_reduce".
+StringRef getName(CollectiveKind kind);
+
+/// One call of a collective.
+struct Call {
+  CollectiveKind kind;
+  Axes group;
+  /// The larger of the local operand and result. For unequal pieces, the size
+  /// of the group times the largest; for a permute, the largest alone.
+  int64_t bytes;
+};
+
+/// A model of devices and of the links between them.
+class Cluster {
+public:
+  /// A preset (`h100`, `a100`, `host`), or the path of a cluster file.
+  static llvm::Expected<Cluster> load(StringRef nameOrPath);
+  static llvm::Expected<Cluster> fromJson(const llvm::json::Value &json);
+  /// The cluster that `module` records. With none, a call costs the bytes that
+  /// a device sends, and compute is free.
+  static FailureOr<Cluster> of(ModuleOp module);
+  void record(ModuleOp module) const;
+
+  double getSeconds(const Call &call) const;
+  /// The time that the slowest device takes.
+  double getComputeSeconds(double flops, Type elementType, double bytes) const;
+  /// Of one device.
+  int64_t getMemory() const { return memory; }
+
+private:
+  /// A fit of `latency + bytes / rate` to measured calls.
+  struct Measurement {
+    CollectiveKind kind;
+    int64_t devices;
+    double latency, rate;
+  };
+  struct Link {
+    /// How many consecutive devices it joins.
+    int64_t devices;
+    double bandwidth, latency;
+    SmallVector<Measurement, 0> measured;
+  };
+  friend class ClusterReader;
+
+  llvm::json::Value source = nullptr;
+  SmallVector<Link, 2> links;
+  llvm::StringMap<double> flops;
+  double memoryBandwidth = 0;
+  double slowestSpeed = 1;
+  int64_t memory = INT64_MAX;
+};
+
+/// Reads "4096", "40GiB" or "1.5 GB".
+llvm::Expected<int64_t> parseBytes(StringRef text);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_COST_CLUSTER_H

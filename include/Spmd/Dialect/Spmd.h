@@ -1,0 +1,53 @@
+//===- Spmd.h - The spmd dialect --------------------------------*- C++ -*-===//
+
+#ifndef SPMD_DIALECT_SPMD_H
+#define SPMD_DIALECT_SPMD_H
+
+#include "mlir/Bytecode/BytecodeOpInterface.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Dialect.h"
+#include "mlir/IR/OpImplementation.h"
+#include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/InferTypeOpInterface.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+
+#include "Spmd/Dialect/SpmdDialect.h.inc"
+#include "Spmd/Dialect/SpmdEnums.h.inc"
+#define GET_ATTRDEF_CLASSES
+#include "Spmd/Dialect/SpmdAttrs.h.inc"
+#include "Spmd/Dialect/SpmdInterfaces.h.inc"
+#define GET_OP_CLASSES
+#include "Spmd/Dialect/SpmdOps.h.inc"
+
+namespace mlir::spmd {
+
+// The dialect's description says what each of these attributes means.
+constexpr StringLiteral kShardingAttr = "spmd.sharding";
+constexpr StringLiteral kAnnotationAttr = "spmd.annotation";
+constexpr StringLiteral kUnsignedAttr = "spmd.unsigned";
+constexpr StringLiteral kAliasAttr = "tf.aliasing_output";
+constexpr StringLiteral kPlannedAttr = "spmd.planned";
+constexpr StringLiteral kPerDeviceAttr = "spmd.per_device";
+constexpr StringLiteral kGlobalAttr = "spmd.global";
+constexpr StringLiteral kIdAttr = "spmd.id";
+constexpr StringLiteral kClusterAttr = "spmd.cluster";
+
+/// The format of per-device programs that this release writes.
+constexpr int64_t kPerDeviceVersion = 1;
+
+constexpr int64_t kMaxMeshAxes = 16;
+constexpr int64_t kMaxDevices = 65536;
+constexpr int64_t kMaxRank = 16;
+constexpr int64_t kMaxElements = int64_t(1) << 48;
+constexpr int64_t kMaxNesting = 200;
+
+using EmitErrorFn = function_ref<InFlightDiagnostic()>;
+
+/// Checks `sharding`, which stands on or in `user`, against its mesh and the
+/// type that it annotates.
+LogicalResult verifySharding(Operation *user, Attribute sharding, Type type,
+                             EmitErrorFn emitError);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_DIALECT_SPMD_H

@@ -1,0 +1,120 @@
+//===- SpmdAttrs.td - Meshes, axes and shardings -----------*- tablegen -*-===//
+
+#ifndef SPMD_DIALECT_SPMDATTRS_TD
+#define SPMD_DIALECT_SPMDATTRS_TD
+
+include "Spmd/Dialect/SpmdDialect.td"
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+
+class Spmd_Attr<string name, string attrMnemonic> : AttrDef<Spmd_Dialect, name> {
+  let mnemonic = attrMnemonic;
+}
+
+def Spmd_Combiner : I32EnumAttr<"Combiner", "how partial values combine", [
+    I32EnumAttrCase<"Sum", 0, "sum">,
+    I32EnumAttrCase<"Max", 1, "max">,
+    I32EnumAttrCase<"Min", 2, "min">,
+    I32EnumAttrCase<"Product", 3, "product">]> {
+  let cppNamespace = "::mlir::spmd";
+}
+
+def Spmd_MeshAttr : Spmd_Attr<"Mesh", "mesh"> {
+  let summary = "Named axes and their sizes";
+  let description = [{
+    Devices are numbered row-major over the axes. Names are distinct, sizes are
+    positive, and a mesh has at most 16 axes and 65,536 devices.
+  }];
+  let parameters = (ins ArrayRefParameter<"StringAttr">:$names,
+                        ArrayRefParameter<"int64_t">:$sizes);
+  let hasCustomAssemblyFormat = 1;
+  let genVerifyDecl = 1;
+}
+
+def Spmd_AxisAttr : Spmd_Attr<"Axis", "axis"> {
+  let summary = "A mesh axis, or a part of one";
+  let description = [{
+    `x` is a whole axis. `x:(2)4` sees `x` as a product `2 * 4 * rest`, major to
+    minor, and is its middle term. `size` is 0 for a whole axis. A name that is
+    no identifier is quoted.
+  }];
+  let parameters = (ins "StringAttr":$name, "int64_t":$preSize, "int64_t":$size);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Spmd_AxesAttr : Spmd_Attr<"Axes", "axes"> {
+  let summary = "A list of axes, major to minor";
+  let description = [{
+    `{x, y}`. On a dimension of a sharding, a final `?` leaves the list open for
+    the compiler to extend: `{x, ?}`, `{?}`.
+  }];
+  let parameters = (ins ArrayRefParameter<"AxisAttr">:$axes, "bool":$open);
+  let hasCustomAssemblyFormat = 1;
+}
+
+def Spmd_AxesArrayAttr
+    : TypedArrayAttrBase<Spmd_AxesAttr, "a list of axes for each dimension">;
+
+def Spmd_ShardingAttr : Spmd_Attr<"Sharding", "sharding"> {
+  let summary = "How a tensor lies on a mesh";
+  let description = [{
+    Each dimension lists the axes that split it. A dimension of n split p ways
+    has blocks of ceil(n/p), so the last shards may be short or empty. The
+    tensor is replicated over the axes that are not named, and no axis is named
+    twice.
+
+    `partial` lists axes over which each device holds one term of a `sum`,
+    `max`, `min` or `product`. Integers compare as signed, and booleans as 0 and
+    1. `replicated` lists axes that open dimensions must not take.
+
+    `row`, `column` and `grid` split the first dimension, the last, or both, of
+    a tensor of any rank.
+
+    ```mlir
+    spmd.mesh @m = <x = 2, y = 4>
+    func.func private @spellings(
+        tensor<8x8xf32> {spmd.sharding = #spmd.row<@m, x>},
+        tensor<8x8xf32> {spmd.sharding = #spmd.column<@m, {x, y}>},
+        tensor<8x8xf32> {spmd.sharding = #spmd.grid<@m, x, y>},
+        tensor<8x8xf32> {spmd.sharding = #spmd.sharding<@m, [{y:(1)2}, {?} ], replicated {x}>},
+        tensor<8x8xf32> {spmd.sharding = #spmd.sharding<@m, [{x}, {} ], partial sum {y}>})
+    ```
+  }];
+  let parameters = (ins
+    "FlatSymbolRefAttr":$mesh,
+    ArrayRefParameter<"AxesAttr">:$dims,
+    AttrParameter<"bool", "whether `dims` holds only the first and the last">:$anyRank,
+    ArrayRefParameter<"AxisAttr">:$partial,
+    "Combiner":$combiner,
+    ArrayRefParameter<"AxisAttr">:$replicated);
+  let hasCustomAssemblyFormat = 1;
+  let extraClassDeclaration = [{
+    /// The axes of each dimension of a tensor of that rank.
+    SmallVector<AxesAttr> getDims(int64_t rank) const;
+  }];
+}
+
+def Spmd_RouteAttr : Spmd_Attr<"Route", "route"> {
+  let summary = "Where an exchange moves the indices of one dimension";
+  let description = [{
+    For each t below `count`, index `fromStart + t * fromStep` of the whole
+    source goes to index `toStart + t * toStep` of the whole result. The device
+    with coordinate c over `from` holds the c-th block of the source. The one
+    with coordinate c over `to` gets the result from index `c * advance` on; an
+    `advance` under the local size gives halos, and 0 stands for the local size.
+  }];
+  let parameters = (ins
+    "int64_t":$count, "AxesAttr":$from, "AxesAttr":$to,
+    DefaultValuedParameter<"int64_t", "0">:$fromStart,
+    DefaultValuedParameter<"int64_t", "1">:$fromStep,
+    DefaultValuedParameter<"int64_t", "0">:$toStart,
+    DefaultValuedParameter<"int64_t", "1">:$toStep,
+    DefaultValuedParameter<"int64_t", "0">:$advance);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Spmd_RoutesAttr : TypedArrayAttrBase<
+    TypedArrayAttrBase<Spmd_RouteAttr, "a route for each dimension">,
+    "the routes of each source">;
+
+#endif // SPMD_DIALECT_SPMDATTRS_TD

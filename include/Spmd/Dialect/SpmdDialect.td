@@ -1,0 +1,57 @@
+//===- SpmdDialect.td - The spmd dialect -------------------*- tablegen -*-===//
+
+#ifndef SPMD_DIALECT_SPMDDIALECT_TD
+#define SPMD_DIALECT_SPMDDIALECT_TD
+
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
+
+def Spmd_Dialect : Dialect {
+  let name = "spmd";
+  let cppNamespace = "::mlir::spmd";
+  let summary = "Shardings of tensors over a mesh of devices, and collectives";
+  let description = [{
+    Programs are upstream `func`, `linalg`, `tensor` and `scf` on statically
+    shaped tensors. This dialect adds three groups of ops to them: annotations
+    of the whole program (`mesh`, `constraint`, `reshard`); tensor ops that
+    linalg cannot express analyzably (`gather`, `scatter`, `reduce`, `scan`,
+    `sort`); and the ops of the per-device program (the collectives, `slice`,
+    `coordinate`).
+
+    It also defines these attributes on other ops:
+
+    | attribute | on | meaning |
+    | --- | --- | --- |
+    | `spmd.sharding` | an argument or result | Its sharding. |
+    | `spmd.sharding` | an op | An array with the sharding of each result. |
+    | `spmd.annotation` | an argument or result | What the user wrote, where the plan has since completed it. |
+    | `spmd.unsigned` | an argument or result | Its integers are unsigned in files. |
+    | `tf.aliasing_output` | an argument | The result that replaces it, in its memory and with its sharding. |
+    | `spmd.planned` | a function | Every value has a sharding. |
+    | `spmd.per_device` | a function | It is the per-device program; the value is the format version. |
+    | `spmd.global` | an argument or result | In a per-device program, the type of the whole tensor. |
+    | `spmd.id` | an op | Which op of the whole program this is, or is a shard of. |
+    | `spmd.cluster` | a module | The cluster that prices plans. |
+  }];
+  let dependentDialects = ["arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 0;
+  let hasOperationAttrVerify = 1;
+  let hasRegionArgAttrVerify = 1;
+  let hasRegionResultAttrVerify = 1;
+  let extraClassDeclaration = [{
+    Attribute parseAttribute(DialectAsmParser &, Type) const override;
+    void printAttribute(Attribute, DialectAsmPrinter &) const override;
+
+  private:
+    void registerAttributes();
+
+  public:
+  }];
+}
+
+class Spmd_Op<string mnemonic, list<Trait> traits = []>
+    : Op<Spmd_Dialect, mnemonic, traits>;
+
+def Spmd_Tensor : StaticShapeTensorOf<[AnySignlessIntegerOrIndex, AnyFloat]>;
+
+#endif // SPMD_DIALECT_SPMDDIALECT_TD

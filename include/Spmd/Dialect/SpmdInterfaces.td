@@ -1,0 +1,28 @@
+//===- SpmdInterfaces.td - Interfaces of our ops -----------*- tablegen -*-===//
+
+#ifndef SPMD_DIALECT_SPMDINTERFACES_TD
+#define SPMD_DIALECT_SPMDINTERFACES_TD
+
+include "mlir/IR/Interfaces.td"
+
+def Spmd_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
+  let cppNamespace = "::mlir::spmd";
+  let description = [{An op at which devices communicate.}];
+  let methods = [
+    InterfaceMethod<"Whether it asks to share a call with the op before it.",
+                    "bool", "getJoined">,
+    InterfaceMethod<"", "void", "setJoined", (ins "bool":$joined)>,
+  ];
+}
+
+def Spmd_ExchangeOpInterface : OpInterface<"ExchangeOpInterface"> {
+  let cppNamespace = "::mlir::spmd";
+  let description = [{A collective that moves elements along routes.}];
+  let methods = [
+    InterfaceMethod<"", "::mlir::OperandRange", "getSources">,
+    InterfaceMethod<"", "::mlir::TypedValue<::mlir::RankedTensorType>", "getDest">,
+    InterfaceMethod<"", "::mlir::ArrayAttr", "getRoutes">,
+  ];
+}
+
+#endif // SPMD_DIALECT_SPMDINTERFACES_TD

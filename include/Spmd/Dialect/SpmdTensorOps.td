@@ -1,0 +1,151 @@
+//===- SpmdTensorOps.td - What linalg cannot say -----------*- tablegen -*-===//
+
+#ifndef SPMD_DIALECT_SPMDTENSOROPS_TD
+#define SPMD_DIALECT_SPMDTENSOROPS_TD
+
+include "Spmd/Dialect/SpmdAttrs.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Spmd_GatherOp : Spmd_Op<"gather", [Pure]> {
+  let summary = "Reads a table at computed indices";
+  let description = [{
+    The maps take a position in the result to a position in each operand. In the
+    table's map, symbol k stands for the element of index operand k; every other
+    map result is a dimension. An index outside the table gives zero.
+
+    ```mlir
+    func.func @embed(%table: tensor<100x8xf32>, %ids: tensor<5xi32>) -> tensor<5x8xf32> {
+      %0 = spmd.gather %table[%ids]
+          maps [affine_map<(n, d)[id] -> (id, d)>, affine_map<(n, d) -> (n)>]
+          : (tensor<100x8xf32>, tensor<5xi32>) -> tensor<5x8xf32>
+      return %0 : tensor<5x8xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Spmd_Tensor:$table, Variadic<Spmd_Tensor>:$indices,
+                       AffineMapArrayAttr:$maps);
+  let results = (outs Spmd_Tensor:$result);
+  let assemblyFormat = [{
+    $table `[` $indices `]` `maps` $maps attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
+class Spmd_OpWithBody<string mnemonic, list<Trait> traits = []>
+    : Spmd_Op<mnemonic, traits # [Pure, SingleBlock]> {
+  let results = (outs Variadic<Spmd_Tensor>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let hasRegionVerifier = 1;
+}
+
+def Spmd_ScatterOp : Spmd_OpWithBody<"scatter", [AttrSizedOperandSegments]> {
+  let summary = "Updates tables at computed indices";
+  let description = [{
+    The maps are as for `spmd.gather`, from a position in the updates. The body
+    takes the old elements, then the updates, and yields the new elements.
+    Updates apply in row-major order, and one outside the table is dropped.
+
+    ```mlir
+    func.func @add_rows(%table: tensor<100x8xf32>, %ids: tensor<5xi32>, %rows: tensor<5x8xf32>)
+        -> tensor<100x8xf32> {
+      %0 = spmd.scatter %rows into %table[%ids]
+          maps [affine_map<(n, d)[id] -> (id, d)>, affine_map<(n, d) -> (n)>] {
+      ^bb0(%old: f32, %update: f32):
+        %sum = arith.addf %old, %update : f32
+        spmd.yield %sum : f32
+      } : (tensor<100x8xf32>, tensor<5xi32>, tensor<5x8xf32>) -> tensor<100x8xf32>
+      return %0 : tensor<100x8xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Spmd_Tensor>:$tables, Variadic<Spmd_Tensor>:$indices,
+                       Variadic<Spmd_Tensor>:$updates, AffineMapArrayAttr:$maps);
+  let assemblyFormat = [{
+    $updates `into` $tables `[` $indices `]` `maps` $maps $region attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+def Spmd_ReduceOp : Spmd_OpWithBody<"reduce", [SameVariadicOperandSize]> {
+  let summary = "Reduces several tensors together";
+  let description = [{
+    Unlike a linalg reduction, the body promises to be associative, and the
+    initial values to be neutral, so a reduced dimension may be sharded whatever
+    the body does. The body takes one element of each input, then a later one.
+
+    ```mlir
+    func.func @xor(%a: tensor<4x8xi32>, %zero: tensor<i32>) -> tensor<4xi32> {
+      %0 = spmd.reduce %a init %zero dims [1] {
+      ^bb0(%x: i32, %y: i32):
+        %z = arith.xori %x, %y : i32
+        spmd.yield %z : i32
+      } : (tensor<4x8xi32>, tensor<i32>) -> tensor<4xi32>
+      return %0 : tensor<4xi32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Spmd_Tensor>:$inputs, Variadic<Spmd_Tensor>:$inits,
+                       DenseI64ArrayAttr:$dims);
+  let assemblyFormat = [{
+    $inputs `init` $inits `dims` $dims $region attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Spmd_ScanOp : Spmd_OpWithBody<"scan", [SameVariadicOperandSize]> {
+  let summary = "A running reduction along one dimension";
+  let description = [{
+    Element i of a result combines the initial value with elements 0 to i, or
+    with `reverse`, the last to i. The body and the initial values are as for
+    `spmd.reduce`.
+
+    ```mlir
+    func.func @running_sum(%a: tensor<8xf32>, %zero: tensor<f32>) -> tensor<8xf32> {
+      %0 = spmd.scan %a init %zero dim 0 {
+      ^bb0(%x: f32, %y: f32):
+        %z = arith.addf %x, %y : f32
+        spmd.yield %z : f32
+      } : (tensor<8xf32>, tensor<f32>) -> tensor<8xf32>
+      return %0 : tensor<8xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Spmd_Tensor>:$inputs, Variadic<Spmd_Tensor>:$inits,
+                       I64Attr:$dim, UnitAttr:$reverse);
+  let assemblyFormat = [{
+    $inputs `init` $inits `dim` $dim (`reverse` $reverse^)? $region attr-dict
+    `:` functional-type(operands, results)
+  }];
+}
+
+def Spmd_SortOp : Spmd_OpWithBody<"sort"> {
+  let summary = "Sorts several tensors together, stably";
+  let description = [{
+    The body takes one element of each input, then another of each, and yields
+    whether the first belongs strictly before the second. Results that are
+    shorter along `dim` keep the leading elements, which makes a top-k.
+
+    ```mlir
+    func.func @top_two(%a: tensor<8xf32>) -> tensor<2xf32> {
+      %0 = spmd.sort %a dim 0 {
+      ^bb0(%x: f32, %y: f32):
+        %before = arith.cmpf ogt, %x, %y : f32
+        spmd.yield %before : i1
+      } : (tensor<8xf32>) -> tensor<2xf32>
+      return %0 : tensor<2xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Spmd_Tensor>:$inputs, I64Attr:$dim);
+  let assemblyFormat = [{
+    $inputs `dim` $dim $region attr-dict `:` functional-type(operands, results)
+  }];
+}
+
+def Spmd_YieldOp : Spmd_Op<"yield", [
+    Pure, Terminator, ParentOneOf<["ScatterOp", "ReduceOp", "ScanOp", "SortOp"]>]> {
+  let summary = "Ends the body of a scatter, reduce, scan or sort";
+  let arguments = (ins Variadic<AnyType>:$values);
+  let assemblyFormat = "$values attr-dict `:` type($values)";
+}
+
+#endif // SPMD_DIALECT_SPMDTENSOROPS_TD

@@ -1,0 +1,20 @@
+//===- Partition.h - Make the per-device program ----------------*- C++ -*-===//
+
+#ifndef SPMD_PARTITION_PARTITION_H
+#define SPMD_PARTITION_PARTITION_H
+
+#include "Spmd/Cost/Resharder.h"
+#include "Spmd/Passes.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::spmd {
+
+/// Turns a planned function into the per-device one. Whatever shardings its
+/// values have, the result is right: where they do not suit an op, reshards are
+/// added.
+LogicalResult partition(func::FuncOp function, Resharder &resharder,
+                        GatherPolicy gathers);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_PARTITION_PARTITION_H

@@ -1,0 +1,109 @@
+//===- Passes.td - The passes ------------------------------*- tablegen -*-===//
+
+#ifndef SPMD_PASSES_TD
+#define SPMD_PASSES_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Spmd_Pass<string name> : Pass<name, "ModuleOp"> {
+  list<string> programDialects = [
+    "arith::ArithDialect", "linalg::LinalgDialect", "math::MathDialect",
+    "scf::SCFDialect", "spmd::SpmdDialect", "tensor::TensorDialect"];
+  let dependentDialects = programDialects;
+}
+
+class Spmd_MeshOption : ListOption<"mesh", "mesh", "std::string",
+    "For a program with no mesh, its axes, as dp:2,tp:4">;
+
+class Spmd_GathersOption : Option<"gathers", "gathers", "GatherPolicy",
+    "GatherPolicy::Remark",
+    "What to do when an op that cannot be split has to gather a tensor",
+    [{::llvm::cl::values(
+        clEnumValN(GatherPolicy::Ignore, "ignore", "Say nothing"),
+        clEnumValN(GatherPolicy::Remark, "remark", "Emit a remark"),
+        clEnumValN(GatherPolicy::Error, "error", "Fail"))}]>;
+
+def SpmdPreparePass : Spmd_Pass<"spmd-prepare"> {
+  let summary = "Brings a program into the form that planning expects";
+  let description = [{
+    Checks the limits, inlines calls, turns named linalg ops into generic ones
+    and table reads into `spmd.gather`, folds splats, broadcasts and transposes
+    into their users, and removes repeated and dead ops. Afterwards the module
+    has one mesh. The passes below run it first where it has not run.
+  }];
+  let options = [Spmd_MeshOption<>];
+}
+
+def SpmdPropagatePass : Spmd_Pass<"spmd-propagate"> {
+  let summary = "Gives every value a sharding, starting from the annotations";
+  let description = [{
+    Shardings spread forward and backward to a fixed point, in time linear in
+    the program. Afterwards every op has `spmd.sharding`, and a `spmd.reshard`
+    stands wherever a use needs another sharding than its value has. Splats and
+    iotas get none, since each user makes the part that it needs.
+  }];
+}
+
+def SpmdInsertCollectivesPass : Spmd_Pass<"spmd-insert-collectives"> {
+  let summary = "Turns a planned program into the per-device program";
+  let description = [{
+    Every tensor becomes one device's block of it, and every reshard the
+    cheapest sequence of collectives. Arguments and results keep their whole
+    types and their shardings as attributes. A program with no plan is
+    propagated first.
+  }];
+  let options = [Spmd_GathersOption<>];
+}
+
+def SpmdPipelinePass : Spmd_Pass<"spmd-pipeline"> {
+  let summary = "Plans a program and partitions it";
+  let description = [{
+    Gives the per-device program, which records its global shapes, its shardings
+    and its cluster. With no cluster, `plan=propagate` prices reshards in bytes.
+  }];
+  let options = [
+    Option<"plan", "plan", "PlanKind", "PlanKind::Propagate",
+           "How to choose the shardings that the user left free",
+           [{::llvm::cl::values(
+               clEnumValN(PlanKind::Propagate, "propagate", "Spread the annotations"))}]>,
+    Option<"cluster", "cluster", "std::string", "",
+           "h100, a100, host, or a cluster file">,
+    Spmd_MeshOption<>,
+    Spmd_GathersOption<>,
+  ];
+}
+
+def SpmdLowerPass : Spmd_Pass<"spmd-lower"> {
+  let summary = "Lowers a program to the LLVM dialect and calls of the runtime";
+  let description = [{
+    Each public function becomes a step function and a manifest. Elementwise ops
+    are fused into the loops that use them, each contraction is one call of
+    BLAS, and all temporaries share one arena. A program that is not partitioned
+    yet goes through `--spmd-insert-collectives` first.
+  }];
+  let options = [
+    Option<"target", "target", "std::string", [{"cpu"}], "What to compile for">,
+  ];
+  let dependentDialects = !listconcat(
+      programDialects, ["cf::ControlFlowDialect", "LLVM::LLVMDialect"]);
+}
+
+def SpmdReportPass : Spmd_Pass<"spmd-report"> {
+  let summary = "Describes what one device sends, multiplies and holds";
+  let description = [{
+    The figures come from the steps that lowering emits. Times are modelled, on
+    the module's cluster or else on `h100`. A program that is not partitioned
+    yet goes through `--spmd-insert-collectives` first.
+  }];
+  let options = [
+    Option<"format", "format", "ReportFormat", "ReportFormat::Text", "The format",
+           [{::llvm::cl::values(
+               clEnumValN(ReportFormat::Text, "text", "A table"),
+               clEnumValN(ReportFormat::Json, "json", "JSON"))}]>,
+    Option<"file", "file", "std::string", [{"-"}], "Where to write it">,
+    Option<"entry", "entry", "std::string", "",
+           "The function; by default main, or the only public one">,
+  ];
+}
+
+#endif // SPMD_PASSES_TD

@@ -1,0 +1,147 @@
+//===- ShardingRule.h - How an op may be split ------------------*- C++ -*-===//
+//
+// A rule names an op's factors, as an einsum does. A product is
+//
+//   [i, k], [k, j] -> [i, j]      i and j parallel, k reduced by a sum
+//
+// and a reshape is [(i j)] -> [i, j]. A strategy gives each factor some axes,
+// and the sharding of every operand and result follows.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_RULES_SHARDINGRULE_H
+#define SPMD_RULES_SHARDINGRULE_H
+
+#include "Spmd/Dialect/Exchange.h"
+
+namespace mlir::spmd {
+
+struct Factor {
+  enum Kind {
+    /// Blocks of it are independent.
+    Parallel,
+    /// Each block gives a partial result. So does a table's dimension that is
+    /// looked up by index, since a row is found in one block.
+    Reduced,
+    /// Each block is condensed to `summary` elements, which are all gathered.
+    Summarized,
+    /// It cannot be split.
+    Whole
+  };
+  int64_t size;
+  Kind kind = Parallel;
+  int64_t summary = 0;
+  bool operator==(const Factor &) const = default;
+};
+
+/// How a dimension of a tensor relates to the factors.
+struct DimRule {
+  enum Kind {
+    /// It is the product of its factors, major to minor. With none, it is
+    /// whole.
+    Plain,
+    /// Index i of its factor reads `extent` elements from `offset + step * i`.
+    Window,
+    /// Its element i goes to index `offset + step * i` of its factor.
+    Placed
+  };
+  int64_t size;
+  SmallVector<unsigned, 2> factors;
+  Kind kind = Plain;
+  int64_t offset = 0, step = 1, extent = 1;
+  bool operator==(const DimRule &) const = default;
+};
+
+struct TensorRule {
+  /// Null for an operand or result that is no tensor.
+  RankedTensorType type;
+  SmallVector<DimRule, 4> dims;
+  /// The reductions start from it, so it is partial wherever the result is.
+  bool isAccumulator = false;
+  /// Only the elements that indices pick are touched.
+  bool isTable = false;
+  bool operator==(const TensorRule &) const = default;
+};
+
+struct ShardingRule {
+  SmallVector<Factor> factors;
+  SmallVector<TensorRule, 3> operands;
+  SmallVector<TensorRule, 1> results;
+  /// Of the reduced factors.
+  Combiner combiner = Combiner::Sum;
+  /// Sets of operands in which the op is linear: if all of one set are partial
+  /// sums and the other operands are whole, the results are partial sums.
+  SmallVector<SmallVector<unsigned, 2>, 2> linearSets;
+  /// Whether each point of the factors costs a multiplication and an addition.
+  bool isProduct = false;
+
+  /// With these tensors, every dimension whole.
+  static ShardingRule whole(TypeRange operands, TypeRange results);
+  /// For tensors of one shape, whose elements correspond, linear in them all.
+  static ShardingRule identity(TypeRange operands, TypeRange results);
+
+  unsigned addFactor(Factor factor);
+  /// Declares the op linear in all its tensor operands together.
+  void setLinear();
+  bool operator==(const ShardingRule &) const = default;
+};
+
+llvm::hash_code hash_value(const ShardingRule &rule);
+
+/// One way to split an op.
+struct Strategy {
+  /// For each factor.
+  SmallVector<Axes, 6> axes;
+  /// The axes over which the operands of `linearSet` come in partial, and the
+  /// results go out so.
+  Axes pending;
+  unsigned linearSet = 0;
+  /// Only a pin holds a value that is pending by anything but a sum.
+  Combiner pendingCombiner = Combiner::Sum;
+
+  explicit Strategy(const ShardingRule &rule) : axes(rule.factors.size()) {}
+  Axes getUsedAxes() const;
+  bool operator==(const Strategy &) const = default;
+};
+
+/// Gives the factors of `dim` those of `axes` that they can take, where that
+/// extends what `strategy` has. Returns whether it took them all.
+bool adoptAxes(const ShardingRule &rule, const DimRule &dim, const Axes &axes,
+               Strategy &strategy);
+/// The same for each dimension of a tensor.
+bool adoptSharding(const ShardingRule &rule, const TensorRule &tensor,
+                   const Sharding &sharding, Strategy &strategy);
+/// Whether every dimension of the op can be cut as `strategy` says.
+bool isValid(const ShardingRule &rule, const Strategy &strategy);
+
+Axes getDimAxes(const DimRule &dim, const Strategy &strategy);
+/// The axes of the factors of this kind.
+Axes getFactorAxes(const ShardingRule &rule, const Strategy &strategy,
+                   Factor::Kind kind);
+Sharding getOperandSharding(const ShardingRule &rule, const Strategy &strategy,
+                            unsigned operand);
+Sharding getResultSharding(const ShardingRule &rule, const Strategy &strategy,
+                           unsigned result);
+
+/// The shape in which the local op makes a result.
+Shape getLocalResultShape(const ShardingRule &rule, const Strategy &strategy,
+                          unsigned result);
+/// What brings an operand from its blocks to what the local op reads, if those
+/// differ. All its windows are then cut out: one with an extent of 1 is dense,
+/// and a wider one has its offset removed.
+std::optional<Exchange> getOperandExchange(const ShardingRule &rule,
+                                           const Strategy &strategy,
+                                           unsigned operand);
+/// What brings a local result to its blocks, if those differ.
+std::optional<Exchange> getResultExchange(const ShardingRule &rule,
+                                          const Strategy &strategy,
+                                          unsigned result);
+/// What moves the operands with placed dimensions into the result, if any of
+/// those is split.
+std::optional<Exchange> getPlacement(const ShardingRule &rule,
+                                     const Strategy &strategy);
+bool isPlaced(const TensorRule &tensor);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_RULES_SHARDINGRULE_H

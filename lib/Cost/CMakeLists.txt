@@ -1,0 +1,6 @@
+add_spmd_library(SpmdCost
+  Cluster.cpp
+  ClusterFile.cpp
+  Resharder.cpp
+  LINK SpmdDialect
+)

@@ -1,0 +1,74 @@
+//===- Cluster.cpp - What compute and communication cost ------------------===//
+
+#include "Spmd/Cost/Cluster.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+StringRef spmd::getName(CollectiveKind kind) {
+  static constexpr StringLiteral names[] = {"all_reduce", "all_gather",
+                                            "reduce_scatter", "all_to_all",
+                                            "collective_permute"};
+  return names[int(kind)];
+}
+
+/// How many members of device 0's group have a number below `limit`.
+static int64_t countBelow(const Axes &sorted, int64_t limit) {
+  int64_t count = 0, minor = sorted.getSize();
+  for (Axis axis : sorted) {
+    minor /= axis.size;
+    int64_t whole = (limit - 1) / axis.stride;
+    if (whole >= axis.size)
+      return count + axis.size * minor;
+    count += whole * minor;
+    limit -= whole * axis.stride;
+  }
+  return count + 1;
+}
+
+double Cluster::getSeconds(const Call &call) const {
+  Axes group = call.group.sorted();
+  double size = group.getSize();
+  if (size == 1)
+    return 0;
+  double sent = call.bytes;
+  if (call.kind != CollectiveKind::Permute)
+    sent *=
+        (call.kind == CollectiveKind::AllReduce ? 2 : 1) * (size - 1) / size;
+
+  // `inside` members are joined by the links within the current one.
+  double transfer = 0, inside = 1;
+  for (const Link &link : links) {
+    double joined = countBelow(group, link.devices);
+    if (joined == inside)
+      continue;
+    if (call.kind == CollectiveKind::AllToAll)
+      transfer = std::max(transfer, call.bytes * (joined - inside) / size /
+                                        link.bandwidth);
+    else if (call.kind == CollectiveKind::Permute)
+      transfer = sent / link.bandwidth;
+    else // A ring leaves a node through the link of every member there.
+      transfer = std::max(transfer, sent / (link.bandwidth * inside));
+    inside = joined;
+    if (joined < size)
+      continue;
+    for (const Measurement &fit : link.measured)
+      if (fit.kind == call.kind && fit.devices == size)
+        return fit.latency + call.bytes / fit.rate;
+    return link.latency + transfer;
+  }
+  llvm_unreachable("the last link joins all devices");
+}
+
+double Cluster::getComputeSeconds(double count, Type elementType,
+                                  double bytes) const {
+  if (flops.empty())
+    return 0;
+  StringRef name = elementType.isF64()    ? "f64"
+                   : elementType.isBF16() ? "bf16"
+                   : elementType.isF16()
+                       ? (flops.contains("f16") ? "f16" : "bf16")
+                       : "f32";
+  double rate = flops.lookup(flops.contains(name) ? name : "f32");
+  return std::max(count / rate, bytes / memoryBandwidth) / slowestSpeed;
+}

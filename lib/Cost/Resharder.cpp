@@ -1,0 +1,364 @@
+//===- Resharder.cpp - The cheapest way between shardings -----------------===//
+
+#include "Spmd/Cost/Resharder.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// Past this many shardings, only those near the two ends are searched.
+static constexpr double kMaxNodes = 500;
+/// Among paths of one price, this prefers the one of fewest steps.
+static constexpr double kStepSeconds = 1e-15;
+
+/// If `fine` splits each block that `coarse` makes of `size`, by which axes.
+static std::optional<Axes> getRefinement(const Axes &coarse, const Axes &fine,
+                                         int64_t size) {
+  std::optional<Axes> extra = fine.dropPrefix(coarse);
+  if (extra && !coarse.empty() &&
+      coarse.getBlockSize(size) != fine.getBlockSize(size) * extra->getSize())
+    return std::nullopt;
+  return extra;
+}
+
+static std::optional<Axes> getRefinement(const Sharding &coarse,
+                                         const Sharding &fine,
+                                         ArrayRef<int64_t> shape) {
+  Axes all;
+  for (auto [outer, inner, size] : llvm::zip(coarse.dims, fine.dims, shape)) {
+    std::optional<Axes> extra = getRefinement(outer, inner, size);
+    if (!extra)
+      return std::nullopt;
+    all.append(*extra);
+  }
+  return all.sorted();
+}
+
+/// The axes of `from` along which a block may have to travel to reach `to`.
+static Axes getCrossedAxes(const Axes &from, const Axes &to, int64_t size) {
+  Axes shared;
+  for (auto [a, b] : llvm::zip(from, to)) {
+    Axis major = a.split(std::gcd(a.size, b.size)).first;
+    Axes longer = shared;
+    longer.append(major);
+    if (major != b.split(major.size).first ||
+        !getRefinement(longer, from, size) || !getRefinement(longer, to, size))
+      break;
+    shared = longer;
+    if (a != b)
+      break;
+  }
+  return from == to ? Axes() : *from.dropPrefix(shared);
+}
+
+/// An exchange is priced by the largest piece that it could have.
+static Call getExchangeCall(RankedTensorType type, const Sharding &from,
+                            const Sharding &to) {
+  Axes group = getTradedAxes(from.dims, to.dims).second;
+  int64_t bytes = getByteWidth(type.getElementType());
+  bool sameBlocks = true;
+  for (auto [a, b, size] : llvm::zip(from.dims, to.dims, type.getShape())) {
+    group.append(getCrossedAxes(a, b, size));
+    bytes *= std::min(a.getBlockSize(size), b.getBlockSize(size));
+    sameBlocks &= a.getSize() == b.getSize();
+  }
+  if (sameBlocks)
+    return {CollectiveKind::Permute, group.sorted(), bytes};
+  return {CollectiveKind::AllToAll, group.sorted(), bytes * group.getSize()};
+}
+
+static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
+  int64_t bytes = getByteWidth(type.getElementType());
+  for (auto [axes, size] : llvm::zip(sharding.dims, type.getShape()))
+    bytes *= axes.getBlockSize(size);
+  return bytes;
+}
+
+/// What turns `from` into `to` in one step. An empty group stands for a slice.
+static std::optional<Call> getCall(RankedTensorType type, const Sharding &from,
+                                   const Sharding &to) {
+  if (from.partial != to.partial) {
+    Axes reduced = from.partial.without(to.partial);
+    if (reduced.getSize() * to.partial.getSize() != from.partial.getSize())
+      return std::nullopt;
+    std::optional<Axes> scattered = getRefinement(from, to, type.getShape());
+    if (!scattered || (!scattered->empty() && *scattered != reduced))
+      return std::nullopt;
+    return Call{scattered->empty() ? CollectiveKind::AllReduce
+                                   : CollectiveKind::ReduceScatter,
+                reduced, getLocalBytes(type, to) * scattered->getSize()};
+  }
+  if (getRefinement(from, to, type.getShape()))
+    return Call{CollectiveKind::AllGather, {}, 0};
+  if (std::optional<Axes> gathered = getRefinement(to, from, type.getShape()))
+    return Call{CollectiveKind::AllGather, *gathered,
+                getLocalBytes(type, from) * gathered->getSize()};
+  return getExchangeCall(type, from, to);
+}
+
+std::optional<ReshardStep> Resharder::getStep(RankedTensorType type,
+                                              const Sharding &from,
+                                              const Sharding &to) {
+  std::optional<Call> call = getCall(type, from, to);
+  if (!call)
+    return std::nullopt;
+  return ReshardStep{call->bytes ? call : std::nullopt, to};
+}
+
+/// Shortest paths among some shardings of one tensor, all partial by a sum.
+class Resharder::Graph {
+public:
+  Graph(RankedTensorType type, std::vector<Sharding> all,
+        const Cluster &cluster)
+      : type(type), cluster(cluster) {
+    for (Sharding &sharding : all) {
+      if (!numbers.try_emplace(sharding, nodes.size()).second)
+        continue;
+      bytes.push_back(getLocalBytes(type, sharding));
+      nodes.push_back(std::move(sharding));
+    }
+    edges.resize(nodes.size());
+  }
+
+  struct Tree {
+    std::vector<double> seconds;
+    std::vector<unsigned> previous;
+  };
+  /// The paths from `from` that may be taken to `to`.
+  const Tree &getTree(unsigned from, unsigned to);
+
+  std::vector<Sharding> nodes;
+  std::unordered_map<Sharding, unsigned, Hasher> numbers;
+
+private:
+  ArrayRef<double> getEdges(unsigned from);
+
+  RankedTensorType type;
+  const Cluster &cluster;
+  std::vector<int64_t> bytes;
+  std::vector<std::vector<double>> edges;
+  DenseMap<std::pair<unsigned, int64_t>, Tree> trees;
+};
+
+ArrayRef<double> Resharder::Graph::getEdges(unsigned from) {
+  if (edges[from].empty())
+    for (const Sharding &to : nodes) {
+      std::optional<Call> call = getCall(type, nodes[from], to);
+      edges[from].push_back(call ? cluster.getSeconds(*call) + kStepSeconds
+                                 : INFINITY);
+    }
+  return edges[from];
+}
+
+const Resharder::Graph::Tree &Resharder::Graph::getTree(unsigned from,
+                                                        unsigned to) {
+  int64_t bound = std::max(bytes[from], bytes[to]);
+  auto [entry, isNew] = trees.try_emplace({from, bound});
+  Tree &tree = entry->second;
+  if (!isNew)
+    return tree;
+  tree.seconds.assign(nodes.size(), INFINITY);
+  tree.previous.assign(nodes.size(), from);
+  tree.seconds[from] = 0;
+  auto open = llvm::filter_to_vector(
+      llvm::seq<unsigned>(nodes.size()),
+      [&](unsigned node) { return bytes[node] <= bound; });
+  while (!open.empty()) {
+    auto *nearest = llvm::min_element(open, [&](unsigned a, unsigned b) {
+      return tree.seconds[a] < tree.seconds[b];
+    });
+    unsigned node = *nearest;
+    if (std::isinf(tree.seconds[node]))
+      break;
+    open.erase(nearest);
+    ArrayRef<double> steps = getEdges(node);
+    for (unsigned next : open) {
+      if (tree.seconds[node] + steps[next] >= tree.seconds[next])
+        continue;
+      tree.seconds[next] = tree.seconds[node] + steps[next];
+      tree.previous[next] = node;
+    }
+  }
+  return tree;
+}
+
+std::vector<Sharding> spmd::getAllShardings(int64_t rank, ArrayRef<Axis> atoms,
+                                            bool withPartial) {
+  // Each list is a dimension's atoms; the last is the partial ones.
+  using Lists = SmallVector<SmallVector<Axis, 2>>;
+  std::vector<Lists> all{Lists(rank + 1)};
+  for (Axis atom : atoms) {
+    for (size_t i : llvm::seq(all.size())) {
+      for (int64_t list : llvm::seq(rank + withPartial)) {
+        size_t length = list < rank ? all[i][list].size() : 0;
+        for (size_t position = 0; position <= length; ++position) {
+          Lists grown = all[i];
+          grown[list].insert(grown[list].begin() + position, atom);
+          all.push_back(std::move(grown));
+        }
+      }
+    }
+  }
+  std::vector<Sharding> shardings;
+  for (const Lists &lists : all) {
+    Sharding &sharding = shardings.emplace_back();
+    for (ArrayRef<Axis> list : lists) {
+      sharding.dims.emplace_back();
+      for (Axis atom : list)
+        sharding.dims.back().append(atom);
+    }
+    sharding.partial = sharding.dims.pop_back_val().sorted();
+  }
+  return shardings;
+}
+
+/// The axes of `mesh`, cut wherever a part that is `used` begins or ends. Fails
+/// if two cuts do not nest, as 2 * 3 and 3 * 2 do not.
+static std::optional<SmallVector<Axis>> getAtoms(const Mesh &mesh,
+                                                 ArrayRef<Axis> used) {
+  SmallVector<Axis> atoms;
+  for (Axis whole : mesh.getAxes()) {
+    SmallVector<int32_t> cuts{whole.stride * whole.size, whole.stride};
+    for (Axis part : used)
+      if (part.meshAxis == whole.meshAxis)
+        cuts.append({part.stride * part.size, part.stride});
+    llvm::sort(cuts, std::greater<>());
+    for (auto [top, bottom] : llvm::zip(cuts, llvm::drop_begin(cuts))) {
+      if (top % bottom != 0)
+        return std::nullopt;
+      if (top != bottom)
+        atoms.push_back({whole.meshAxis, bottom, top / bottom});
+    }
+  }
+  return atoms;
+}
+
+/// `base` with each dimension extended by the axes of `guide` that it is free
+/// to take: those in `reduced`, and if `slices`, the unused ones.
+static Sharding extendToward(Sharding base, const Sharding &guide,
+                             const Axes &reduced, bool slices) {
+  Axes taken = base.getUsedAxes().without(reduced);
+  for (auto [axes, wanted] : llvm::zip(base.dims, guide.dims))
+    for (Axis axis : wanted)
+      if (!taken.overlaps(axis) && (slices || reduced.overlaps(axis)) &&
+          !base.getSplitAxes().overlaps(axis) &&
+          (!base.partial.overlaps(axis) ||
+           base.partial.without(axis).getSize() * axis.size ==
+               base.partial.getSize()))
+        axes.append(axis);
+  base.partial = base.partial.without(base.getSplitAxes());
+  return base;
+}
+
+/// The shardings that a good path is likely to pass: slice, reduce, exchange,
+/// gather.
+static std::vector<Sharding> getShortlist(const Sharding &from,
+                                          const Sharding &to) {
+  std::vector<Sharding> list{from, to,
+                             from.withPartial(to.partial, to.combiner)};
+  Axes reduced = from.partial.without(to.partial);
+  for (const Sharding &sliced : {from, extendToward(from, to, {}, true)}) {
+    Sharding scattered = extendToward(sliced, to, reduced, false);
+    for (const Sharding &sharding : {sliced, scattered}) {
+      list.push_back(sharding);
+      list.push_back(sharding.withPartial(to.partial, to.combiner));
+    }
+  }
+  list.push_back(extendToward(to, from, {}, true));
+  Axes leaving = from.getSplitAxes().without(to.getUsedAxes());
+  for (size_t dim : llvm::seq(to.dims.size())) {
+    list.push_back(to);
+    list.back().dims[dim].append(leaving);
+  }
+  return list;
+}
+
+size_t Resharder::KeyHasher::operator()(const Key &key) const {
+  return llvm::hash_combine(std::get<0>(key),
+                            llvm::hash_combine_range(std::get<1>(key)),
+                            llvm::hash_combine_range(std::get<2>(key)));
+}
+
+Resharder::Resharder(const Mesh &mesh, const Cluster &cluster)
+    : mesh(mesh), cluster(cluster) {}
+Resharder::~Resharder() = default;
+
+template <typename Fn>
+auto Resharder::search(RankedTensorType type, const Sharding &source,
+                       const Sharding &target, Fn use) {
+  Axes kept;
+  if (source.combiner == target.combiner)
+    for (Axis axis : target.partial)
+      if (source.partial.without(axis).getSize() * axis.size ==
+          source.partial.getSize())
+        kept.append(axis);
+  Sharding from = source.withPartial(source.partial, Combiner::Sum);
+  Sharding to = target.withPartial(kept, Combiner::Sum);
+
+  SmallVector<Axis> used;
+  for (const Sharding *end : {&from, &to}) {
+    llvm::append_range(used, end->partial);
+    for (const Axes &axes : end->dims)
+      llvm::append_range(used, axes);
+  }
+  std::optional<SmallVector<Axis>> atoms = getAtoms(mesh, used);
+  double estimate = 1;
+  for (size_t i : llvm::seq(atoms ? atoms->size() : 0))
+    estimate *= type.getRank() + 2 + i / 2.0;
+  bool isExhaustive = atoms && estimate <= kMaxNodes;
+
+  std::unique_ptr<Graph> &graph =
+      graphs[isExhaustive ? Key{type, *atoms, {}} : Key{type, {}, {from, to}}];
+  if (!graph)
+    graph = std::make_unique<Graph>(
+        type,
+        isExhaustive ? getAllShardings(type.getRank(), *atoms, true)
+                     : getShortlist(from, to),
+        cluster);
+  return use(*graph, graph->numbers.at(from), graph->numbers.at(to));
+}
+
+double Resharder::getSeconds(RankedTensorType type, const Sharding &from,
+                             const Sharding &to) {
+  if (from == to || type.getNumElements() == 0 ||
+      (from.partial.empty() && getRefinement(from, to, type.getShape())))
+    return 0;
+  return search(type, from, to, [](Graph &graph, unsigned a, unsigned b) {
+    return graph.getTree(a, b).seconds[b];
+  });
+}
+
+std::vector<ReshardStep> Resharder::findPath(RankedTensorType type,
+                                             const Sharding &from,
+                                             const Sharding &to) {
+  if (from == to)
+    return {};
+  return search(type, from, to, [&](Graph &graph, unsigned a, unsigned b) {
+    const Graph::Tree &tree = graph.getTree(a, b);
+    std::vector<ReshardStep> path;
+    for (; b != a; b = tree.previous[b]) {
+      ReshardStep step =
+          *getStep(type, graph.nodes[tree.previous[b]], graph.nodes[b]);
+      step.result = step.result.withPartial(step.result.partial, from.combiner);
+      path.insert(path.begin(), step);
+    }
+    return path;
+  });
+}
+
+SmallVector<Call> spmd::chooseCalls(const Traffic &traffic,
+                                    int64_t elementBytes,
+                                    const Cluster &cluster) {
+  SmallVector<Call> permutes;
+  double seconds = 0;
+  for (const Traffic::Round &round : traffic.rounds) {
+    permutes.push_back(
+        {CollectiveKind::Permute, traffic.group, round.largest * elementBytes});
+    seconds += cluster.getSeconds(permutes.back());
+  }
+  if (permutes.size() <= 1)
+    return permutes;
+  Call once{CollectiveKind::AllToAll, traffic.group,
+            permutes.front().bytes * traffic.group.getSize()};
+  return cluster.getSeconds(once) < seconds ? SmallVector<Call>{once}
+                                            : permutes;
+}

@@ -1,0 +1,11 @@
+add_spmd_library(SpmdDialect
+  Builders.cpp
+  Exchange.cpp
+  Matchers.cpp
+  Program.cpp
+  Sharding.cpp
+  SpmdAttrs.cpp
+  SpmdDeviceOps.cpp
+  SpmdDialect.cpp
+  SpmdTensorOps.cpp
+)

@@ -1,0 +1,214 @@
+//===- Matchers.cpp - Read linalg programs --------------------------------===//
+
+#include "Spmd/Dialect/Structured.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Matchers.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+static bool addTerms(AffineExpr expr, int64_t scale, LinearIndex &index) {
+  if (auto constant = dyn_cast<AffineConstantExpr>(expr)) {
+    index.offset += scale * constant.getValue();
+    return true;
+  }
+  if (auto dim = dyn_cast<AffineDimExpr>(expr)) {
+    index.coefficients[dim.getPosition()] += scale;
+    return true;
+  }
+  auto binary = dyn_cast<AffineBinaryOpExpr>(expr);
+  if (expr.getKind() == AffineExprKind::Add)
+    return addTerms(binary.getLHS(), scale, index) &&
+           addTerms(binary.getRHS(), scale, index);
+  if (expr.getKind() != AffineExprKind::Mul)
+    return false;
+  auto factor = dyn_cast<AffineConstantExpr>(binary.getRHS());
+  return factor && addTerms(binary.getLHS(), scale * factor.getValue(), index);
+}
+
+std::optional<LinearIndex> LinearIndex::get(AffineExpr expr,
+                                            unsigned numLoops) {
+  LinearIndex index{0, SmallVector<int64_t>(numLoops)};
+  if (!addTerms(expr, 1, index))
+    return std::nullopt;
+  return index;
+}
+
+TypedAttr spmd::getSplatValue(Value value) {
+  if (auto constraint = value.getDefiningOp<ReshardOp>())
+    return getSplatValue(constraint.getInput());
+  if (auto fill = value.getDefiningOp<linalg::FillOp>()) {
+    auto scalar = fill.value().getDefiningOp<arith::ConstantOp>();
+    return scalar && scalar.getType() == getElementTypeOrSelf(value)
+               ? scalar.getValue()
+               : TypedAttr();
+  }
+  auto constant = value.getDefiningOp<arith::ConstantOp>();
+  auto splat =
+      constant ? dyn_cast<SplatElementsAttr>(constant.getValue()) : nullptr;
+  return splat ? splat.getSplatValue<TypedAttr>() : TypedAttr();
+}
+
+bool spmd::isZeroSplat(Value value) {
+  TypedAttr splat = getSplatValue(value);
+  return splat && (matchPattern(splat, m_AnyZeroFloat()) ||
+                   matchPattern(splat, m_Zero()));
+}
+
+bool spmd::isRead(OpOperand &operand) {
+  auto generic = dyn_cast<linalg::GenericOp>(operand.getOwner());
+  if (!generic ||
+      !generic.getBody()->getArgument(operand.getOperandNumber()).use_empty())
+    return true;
+  // With no iteration at all, a reduction yields its initial value.
+  return generic.isDpsInit(&operand) && generic.getNumReductionLoops() != 0;
+}
+
+TypedAttr spmd::getNeutralValue(Combiner combiner, Type type) {
+  if (auto floatType = dyn_cast<FloatType>(type)) {
+    const llvm::fltSemantics &semantics = floatType.getFloatSemantics();
+    switch (combiner) {
+    case Combiner::Sum:
+      // Adding +0 would turn -0 into +0.
+      return FloatAttr::get(type, APFloat::getZero(semantics, true));
+    case Combiner::Product:
+      return FloatAttr::get(type, 1.0);
+    default:
+      return FloatAttr::get(
+          type, APFloat::getInf(semantics, combiner == Combiner::Max));
+    }
+  }
+  unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
+  if (combiner == Combiner::Sum || (width == 1 && combiner == Combiner::Max))
+    return IntegerAttr::get(type, APInt(width, 0));
+  if (combiner == Combiner::Product || width == 1)
+    return IntegerAttr::get(type, APInt(width, 1));
+  return IntegerAttr::get(type, combiner == Combiner::Max
+                                    ? APInt::getSignedMinValue(width)
+                                    : APInt::getSignedMaxValue(width));
+}
+
+std::optional<Combiner> spmd::getCombiner(Operation *op) {
+  using namespace arith;
+  if (op->getNumResults() == 1 && op->getResult(0).getType().isInteger(1)) {
+    if (isa<OrIOp, MaxUIOp>(op))
+      return Combiner::Max;
+    if (isa<AndIOp, MinUIOp>(op))
+      return Combiner::Min;
+    return std::nullopt;
+  }
+  if (isa<AddFOp, AddIOp>(op))
+    return Combiner::Sum;
+  if (isa<MaximumFOp, MaxSIOp>(op))
+    return Combiner::Max;
+  if (isa<MinimumFOp, MinSIOp>(op))
+    return Combiner::Min;
+  if (isa<MulFOp, MulIOp>(op))
+    return Combiner::Product;
+  return std::nullopt;
+}
+
+std::optional<Combiner> spmd::matchCombiner(Value yielded, Value accumulator) {
+  Operation *op = yielded.getDefiningOp();
+  if (!op || !yielded.hasOneUse() || !accumulator.hasOneUse() ||
+      *accumulator.user_begin() != op)
+    return std::nullopt;
+  return getCombiner(op);
+}
+
+bool spmd::isContraction(linalg::LinalgOp op) {
+  if (op->getNumOperands() != 3 || op->getNumResults() != 1 ||
+      !llvm::all_of(op->getOperands(), isTensor))
+    return false;
+  Block &body = *op.getBlock();
+  Value sum = body.getTerminator()->getOperand(0);
+  if (matchCombiner(sum, body.getArgument(2)) != Combiner::Sum)
+    return false;
+  Operation *add = sum.getDefiningOp();
+  Operation *product =
+      add->getOperand(add->getOperand(0) == body.getArgument(2))
+          .getDefiningOp();
+  if (!isa_and_nonnull<arith::MulFOp, arith::MulIOp>(product))
+    return false;
+  auto narrow = [](Value value) {
+    Operation *cast = value.getDefiningOp();
+    return isa_and_nonnull<arith::ExtFOp, arith::ExtSIOp>(cast)
+               ? cast->getOperand(0)
+               : value;
+  };
+  Value lhs = narrow(product->getOperand(0));
+  Value rhs = narrow(product->getOperand(1));
+  if (lhs != body.getArgument(0))
+    std::swap(lhs, rhs);
+  return lhs == body.getArgument(0) && rhs == body.getArgument(1) &&
+         lhs.getType() == rhs.getType();
+}
+
+bool spmd::isRearrangement(linalg::GenericOp op) {
+  Block &body = *op.getBody();
+  return op->getNumOperands() == 2 && op.getInputs().size() == 1 &&
+         body.getTerminator()->getOperand(0) == body.getArgument(0) &&
+         isTensor(op->getOperand(0)) &&
+         op.getIndexingMapsArray().back().isIdentity();
+}
+
+bool spmd::isMatrixProduct(linalg::GenericOp op) {
+  // Only a convolution has an index that moves with two loops.
+  return llvm::all_of(op.getIndexingMapsArray(), [](AffineMap map) {
+    return llvm::all_of(map.getResults(), [&](AffineExpr expr) {
+      return llvm::count_if(llvm::seq(map.getNumDims()), [&](unsigned loop) {
+               return expr.isFunctionOfDim(loop);
+             }) <= 1;
+    });
+  });
+}
+
+Shape spmd::getLoopSizes(linalg::GenericOp op) {
+  Shape sizes(op.getIteratorTypes().size(), -1);
+  for (auto [operand, map] :
+       llvm::zip(op->getOperands(),
+                 op.getIndexingMaps().getAsValueRange<AffineMapAttr>()))
+    for (auto [dim, expr] : llvm::enumerate(map.getResults()))
+      if (auto loop = dyn_cast<AffineDimExpr>(expr))
+        if (sizes[loop.getPosition()] < 0)
+          sizes[loop.getPosition()] = getShape(operand)[dim];
+  return sizes;
+}
+
+bool spmd::isPlainReduction(Operation *op) {
+  Block &body = op->getRegion(0).front();
+  ValueRange yielded = body.back().getOperands();
+  auto generic = dyn_cast<linalg::LinalgOp>(op);
+  if (!generic)
+    return yielded.size() == 1 &&
+           matchCombiner(yielded[0], body.getArgument(0));
+  return generic.getNumReductionLoops() != 0 &&
+         llvm::all_of_zip(yielded, generic.getRegionOutputArgs(),
+                          [](Value next, Value running) {
+                            return matchCombiner(next, running).has_value();
+                          });
+}
+
+std::optional<std::string> spmd::getElementBytes(ElementsAttr elements) {
+  size_t size = getNumBytes(elements.getType());
+  if (auto resource = dyn_cast<DenseResourceElementsAttr>(elements)) {
+    AsmResourceBlob *blob = resource.getRawHandle().getBlob();
+    if (!blob || blob->getData().size() != size)
+      return std::nullopt;
+    return std::string(blob->getData().data(), size);
+  }
+  auto dense = dyn_cast<DenseIntOrFPElementsAttr>(elements);
+  if (!dense)
+    return std::nullopt;
+  std::string bytes;
+  if (dense.getElementType().isInteger(1))
+    llvm::append_range(bytes, dense.getValues<bool>());
+  // A splat stores its element once.
+  while (bytes.size() < size)
+    bytes.append(dense.getRawData().data(), dense.getRawData().size());
+  return bytes;
+}

@@ -1,0 +1,135 @@
+//===- SpmdDeviceOps.cpp - Checks of per-device ops -----------------------===//
+
+#include "Verifiers.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+static LogicalResult verifyGroup(Operation *op, FlatSymbolRefAttr symbol,
+                                 AxesAttr axes) {
+  auto emitError = [&] { return op->emitOpError(); };
+  FailureOr<Mesh> mesh = lookupMesh(op, symbol, emitError);
+  if (failed(mesh))
+    return failure();
+  SmallVector<std::string> places(axes.getAxes().size(), "the group");
+  return mesh->verify(axes.getAxes(), places, emitError);
+}
+
+LogicalResult CoordinateOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyGroup(*this, getMeshAttr(), getAxes());
+}
+
+LogicalResult AllReduceOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyGroup(*this, getMeshAttr(), getAxes());
+}
+
+static LogicalResult verifyRanks(Operation *op, size_t dims,
+                                 RankedTensorType input,
+                                 RankedTensorType result) {
+  if (input.getElementType() != result.getElementType())
+    return op->emitOpError("cannot change the element type from ")
+           << input.getElementType() << " to " << result.getElementType();
+  if (int64_t(dims) != input.getRank() || int64_t(dims) != result.getRank())
+    return op->emitOpError("describes ")
+           << dims << " dimensions, but its input has rank " << input.getRank()
+           << " and its result rank " << result.getRank();
+  return success();
+}
+
+/// Checks that `block` is what the axes of `op` make of `whole`.
+template <typename OpT>
+static LogicalResult verifyBlocks(OpT op, RankedTensorType whole,
+                                  RankedTensorType block, bool mayPad) {
+  auto emitError = [&] { return op.emitOpError(); };
+  auto dims = llvm::to_vector(op.getDims().template getAsRange<AxesAttr>());
+  FailureOr<Mesh> mesh = lookupMesh(op, op.getMeshAttr(), emitError);
+  if (failed(mesh) || failed(verifyAxes(*mesh, dims, emitError)) ||
+      failed(
+          verifyRanks(op, dims.size(), op.getInput().getType(), op.getType())))
+    return failure();
+  for (auto [i, dim] : llvm::enumerate(dims)) {
+    Axes axes = mesh->resolve(dim);
+    int64_t size = whole.getDimSize(i);
+    if (!mayPad && size % axes.getSize() != 0)
+      return emitError() << "dimension " << i << " has size " << size
+                         << "; expected a multiple of " << axes.getSize()
+                         << ", the size of " << mesh->str(axes);
+    if (block.getDimSize(i) != axes.getBlockSize(size))
+      return emitError() << "dimension " << i << " has blocks of "
+                         << block.getDimSize(i) << "; expected "
+                         << axes.getBlockSize(size) << ", which is " << size
+                         << " split over " << mesh->str(axes);
+  }
+  return success();
+}
+
+LogicalResult SliceOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyBlocks(*this, getInput().getType(), getType(), /*mayPad=*/true);
+}
+
+LogicalResult AllGatherOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyBlocks(*this, getType(), getInput().getType(), /*mayPad=*/false);
+}
+
+LogicalResult ReduceScatterOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyBlocks(*this, getInput().getType(), getType(), /*mayPad=*/false);
+}
+
+/// Whether `count` steps from `start` stay within [0, limit).
+static bool staysWithin(int64_t start, int64_t step, int64_t count,
+                        int64_t limit) {
+  __int128 last = start + __int128(step) * (count - 1);
+  return count == 0 ||
+         (start >= 0 && start < limit && last >= 0 && last < limit);
+}
+
+static LogicalResult verifyExchange(ExchangeOpInterface op,
+                                    FlatSymbolRefAttr symbol) {
+  auto emitError = [&] { return op->emitOpError(); };
+  FailureOr<Mesh> mesh = lookupMesh(op, symbol, emitError);
+  if (failed(mesh))
+    return failure();
+  if (op.getSources().empty() ||
+      op.getRoutes().size() != op.getSources().size())
+    return emitError() << "has " << op.getSources().size()
+                       << " sources, but routes for " << op.getRoutes().size();
+  for (auto [source, routes] :
+       llvm::zip(op.getSources(), op.getRoutes().getAsRange<ArrayAttr>())) {
+    SmallVector<AxesAttr> from, to;
+    for (auto route : routes.getAsRange<RouteAttr>()) {
+      from.push_back(route.getFrom());
+      to.push_back(route.getTo());
+    }
+    auto type = cast<RankedTensorType>(source.getType());
+    if (failed(verifyRanks(op, routes.size(), type, op.getDest().getType())) ||
+        failed(verifyAxes(*mesh, from, emitError)) ||
+        failed(verifyAxes(*mesh, to, emitError)))
+      return failure();
+    for (auto [i, route] : llvm::enumerate(routes.getAsRange<RouteAttr>())) {
+      if (route.getCount() < 0 || route.getFromStep() == 0 ||
+          route.getToStep() < 1 || route.getAdvance() < 0 ||
+          route.getAdvance() > kMaxElements ||
+          !staysWithin(route.getToStart(), route.getToStep(), route.getCount(),
+                       kMaxElements))
+        return emitError() << "dimension " << i << " has a route that stands "
+                           << "still or leaves the result; expected 'fromStep' "
+                           << "not zero, 'toStep' positive, and nothing else "
+                           << "negative";
+      int64_t size =
+          type.getDimSize(i) * mesh->resolve(route.getFrom()).getSize();
+      if (!staysWithin(route.getFromStart(), route.getFromStep(),
+                       route.getCount(), size))
+        return emitError() << "dimension " << i << " has a route that leaves "
+                           << "the source; expected indices below " << size;
+    }
+  }
+  return success();
+}
+
+LogicalResult AllToAllOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyExchange(*this, getMeshAttr());
+}
+
+LogicalResult CollectivePermuteOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifyExchange(*this, getMeshAttr());
+}

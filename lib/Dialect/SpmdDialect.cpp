@@ -1,0 +1,235 @@
+//===- SpmdDialect.cpp - The dialect and its annotations ------------------===//
+
+#include "Spmd/Dialect/Sharding.h"
+#include "Verifiers.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/Builders.h"
+#include "mlir/Interfaces/FunctionInterfaces.h"
+#include "mlir/Transforms/InliningUtils.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+template <typename AttrT>
+static ParseResult parseList(OpAsmParser &parser, ArrayAttr &list) {
+  SmallVector<Attribute> attrs;
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
+        return success(attrs.emplace_back(AttrT::parse(parser, {})) != nullptr);
+      }))
+    return failure();
+  list = parser.getBuilder().getArrayAttr(attrs);
+  return success();
+}
+
+template <typename AttrT>
+static void printList(OpAsmPrinter &printer, ArrayAttr list) {
+  printer << "[";
+  llvm::interleaveComma(list.getAsRange<AttrT>(), printer,
+                        [&](AttrT attr) { attr.print(printer); });
+  printer << "]";
+}
+
+static ParseResult parseDims(OpAsmParser &parser, ArrayAttr &dims) {
+  return parseList<AxesAttr>(parser, dims);
+}
+
+static void printDims(OpAsmPrinter &printer, Operation *, ArrayAttr dims) {
+  printList<AxesAttr>(printer, dims);
+}
+
+static ParseResult parseRoutes(OpAsmParser &parser, ArrayAttr &routes) {
+  SmallVector<Attribute> sources;
+  if (parser.parseCommaSeparatedList([&] {
+        ArrayAttr dims;
+        ParseResult parsed = parseList<RouteAttr>(parser, dims);
+        sources.push_back(dims);
+        return parsed;
+      }))
+    return failure();
+  routes = parser.getBuilder().getArrayAttr(sources);
+  return success();
+}
+
+static void printRoutes(OpAsmPrinter &printer, Operation *, ArrayAttr routes) {
+  llvm::interleaveComma(
+      routes.getAsRange<ArrayAttr>(), printer,
+      [&](ArrayAttr dims) { printList<RouteAttr>(printer, dims); });
+}
+
+#include "Spmd/Dialect/SpmdDialect.cpp.inc"
+#include "Spmd/Dialect/SpmdInterfaces.cpp.inc"
+#define GET_OP_CLASSES
+#include "Spmd/Dialect/SpmdOps.cpp.inc"
+
+namespace {
+struct SpmdInlinerInterface : DialectInlinerInterface {
+  using DialectInlinerInterface::DialectInlinerInterface;
+  bool isLegalToInline(Operation *, Region *, bool, IRMapping &) const final {
+    return true;
+  }
+};
+} // namespace
+
+void SpmdDialect::initialize() {
+  registerAttributes();
+  addOperations<
+#define GET_OP_LIST
+#include "Spmd/Dialect/SpmdOps.cpp.inc"
+      >();
+  addInterfaces<SpmdInlinerInterface>();
+}
+
+FailureOr<Mesh> spmd::lookupMesh(Operation *user, FlatSymbolRefAttr symbol,
+                                 EmitErrorFn emitError) {
+  if (auto mesh = SymbolTable::lookupNearestSymbolFrom<MeshOp>(user, symbol))
+    return Mesh(mesh);
+  return emitError() << "there is no mesh named " << symbol
+                     << "; declare it with 'spmd.mesh " << symbol
+                     << " = <x = 2, ...>'";
+}
+
+LogicalResult spmd::verifyAxes(const Mesh &mesh, ArrayRef<AxesAttr> dims,
+                               EmitErrorFn emitError,
+                               ArrayRef<AxisAttr> partial,
+                               ArrayRef<AxisAttr> replicated) {
+  SmallVector<AxisAttr> axes;
+  SmallVector<std::string> places;
+  auto add = [&](ArrayRef<AxisAttr> list, const Twine &place) {
+    llvm::append_range(axes, list);
+    if (!list.empty())
+      places.append(list.size(), place.str());
+  };
+  for (auto [i, dim] : llvm::enumerate(dims))
+    add(dim.getAxes(), "dimension " + Twine(i));
+  add(partial, "'partial'");
+  add(replicated, "'replicated'");
+  return mesh.verify(axes, places, emitError);
+}
+
+LogicalResult spmd::verifySharding(Operation *user, Attribute attr, Type type,
+                                   EmitErrorFn emitError) {
+  auto sharding = dyn_cast<ShardingAttr>(attr);
+  if (!sharding)
+    return emitError()
+           << "expected a sharding such as #spmd.row<@mesh, x>, not " << attr;
+  auto tensor = dyn_cast<RankedTensorType>(type);
+  if (!tensor)
+    return emitError() << "only a ranked tensor can be sharded, not " << type;
+  int64_t rank = tensor.getRank();
+  if (sharding.getAnyRank()) {
+    int64_t split = llvm::count_if(sharding.getDims(), [](AxesAttr dim) {
+      return !dim.getAxes().empty();
+    });
+    if (rank < split)
+      return emitError() << sharding << " needs a rank of at least " << split
+                         << ", but " << type << " has rank " << rank;
+  } else if (int64_t(sharding.getDims().size()) != rank) {
+    return emitError() << "the sharding has " << sharding.getDims().size()
+                       << " dimensions, but " << type << " has rank " << rank;
+  }
+  FailureOr<Mesh> mesh = lookupMesh(user, sharding.getMesh(), emitError);
+  if (failed(mesh))
+    return failure();
+  return verifyAxes(*mesh, sharding.getDims(rank), emitError,
+                    sharding.getPartial(), sharding.getReplicated());
+}
+
+LogicalResult ConstraintOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifySharding(*this, getSharding(), getType(),
+                        [&] { return emitOpError(); });
+}
+
+LogicalResult ReshardOp::verifySymbolUses(SymbolTableCollection &) {
+  return verifySharding(*this, getSharding(), getType(),
+                        [&] { return emitOpError(); });
+}
+
+/// Checks an attribute of an argument or result that has `type` and `all`.
+static LogicalResult verifySignatureAttr(Operation *op, NamedAttribute attr,
+                                         Type type, DictionaryAttr all,
+                                         EmitErrorFn emitError) {
+  StringRef name = attr.getName();
+  if (name == kUnsignedAttr ||
+      (name == kAnnotationAttr && isa<UnitAttr>(attr.getValue())))
+    return success();
+  if (name == kShardingAttr || name == kAnnotationAttr)
+    return verifySharding(op, attr.getValue(), type, emitError);
+  if (name != kGlobalAttr)
+    return emitError() << "unknown attribute '" << name << "'; expected '"
+                       << kShardingAttr << "'";
+
+  auto typeAttr = dyn_cast<TypeAttr>(attr.getValue());
+  auto global =
+      typeAttr ? dyn_cast<RankedTensorType>(typeAttr.getValue()) : nullptr;
+  auto sharding = all.getAs<ShardingAttr>(kShardingAttr);
+  if (!global || !global.hasStaticShape() || !sharding)
+    return emitError() << "expected '" << kGlobalAttr
+                       << "' to be a static tensor type, beside a sharding";
+  if (failed(verifySharding(op, sharding, global, emitError)))
+    return failure();
+  Type local = lookupMesh(op, sharding.getMesh(), emitError)
+                   ->resolve(sharding, global.getRank())
+                   .getLocalType(global);
+  if (local != type)
+    return emitError() << "a shard of " << global << " is " << local << ", not "
+                       << type;
+  return success();
+}
+
+LogicalResult SpmdDialect::verifyRegionArgAttribute(Operation *op, unsigned,
+                                                    unsigned index,
+                                                    NamedAttribute attr) {
+  auto function = cast<FunctionOpInterface>(op);
+  return verifySignatureAttr(op, attr, function.getArgumentTypes()[index],
+                             function.getArgAttrDict(index), [&] {
+                               return mlir::emitError(op->getLoc())
+                                      << "argument " << index << ": ";
+                             });
+}
+
+LogicalResult SpmdDialect::verifyRegionResultAttribute(Operation *op, unsigned,
+                                                       unsigned index,
+                                                       NamedAttribute attr) {
+  auto function = cast<FunctionOpInterface>(op);
+  return verifySignatureAttr(op, attr, function.getResultTypes()[index],
+                             function.getResultAttrDict(index), [&] {
+                               return mlir::emitError(op->getLoc())
+                                      << "result " << index << ": ";
+                             });
+}
+
+LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
+                                                    NamedAttribute attr) {
+  StringRef name = attr.getName();
+  if (name == kPerDeviceAttr) {
+    auto version = dyn_cast<IntegerAttr>(attr.getValue());
+    if (!version || version.getValue() != kPerDeviceVersion)
+      return mlir::emitError(op->getLoc())
+             << "the per-device program has format " << attr.getValue()
+             << ", but this release reads format " << kPerDeviceVersion;
+    return success();
+  }
+  if (llvm::is_contained({kIdAttr, kPlannedAttr, kClusterAttr}, name))
+    return success();
+  if (name != kShardingAttr)
+    return mlir::emitError(op->getLoc())
+           << "unknown attribute '" << name << "'; expected '" << kShardingAttr
+           << "'";
+
+  auto shardings = dyn_cast<ArrayAttr>(attr.getValue());
+  if (!shardings || shardings.size() != op->getNumResults())
+    return op->emitOpError()
+           << "has " << op->getNumResults() << " results; expected '"
+           << kShardingAttr << "' to be an array with a sharding for each";
+  for (auto [sharding, result] : llvm::zip(shardings, op->getResults())) {
+    if (isa<UnitAttr>(sharding) && !isTensor(result))
+      continue;
+    unsigned number = result.getResultNumber();
+    if (failed(verifySharding(op, sharding, result.getType(), [&] {
+          return op->emitOpError() << "result " << number << ": ";
+        })))
+      return failure();
+  }
+  return success();
+}

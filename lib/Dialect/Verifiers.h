@@ -1,0 +1,20 @@
+//===- Verifiers.h - Checks that several ops share --------------*- C++ -*-===//
+
+#ifndef SPMD_LIB_DIALECT_VERIFIERS_H
+#define SPMD_LIB_DIALECT_VERIFIERS_H
+
+#include "Spmd/Dialect/Sharding.h"
+
+namespace mlir::spmd {
+
+FailureOr<Mesh> lookupMesh(Operation *user, FlatSymbolRefAttr symbol,
+                           EmitErrorFn emitError);
+
+/// Checks that all these axes are in `mesh`, and that none is used twice.
+LogicalResult verifyAxes(const Mesh &mesh, ArrayRef<AxesAttr> dims,
+                         EmitErrorFn emitError, ArrayRef<AxisAttr> partial = {},
+                         ArrayRef<AxisAttr> replicated = {});
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_DIALECT_VERIFIERS_H

@@ -1,0 +1,7 @@
+add_spmd_library(SpmdEvaluator
+  Interpreter.cpp
+  Scalars.cpp
+  SpmdOps.cpp
+  UpstreamOps.cpp
+  LINK SpmdDialect SpmdTensors
+)

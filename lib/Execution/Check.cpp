@@ -1,0 +1,200 @@
+//===- Check.cpp - Hold a run against the evaluator -----------------------===//
+
+#include "Spmd/Execution/Check.h"
+#include "Spmd/Dialect/Program.h"
+#include "Spmd/Dialect/Sharding.h"
+#include "Spmd/Evaluator/Evaluator.h"
+#include "Spmd/Prepare/Prepare.h"
+
+#include "mlir/IR/TypeUtilities.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+namespace {
+struct Difference {
+  /// The norm of the difference, and of what was expected, over finite
+  /// elements.
+  double error = 0, size = 0;
+  /// The element that differs most.
+  int64_t worst = 0;
+  /// Whether an integer, a NaN or an infinity differs.
+  bool isDefinite = false;
+
+  Difference(const HostTensor &have, const HostTensor &want);
+  double getRelative() const { return error == 0 ? 0 : error / size; }
+  bool exceeds(double tolerance, double noise = 0) const {
+    return isDefinite || error > tolerance * size + 3 * noise;
+  }
+};
+} // namespace
+
+Difference::Difference(const HostTensor &have, const HostTensor &want) {
+  double largest = 0;
+  bool holdsFloats = isFloat(want.getSpec().dtype);
+  for (int64_t i : llvm::seq(want.getSpec().getNumElements())) {
+    double x = have.getAsDouble(i), y = want.getAsDouble(i);
+    if (!holdsFloats || !std::isfinite(x) || !std::isfinite(y)) {
+      bool isSame = holdsFloats ? x == y || (std::isnan(x) && std::isnan(y))
+                                : have.getAsInteger(i) == want.getAsInteger(i);
+      if (!isSame && !std::exchange(isDefinite, true))
+        worst = i;
+      continue;
+    }
+    error += (x - y) * (x - y);
+    size += y * y;
+    if (!isDefinite && std::abs(x - y) > largest)
+      std::tie(largest, worst) = std::pair(std::abs(x - y), i);
+  }
+  error = std::sqrt(error);
+  size = std::sqrt(size);
+}
+
+static std::string describe(const Executable::Result &have,
+                            const HostTensor &want) {
+  if (!have.replicasAgree)
+    return "the devices that hold copies of it disagree";
+  int64_t worst = Difference(have.tensor, want).worst, rest = worst;
+  Shape position = want.getSpec().shape;
+  for (int64_t &index : llvm::reverse(position))
+    index = std::exchange(rest, rest / index) % index;
+  return llvm::formatv("element [{0:$[, ]}] is {1}, but should be {2}",
+                       llvm::make_range(position.begin(), position.end()),
+                       llvm::format("%.9g", have.tensor.getAsDouble(worst)),
+                       llvm::format("%.9g", want.getAsDouble(worst)));
+}
+
+/// The relative error allowed, by the narrowest float that `function` computes
+/// in.
+static double getTolerance(func::FuncOp function) {
+  double tolerance = 1e-10;
+  function.walk([&](Operation *op) {
+    for (Type type : op->getOperandTypes()) {
+      type = getElementTypeOrSelf(type);
+      tolerance = std::max(tolerance, type.isBF16()  ? 3e-2
+                                      : type.isF16() ? 4e-3
+                                      : type.isF32() ? 1e-4
+                                                     : 0);
+    }
+  });
+  return tolerance;
+}
+
+/// Runs `module` with every intermediate that it shares with `whole` as a
+/// further result, and reports the first that is wrong.
+static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
+                           ArrayRef<HostTensor> inputs,
+                           const SpmdOptions &options) {
+  OwningOpRef<ModuleOp> probe =
+      (getStage(module) == Stage::Lowered ? whole : module).clone();
+  if (failed(prepare(whole)) || (getStage(*probe) == Stage::Whole &&
+                                 failed(partitionWithDefaults(*probe))))
+    return;
+  func::FuncOp reference = *findEntry(whole, entry),
+               local = *findEntry(*probe, entry);
+  DenseMap<Attribute, Operation *> shards;
+  for (Operation &op : local.front())
+    if (op.hasAttr(kIdAttr) && op.hasAttr(kShardingAttr))
+      shards[op.getAttr(kIdAttr)] = &op;
+
+  Builder b(module.getContext());
+  Mesh mesh = Mesh::of(*probe);
+  size_t first = local.getNumResults();
+  SmallVector<std::pair<Operation *, HostTensor>, 0> expected;
+  auto observe = [&](OpResult result, const HostTensor &tensor) {
+    Operation *shard = shards.lookup(result.getOwner()->getAttr(kIdAttr));
+    unsigned i = result.getResultNumber();
+    if (!shard || i >= shard->getNumResults())
+      return;
+    auto sharding = dyn_cast<ShardingAttr>(
+        shard->getAttrOfType<ArrayAttr>(kShardingAttr)[i]);
+    Value value = shard->getResult(i);
+    if (!sharding || getRank(value) != getRank(result) ||
+        mesh.resolve(sharding, getRank(result))
+                .getLocalType(result.getType()) != value.getType())
+      return;
+    local.front().back().insertOperands(local.getNumResults(), value);
+    (void)local.insertResult(
+        local.getNumResults(), value.getType(),
+        b.getDictionaryAttr({{kShardingAttr, sharding},
+                             {kGlobalAttr, TypeAttr::get(result.getType())}}));
+    expected.push_back({result.getOwner(), tensor});
+  };
+  if (failed(evaluate(reference, inputs, {.observe = observe})))
+    return;
+  auto executable = Executable::compile(*probe, entry, options);
+  if (failed(executable) || failed((*executable)->setArguments(inputs)) ||
+      failed((*executable)->runStep()))
+    return;
+  auto results = (*executable)->getResults();
+  if (failed(results))
+    return;
+  double tolerance = getTolerance(reference);
+  for (auto [have, want] :
+       llvm::zip(llvm::drop_begin(*results, first), expected)) {
+    if (have.replicasAgree &&
+        !Difference(have.tensor, want.second).exceeds(tolerance))
+      continue;
+    emitError(want.first->getLoc())
+        << "'" << want.first->getName()
+        << "' is the first op that differs: " << describe(have, want.second);
+    return;
+  }
+  emitError(reference.front().back().getLoc())
+      << (getStage(module) == Stage::Lowered
+              ? "no op differs when the reference is compiled afresh, and a "
+                "lowered module "
+                "cannot be probed; check the module from before lowering"
+              : "every op before this return is right, so the results go wrong "
+                "on their way to it");
+}
+
+FailureOr<double> spmd::checkResults(ModuleOp module, ModuleOp given,
+                                     StringRef entry,
+                                     ArrayRef<HostTensor> inputs,
+                                     ArrayRef<Executable::Result> results,
+                                     const SpmdOptions &options) {
+  OwningOpRef<ModuleOp> whole = given.clone();
+  FailureOr<func::FuncOp> reference = findEntry(*whole, entry);
+  if (failed(reference))
+    return failure();
+  reference->setPublic();
+  if (failed(inlineCalls(*whole)) || failed(verifySupported(*reference)))
+    return failure();
+  auto matches = [](Type type, const HostTensor &tensor) {
+    return getTensorSpec(type) == tensor.getSpec() ||
+           getTensorSpec(type, true) == tensor.getSpec();
+  };
+  if (!llvm::equal(reference->getArgumentTypes(), inputs, matches) ||
+      !llvm::equal(reference->getResultTypes(), results,
+                   [&](Type type, const Executable::Result &result) {
+                     return matches(type, result.tensor);
+                   }))
+    return emitError(reference->getLoc(),
+                     "the reference takes or returns other tensors than the "
+                     "program that ran");
+
+  FailureOr<std::vector<HostTensor>> expected = evaluate(*reference, inputs),
+                                     exact;
+  if (failed(expected))
+    return failure();
+  double tolerance = getTolerance(*reference), greatest = 0;
+  for (auto [i, have, want] : llvm::enumerate(results, *expected)) {
+    Difference difference(have.tensor, want);
+    // Where terms cancel, rounding alone can pass the tolerance. How far the
+    // evaluator is from exact arithmetic says how much to allow for that.
+    if (difference.exceeds(tolerance) && failed(exact))
+      exact = evaluate(*reference, inputs, {.rounds = false});
+    double noise = succeeded(exact) ? Difference(want, (*exact)[i]).error : 0;
+    if (have.replicasAgree && !difference.exceeds(tolerance, noise)) {
+      greatest = std::max(greatest, difference.getRelative());
+      continue;
+    }
+    emitError(reference->getLoc())
+        << "check failed for result " << i << ": " << describe(have, want);
+    locateMismatch(module, *whole, entry, inputs, options);
+    return failure();
+  }
+  return greatest;
+}

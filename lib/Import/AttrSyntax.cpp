@@ -1,0 +1,223 @@
+//===- AttrSyntax.cpp - The dialects, and their attributes ----------------===//
+
+#include "Spmd/Dialect/Spmd.h"
+#include "Spmd/Import/Import.h"
+#include "Syntax.h"
+
+#include "mlir/IR/Builders.h"
+#include "mlir/IR/DialectImplementation.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+using Delimiter = AsmParser::Delimiter;
+
+ParseResult spmd::parseIntegers(AsmParser &parser,
+                                SmallVectorImpl<int64_t> &values) {
+  return parser.parseCommaSeparatedList(Delimiter::Square, [&] {
+    return parser.parseInteger(values.emplace_back());
+  });
+}
+
+/// Parses one layout into the positions of its two letters, then of its spatial
+/// dimensions in order.
+static Attribute parseLayout(AsmParser &parser, StringRef first,
+                             StringRef second) {
+  SMLoc loc = parser.getCurrentLocation();
+  SmallVector<int64_t> roles;
+  if (parser.parseCommaSeparatedList(Delimiter::Square, [&]() -> ParseResult {
+        int32_t role = -2;
+        if (succeeded(parser.parseOptionalKeyword(second)))
+          role = -1;
+        else if (failed(parser.parseOptionalKeyword(first)) &&
+                 parser.parseInteger(role))
+          return failure();
+        roles.push_back(int64_t(role) + 2);
+        return success();
+      }))
+    return {};
+  SmallVector<int64_t> positions;
+  for (int64_t role : llvm::seq<int64_t>(std::max<size_t>(roles.size(), 2))) {
+    positions.push_back(llvm::find(roles, role) - roles.begin());
+    if (size_t(positions.back()) == roles.size()) {
+      parser.emitError(loc) << "expected '" << first << "', '" << second
+                            << "' and each spatial dimension once";
+      return {};
+    }
+  }
+  return parser.getBuilder().getDenseI64ArrayAttr(positions);
+}
+
+Attribute spmd::parseConvolutionDims(AsmParser &parser) {
+  Attribute input, kernel, output;
+  if (!(input = parseLayout(parser, "b", "f")) || parser.parseKeyword("x") ||
+      !(kernel = parseLayout(parser, "i", "o")) || parser.parseArrow() ||
+      !(output = parseLayout(parser, "b", "f")))
+    return {};
+  return parser.getBuilder().getDictionaryAttr(
+      {{"input", input}, {"kernel", kernel}, {"output", output}});
+}
+
+/// `<name = [1, 2], name = 3>`
+static Attribute parseFields(AsmParser &parser) {
+  NamedAttrList fields;
+  auto parseField = [&]() -> ParseResult {
+    StringRef name;
+    if (parser.parseKeyword(&name) || parser.parseEqual())
+      return failure();
+    int64_t value = 0;
+    SmallVector<int64_t> values;
+    OptionalParseResult single = parser.parseOptionalInteger(value);
+    if (single.has_value() ? *single : parseIntegers(parser, values))
+      return failure();
+    Builder &b = parser.getBuilder();
+    fields.set(name, single.has_value() ? Attribute(b.getI64IntegerAttr(value))
+                                        : b.getDenseI64ArrayAttr(values));
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(Delimiter::LessGreater, parseField))
+    return {};
+  return fields.getDictionary(parser.getContext());
+}
+
+Attribute spmd::parseStableHloAttr(AsmParser &parser, StringRef mnemonic) {
+  if (mnemonic == "dot" || mnemonic == "gather" || mnemonic == "scatter")
+    return parseFields(parser);
+  if (mnemonic == "conv") {
+    Attribute dims;
+    if (parser.parseLess() || !(dims = parseConvolutionDims(parser)) ||
+        parser.parseGreater())
+      return {};
+    return dims;
+  }
+  // An enum has a case here. The rest are hints, such as a product's algorithm.
+  StringRef name = mnemonic;
+  (void)parser.parseOptionalKeyword(&name);
+  return parser.getBuilder().getStringAttr(name);
+}
+
+/// `<["x"=2, "y"=4], device_ids=[...]>`
+static Attribute parseShardyMesh(AsmParser &parser) {
+  SMLoc loc = parser.getCurrentLocation();
+  SmallVector<StringAttr> names;
+  SmallVector<int64_t> sizes, devices;
+  auto parseAxis = [&]() -> ParseResult {
+    std::string name;
+    if (parser.parseString(&name) || parser.parseEqual())
+      return failure();
+    names.push_back(parser.getBuilder().getStringAttr(name));
+    return parser.parseInteger(sizes.emplace_back());
+  };
+  if (parser.parseLess() ||
+      parser.parseCommaSeparatedList(Delimiter::Square, parseAxis))
+    return {};
+  // Which hardware plays each device changes no value, so it is dropped.
+  if (succeeded(parser.parseOptionalComma()) &&
+      (parser.parseKeyword("device_ids") || parser.parseEqual() ||
+       parseIntegers(parser, devices)))
+    return {};
+  if (parser.parseGreater())
+    return {};
+  return MeshAttr::getChecked([&] { return parser.emitError(loc); },
+                              parser.getContext(), ArrayRef<StringAttr>(names),
+                              ArrayRef<int64_t>(sizes));
+}
+
+/// `<@mesh, [{"x", ?}p1, {}], replicated={"y"}, unreduced={"z"}>`
+static Attribute parseShardySharding(AsmParser &parser) {
+  FlatSymbolRefAttr mesh;
+  SmallVector<AxesAttr> dims;
+  auto parseDim = [&]() -> ParseResult {
+    dims.push_back(cast_or_null<AxesAttr>(AxesAttr::parse(parser, {})));
+    if (!dims.back())
+      return failure();
+    // A priority orders Shardy's own propagation, and changes no value.
+    StringRef priority;
+    (void)parser.parseOptionalKeyword(&priority);
+    return success();
+  };
+  if (parser.parseLess() || parser.parseAttribute(mesh) ||
+      parser.parseComma() ||
+      parser.parseCommaSeparatedList(Delimiter::Square, parseDim))
+    return {};
+  ArrayRef<AxisAttr> replicated, unreduced;
+  while (succeeded(parser.parseOptionalComma())) {
+    bool isReplicated = succeeded(parser.parseOptionalKeyword("replicated"));
+    if ((!isReplicated && parser.parseKeyword("unreduced")) ||
+        parser.parseEqual())
+      return {};
+    auto axes = cast_or_null<AxesAttr>(AxesAttr::parse(parser, {}));
+    if (!axes)
+      return {};
+    (isReplicated ? replicated : unreduced) = axes.getAxes();
+  }
+  if (parser.parseGreater())
+    return {};
+  return ShardingAttr::get(parser.getContext(), mesh, dims, /*anyRank=*/false,
+                           unreduced, Combiner::Sum, replicated);
+}
+
+Attribute spmd::parseShardyAttr(AsmParser &parser, StringRef mnemonic) {
+  if (mnemonic == "mesh")
+    return parseShardyMesh(parser);
+  if (mnemonic == "sharding")
+    return parseShardySharding(parser);
+  if (mnemonic != "sharding_per_value")
+    return parser.getBuilder().getStringAttr(mnemonic);
+  SmallVector<Attribute> all;
+  auto parseOne = [&] {
+    return success(all.emplace_back(parseShardySharding(parser)) != nullptr);
+  };
+  if (parser.parseLess() ||
+      parser.parseCommaSeparatedList(Delimiter::Square, parseOne) ||
+      parser.parseGreater())
+    return {};
+  return parser.getBuilder().getArrayAttr(all);
+}
+
+namespace {
+/// A dialect that accepts any op, and leaves the checking to the importer.
+template <typename Derived>
+struct OpenDialect : Dialect {
+  explicit OpenDialect(MLIRContext *context)
+      : Dialect(Derived::getDialectNamespace(), context,
+                TypeID::get<Derived>()) {
+    context->loadDialect<SpmdDialect>();
+    allowUnknownOperations();
+    allowUnknownTypes();
+  }
+
+  std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
+    return ParseOpHook(parseStableHloOp);
+  }
+
+  Attribute parseAttribute(DialectAsmParser &parser, Type) const override {
+    StringRef mnemonic;
+    if (parser.parseKeyword(&mnemonic))
+      return {};
+    return getNamespace() == "sdy" ? parseShardyAttr(parser, mnemonic)
+                                   : parseStableHloAttr(parser, mnemonic);
+  }
+};
+
+struct StableHloDialect : OpenDialect<StableHloDialect> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(StableHloDialect)
+  using OpenDialect::OpenDialect;
+  static constexpr StringLiteral getDialectNamespace() { return "stablehlo"; }
+};
+
+struct ChloDialect : OpenDialect<ChloDialect> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ChloDialect)
+  using OpenDialect::OpenDialect;
+  static constexpr StringLiteral getDialectNamespace() { return "chlo"; }
+};
+
+struct ShardyDialect : OpenDialect<ShardyDialect> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ShardyDialect)
+  using OpenDialect::OpenDialect;
+  static constexpr StringLiteral getDialectNamespace() { return "sdy"; }
+};
+} // namespace
+
+void spmd::registerStableHloSyntax(DialectRegistry &registry) {
+  registry.insert<StableHloDialect, ChloDialect, ShardyDialect>();
+}

@@ -1,0 +1,400 @@
+//===- ElementwiseOps.cpp - Convert elementwise ops -----------------------===//
+
+#include "Importer.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+using namespace mlir::arith;
+using FloatIs = CmpFPredicate;
+using IntIs = CmpIPredicate;
+
+static bool isFloat(Value value) { return isa<FloatType>(value.getType()); }
+static unsigned getWidth(Value value) {
+  return value.getType().getIntOrFloatBitWidth();
+}
+static Value real(ImplicitLocOpBuilder &b, Value like, double value) {
+  return ConstantOp::create(b, b.getFloatAttr(like.getType(), value));
+}
+static Value number(ImplicitLocOpBuilder &b, Value like, int64_t value) {
+  return buildNumber(b, like.getType(), value);
+}
+static Value integer(ImplicitLocOpBuilder &b, const APInt &value) {
+  return ConstantOp::create(
+      b, b.getIntegerAttr(b.getIntegerType(value.getBitWidth()), value));
+}
+static Value is(ImplicitLocOpBuilder &b, IntIs predicate, Value x, int64_t y) {
+  return CmpIOp::create(b, predicate, x, number(b, x, y));
+}
+static Value is(ImplicitLocOpBuilder &b, FloatIs predicate, Value x, double y) {
+  return CmpFOp::create(b, predicate, x, real(b, x, y));
+}
+static Value isNaN(ImplicitLocOpBuilder &b, Value x) {
+  return CmpFOp::create(b, FloatIs::UNO, x, x);
+}
+static Value choose(ImplicitLocOpBuilder &b, Value test, Value yes, Value no) {
+  return SelectOp::create(b, test, yes, no);
+}
+static Value getBits(ImplicitLocOpBuilder &b, Value x) {
+  return BitcastOp::create(b, b.getIntegerType(getWidth(x)), x);
+}
+
+template <typename OpT>
+static Value unary(Scalars x) {
+  return OpT::create(x.b, x[0]);
+}
+
+/// Picks the op for floats, signed integers, unsigned ones or booleans.
+template <typename FloatOp, typename SignedOp, typename UnsignedOp = SignedOp,
+          typename BoolOp = UnsignedOp>
+static Value binary(Scalars x) {
+  if (isFloat(x[0]))
+    return FloatOp::create(x.b, x[0], x[1]);
+  if (getWidth(x[0]) == 1)
+    return BoolOp::create(x.b, x[0], x[1]);
+  if (x.isUnsigned)
+    return UnsignedOp::create(x.b, x[0], x[1]);
+  return SignedOp::create(x.b, x[0], x[1]);
+}
+
+static constexpr auto maximum = binary<MaximumFOp, MaxSIOp, MaxUIOp, OrIOp>;
+static constexpr auto minimum = binary<MinimumFOp, MinSIOp, MinUIOp, AndIOp>;
+static constexpr auto multiply = binary<MulFOp, MulIOp, MulIOp, AndIOp>;
+
+static Value apply(Value (*op)(Scalars), Scalars x, Value lhs, Value rhs) {
+  Value operands[] = {lhs, rhs};
+  x.values = operands;
+  return op(x);
+}
+
+/// As XLA has it: x / 0 is -1, x % 0 is x, and the least integer / -1 is
+/// itself.
+template <bool IsRemainder>
+static Value divide(Scalars x) {
+  auto op = IsRemainder ? binary<RemFOp, RemSIOp, RemUIOp>
+                        : binary<DivFOp, DivSIOp, DivUIOp>;
+  if (isFloat(x[0]))
+    return op(x);
+  ImplicitLocOpBuilder &b = x.b;
+  Value byZero = is(b, IntIs::eq, x[1], 0), undefined = byZero;
+  if (!x.isUnsigned) {
+    Value least = integer(b, APInt::getSignedMinValue(getWidth(x[0])));
+    undefined = OrIOp::create(
+        b, byZero,
+        AndIOp::create(b, CmpIOp::create(b, IntIs::eq, x[0], least),
+                       is(b, IntIs::eq, x[1], -1)));
+  }
+  Value result =
+      apply(op, x, x[0], choose(b, undefined, number(b, x[1], 1), x[1]));
+  return choose(b, byZero, IsRemainder ? x[0] : number(b, x[0], -1), result);
+}
+
+static Value power(Scalars x) {
+  ImplicitLocOpBuilder &b = x.b;
+  if (isFloat(x[0]))
+    return math::PowFOp::create(b, x[0], x[1]);
+  Value one = number(b, x[0], 1), result = one, square = x[0];
+  for (unsigned bit : llvm::seq(getWidth(x[0]))) {
+    Value mask = integer(b, APInt::getOneBitSet(getWidth(x[0]), bit));
+    Value isSet = is(b, IntIs::ne, AndIOp::create(b, x[1], mask), 0);
+    result = choose(b, isSet, MulIOp::create(b, result, square), result);
+    square = MulIOp::create(b, square, square);
+  }
+  if (x.isUnsigned)
+    return result;
+  // A negative power of anything but 1 and -1 rounds to zero.
+  Value vanishes =
+      AndIOp::create(b, is(b, IntIs::slt, x[1], 0),
+                     is(b, IntIs::ne, math::AbsIOp::create(b, x[0]), 1));
+  return choose(b, vanishes, number(b, x[0], 0), result);
+}
+
+/// A shift by the width or more moves every bit out.
+template <typename OpT>
+static Value shift(Scalars x) {
+  ImplicitLocOpBuilder &b = x.b;
+  unsigned width = getWidth(x[0]);
+  Value shifted = OpT::create(
+      b, x[0], MinUIOp::create(b, x[1], number(b, x[1], width - 1)));
+  if (std::is_same_v<OpT, ShRSIOp>)
+    return shifted;
+  return choose(b, is(b, IntIs::ult, x[1], width), shifted, number(b, x[0], 0));
+}
+
+static Value sign(Scalars x) {
+  ImplicitLocOpBuilder &b = x.b;
+  Value one = number(b, x[0], 1);
+  if (isFloat(x[0]))
+    return choose(b, is(b, FloatIs::UEQ, x[0], 0), x[0],
+                  math::CopySignOp::create(b, one, x[0]));
+  Value atMostOne = apply(minimum, x, x[0], one);
+  return x.isUnsigned ? atMostOne
+                      : apply(maximum, x, atMostOne, number(b, x[0], -1));
+}
+
+Value spmd::buildTotalOrderKey(ImplicitLocOpBuilder &b, Value value) {
+  Value bits = getBits(b, value);
+  Value flipped = XOrIOp::create(
+      b, bits, integer(b, APInt::getSignedMaxValue(getWidth(value))));
+  return choose(b, is(b, IntIs::slt, bits, 0), flipped, bits);
+}
+
+static Value compare(Scalars x) {
+  auto getWord = [&](StringRef name) {
+    auto word = dyn_cast_or_null<StringAttr>(x.source.getAttr(name));
+    return word ? word.getValue() : "";
+  };
+  struct Direction {
+    StringRef name;
+    FloatIs onFloats;
+    IntIs onSigned, onUnsigned;
+  };
+  static constexpr Direction directions[] = {
+      {"EQ", FloatIs::OEQ, IntIs::eq, IntIs::eq},
+      {"NE", FloatIs::UNE, IntIs::ne, IntIs::ne},
+      {"LT", FloatIs::OLT, IntIs::slt, IntIs::ult},
+      {"LE", FloatIs::OLE, IntIs::sle, IntIs::ule},
+      {"GT", FloatIs::OGT, IntIs::sgt, IntIs::ugt},
+      {"GE", FloatIs::OGE, IntIs::sge, IntIs::uge}};
+  for (const Direction &direction : directions) {
+    if (direction.name != getWord("comparison_direction"))
+      continue;
+    if (!isFloat(x[0]))
+      return CmpIOp::create(
+          x.b, x.isUnsigned ? direction.onUnsigned : direction.onSigned, x[0],
+          x[1]);
+    if (getWord("compare_type") != "TOTALORDER")
+      return CmpFOp::create(x.b, direction.onFloats, x[0], x[1]);
+    Value lhs = buildTotalOrderKey(x.b, x[0]);
+    return CmpIOp::create(x.b, direction.onSigned, lhs,
+                          buildTotalOrderKey(x.b, x[1]));
+  }
+  x.source.expect(false, "a direction: EQ, NE, LT, LE, GT or GE");
+  return {};
+}
+
+/// Values out of range saturate and NaN becomes 0, as in XLA.
+static Value floatToInteger(ImplicitLocOpBuilder &b, Value value, Type type,
+                            bool toUnsigned) {
+  if (getWidth(value) < 32)
+    value = ExtFOp::create(b, b.getF32Type(), value);
+  unsigned width = type.getIntOrFloatBitWidth();
+  double end = std::ldexp(1.0, toUnsigned ? width : width - 1);
+  Value tooHigh = is(b, FloatIs::OGE, value, end);
+  Value safe = choose(b, OrIOp::create(b, tooHigh, isNaN(b, value)),
+                      real(b, value, 0), value);
+  safe = MaximumFOp::create(b, safe, real(b, value, toUnsigned ? 0 : -end));
+  if (toUnsigned)
+    return choose(b, tooHigh, integer(b, APInt::getMaxValue(width)),
+                  FPToUIOp::create(b, type, safe));
+  return choose(b, tooHigh, integer(b, APInt::getSignedMaxValue(width)),
+                FPToSIOp::create(b, type, safe));
+}
+
+Value spmd::convertScalar(ImplicitLocOpBuilder &b, Value value,
+                          bool fromUnsigned, Type type, bool toUnsigned) {
+  if (value.getType() == type)
+    return value;
+  if (type.isInteger(1))
+    return isFloat(value) ? is(b, FloatIs::UNE, value, 0)
+                          : is(b, IntIs::ne, value, 0);
+  if (isFloat(value) && isa<IntegerType>(type))
+    return floatToInteger(b, value, type, toUnsigned);
+  if (isFloat(value) && getWidth(value) == type.getIntOrFloatBitWidth())
+    value = ExtFOp::create(b, b.getF32Type(), value);
+  return convertScalarToDtype(b, b.getLoc(), value, type, fromUnsigned);
+}
+
+static Value bitcast(Scalars x) {
+  if (!x.source.expect(getWidth(x[0]) == x.type.getIntOrFloatBitWidth(),
+                       "types of the same width"))
+    return {};
+  return x.b.createOrFold<BitcastOp>(x.type, x[0]);
+}
+
+/// Rounds to even at the last mantissa bit kept, then flushes what the exponent
+/// cannot hold to zero or infinity.
+static Value reducePrecision(Scalars x) {
+  ImplicitLocOpBuilder &b = x.b;
+  int64_t exponent = x.source.getInt("exponent_bits", 1, INT32_MAX);
+  int64_t mantissa = x.source.getInt("mantissa_bits", 0, INT32_MAX);
+  int64_t ownMantissa =
+      cast<FloatType>(x[0].getType()).getFPMantissaWidth() - 1;
+  Value result = x[0];
+  if (int64_t dropped = ownMantissa - mantissa; dropped > 0) {
+    Value bits = getBits(b, result);
+    Value odd =
+        AndIOp::create(b, ShRUIOp::create(b, bits, number(b, bits, dropped)),
+                       number(b, bits, 1));
+    Value half = number(b, bits, (int64_t(1) << (dropped - 1)) - 1);
+    bits = AddIOp::create(b, bits, AddIOp::create(b, half, odd));
+    bits = AndIOp::create(b, bits, number(b, bits, -(int64_t(1) << dropped)));
+    result = BitcastOp::create(b, result.getType(), bits);
+  }
+  if (exponent < getWidth(result) - ownMantissa - 1) {
+    int bias = (1 << (exponent - 1)) - 1;
+    Value size = math::AbsFOp::create(b, result);
+    size = choose(b, is(b, FloatIs::OGE, size, std::ldexp(1.0, bias + 1)),
+                  real(b, size, INFINITY), size);
+    size = choose(b, is(b, FloatIs::OLT, size, std::ldexp(1.0, 1 - bias)),
+                  real(b, size, 0), size);
+    result = math::CopySignOp::create(b, size, result);
+  }
+  return choose(b, isNaN(b, x[0]), x[0], result);
+}
+
+static Value nextAfter(Scalars x) {
+  ImplicitLocOpBuilder &b = x.b;
+  Value bits = getBits(b, x[0]);
+  Value grows =
+      CmpIOp::create(b, IntIs::eq, CmpFOp::create(b, FloatIs::OLT, x[0], x[1]),
+                     is(b, FloatIs::OGT, x[0], 0));
+  bits = AddIOp::create(
+      b, bits, choose(b, grows, number(b, bits, 1), number(b, bits, -1)));
+  Value least = BitcastOp::create(b, x[0].getType(), number(b, bits, 1));
+  Value next = choose(b, is(b, FloatIs::OEQ, x[0], 0),
+                      math::CopySignOp::create(b, least, x[1]),
+                      BitcastOp::create(b, x[0].getType(), bits));
+  next = choose(b, CmpFOp::create(b, FloatIs::OEQ, x[0], x[1]), x[1], next);
+  return choose(b, CmpFOp::create(b, FloatIs::UNO, x[0], x[1]),
+                real(b, next, NAN), next);
+}
+
+/// Winitzki's estimate, good to 0.2%, refined in f64 by Halley's method.
+static Value inverseErf(Scalars x) {
+  ImplicitLocOpBuilder &b = x.b;
+  Value y = math::AbsFOp::create(
+      b, convertScalar(b, x[0], false, b.getF64Type(), false));
+  auto constant = [&](double value) { return real(b, y, value); };
+  auto add = [&](Value p, Value q) -> Value { return AddFOp::create(b, p, q); };
+  auto sub = [&](Value p, Value q) -> Value { return SubFOp::create(b, p, q); };
+  auto mul = [&](Value p, Value q) -> Value { return MulFOp::create(b, p, q); };
+  auto exp = [&](Value p) -> Value { return math::ExpOp::create(b, p); };
+  auto sqrt = [&](Value p) -> Value { return math::SqrtOp::create(b, p); };
+
+  constexpr double a = 0.147;
+  Value log = math::Log1pOp::create(b, NegFOp::create(b, mul(y, y)));
+  Value t = add(constant(2 / (llvm::numbers::pi * a)), mul(log, constant(0.5)));
+  Value root = sqrt(sub(sqrt(sub(mul(t, t), mul(log, constant(1 / a)))), t));
+  // Near 1 the error is taken from the complement, which keeps its digits.
+  Value nearOne = is(b, FloatIs::OGT, y, 0.5);
+  for (int steps = getWidth(x[0]) == 64 ? 3 : 2; steps > 0; --steps) {
+    Value error = choose(
+        b, nearOne, sub(sub(constant(1), y), math::ErfcOp::create(b, root)),
+        sub(math::ErfOp::create(b, root), y));
+    Value step = mul(mul(error, constant(llvm::numbers::sqrtpi / 2)),
+                     exp(mul(root, root)));
+    root =
+        sub(root, DivFOp::create(b, step, add(constant(1), mul(root, step))));
+  }
+  root = choose(b, is(b, FloatIs::OEQ, y, 1), constant(INFINITY), root);
+  return math::CopySignOp::create(
+      b, convertScalar(b, root, false, x[0].getType(), false), x[0]);
+}
+
+static Value logistic(Scalars x) {
+  ImplicitLocOpBuilder &b = x.b;
+  Value one = real(b, x[0], 1);
+  Value decay = math::ExpOp::create(b, NegFOp::create(b, x[0]));
+  return DivFOp::create(b, one, AddFOp::create(b, one, decay));
+}
+
+static Value negate(Scalars x) {
+  if (isFloat(x[0]))
+    return NegFOp::create(x.b, x[0]);
+  return SubIOp::create(x.b, number(x.b, x[0], 0), x[0]);
+}
+
+static Value absolute(Scalars x) {
+  if (isFloat(x[0]))
+    return unary<math::AbsFOp>(x);
+  return x.isUnsigned ? x[0] : unary<math::AbsIOp>(x);
+}
+
+static Value convert(Scalars x) {
+  return convertScalar(x.b, x[0], x.isUnsigned, x.type,
+                       isUnsigned(x.source.op->getResult(0)));
+}
+
+static Value clamp(Scalars x) {
+  return apply(minimum, x, apply(maximum, x, x[1], x[0]), x[2]);
+}
+
+static Value invert(Scalars x) {
+  return XOrIOp::create(x.b, x[0], number(x.b, x[0], -1));
+}
+
+static Value isFinite(Scalars x) {
+  return is(x.b, FloatIs::OLT, absolute(x), INFINITY);
+}
+
+static Value select(Scalars x) { return choose(x.b, x[0], x[1], x[2]); }
+static Value square(Scalars x) { return apply(multiply, x, x[0], x[0]); }
+
+const llvm::StringMap<ScalarConverter> &spmd::getScalarConverters() {
+  using enum ScalarConverter::Kinds;
+  static const llvm::StringMap<ScalarConverter> converters = {
+      {"stablehlo.abs", {1, Number, absolute}},
+      {"stablehlo.add", {2, Any, binary<AddFOp, AddIOp, AddIOp, OrIOp>}},
+      {"stablehlo.and", {2, Bool | Integer, binary<AndIOp, AndIOp>}},
+      {"stablehlo.atan2", {2, Float, binary<math::Atan2Op, math::Atan2Op>}},
+      {"stablehlo.bitcast_convert", {1, Any, bitcast}},
+      {"stablehlo.cbrt", {1, Float, unary<math::CbrtOp>}},
+      {"stablehlo.ceil", {1, Float, unary<math::CeilOp>}},
+      {"stablehlo.clamp", {3, Any, ::clamp}},
+      {"stablehlo.compare", {2, Any, compare}},
+      {"stablehlo.convert", {1, Any, convert}},
+      {"stablehlo.cosine", {1, Float, unary<math::CosOp>}},
+      {"stablehlo.count_leading_zeros",
+       {1, Integer, unary<math::CountLeadingZerosOp>}},
+      {"stablehlo.divide", {2, Number, divide<false>}},
+      {"stablehlo.exponential", {1, Float, unary<math::ExpOp>}},
+      {"stablehlo.exponential_minus_one", {1, Float, unary<math::ExpM1Op>}},
+      {"stablehlo.floor", {1, Float, unary<math::FloorOp>}},
+      {"stablehlo.is_finite", {1, Float, isFinite}},
+      {"stablehlo.log", {1, Float, unary<math::LogOp>}},
+      {"stablehlo.log_plus_one", {1, Float, unary<math::Log1pOp>}},
+      {"stablehlo.logistic", {1, Float, logistic}},
+      {"stablehlo.maximum", {2, Any, ::maximum}},
+      {"stablehlo.minimum", {2, Any, ::minimum}},
+      {"stablehlo.multiply", {2, Any, multiply}},
+      {"stablehlo.negate", {1, Number, negate}},
+      {"stablehlo.not", {1, Bool | Integer, invert}},
+      {"stablehlo.or", {2, Bool | Integer, binary<OrIOp, OrIOp>}},
+      {"stablehlo.popcnt", {1, Integer, unary<math::CtPopOp>}},
+      {"stablehlo.power", {2, Number, power}},
+      {"stablehlo.reduce_precision", {1, Float, reducePrecision}},
+      {"stablehlo.remainder", {2, Number, divide<true>}},
+      {"stablehlo.round_nearest_afz", {1, Float, unary<math::RoundOp>}},
+      {"stablehlo.round_nearest_even", {1, Float, unary<math::RoundEvenOp>}},
+      {"stablehlo.rsqrt", {1, Float, unary<math::RsqrtOp>}},
+      {"stablehlo.select", {3, Any, static_cast<Value (*)(Scalars)>(select)}},
+      {"stablehlo.shift_left", {2, Integer, shift<ShLIOp>}},
+      {"stablehlo.shift_right_arithmetic", {2, Integer, shift<ShRSIOp>}},
+      {"stablehlo.shift_right_logical", {2, Integer, shift<ShRUIOp>}},
+      {"stablehlo.sign", {1, Number, sign}},
+      {"stablehlo.sine", {1, Float, unary<math::SinOp>}},
+      {"stablehlo.sqrt", {1, Float, unary<math::SqrtOp>}},
+      {"stablehlo.subtract", {2, Number, binary<SubFOp, SubIOp>}},
+      {"stablehlo.tan", {1, Float, unary<math::TanOp>}},
+      {"stablehlo.tanh", {1, Float, unary<math::TanhOp>}},
+      {"stablehlo.xor", {2, Bool | Integer, binary<XOrIOp, XOrIOp>}},
+      {"chlo.acos", {1, Float, unary<math::AcosOp>}},
+      {"chlo.acosh", {1, Float, unary<math::AcoshOp>}},
+      {"chlo.asin", {1, Float, unary<math::AsinOp>}},
+      {"chlo.asinh", {1, Float, unary<math::AsinhOp>}},
+      {"chlo.atan", {1, Float, unary<math::AtanOp>}},
+      {"chlo.atanh", {1, Float, unary<math::AtanhOp>}},
+      {"chlo.cosh", {1, Float, unary<math::CoshOp>}},
+      {"chlo.erf", {1, Float, unary<math::ErfOp>}},
+      {"chlo.erf_inv", {1, Float, inverseErf}},
+      {"chlo.erfc", {1, Float, unary<math::ErfcOp>}},
+      {"chlo.next_after", {2, Float, nextAfter}},
+      {"chlo.sinh", {1, Float, unary<math::SinhOp>}},
+      {"chlo.square", {1, Number, square}},
+      {"chlo.tan", {1, Float, unary<math::TanOp>}},
+  };
+  return converters;
+}

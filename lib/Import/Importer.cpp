@@ -1,0 +1,374 @@
+//===- Importer.cpp - Convert a module, op by op --------------------------===//
+
+#include "Importer.h"
+#include "Spmd/Dialect/Program.h"
+#include "Spmd/Import/Import.h"
+#include "Syntax.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/Verifier.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+static constexpr StringLiteral kShardyAttr = "sdy.sharding";
+
+static const TensorConverters &getTensorConverters() {
+  static const TensorConverters converters = [] {
+    TensorConverters all;
+    addShapeConverters(all);
+    addReductionConverters(all);
+    addWindowConverters(all);
+    addIndexingConverters(all);
+    addControlConverters(all);
+    return all;
+  }();
+  return converters;
+}
+
+ArrayRef<StringRef> spmd::getImportedOps() {
+  static const SmallVector<StringRef> names = [] {
+    SmallVector<StringRef> all{"sdy.mesh", "stablehlo.composite",
+                               "stablehlo.return"};
+    llvm::append_range(all, getTensorConverters().keys());
+    llvm::append_range(all, getScalarConverters().keys());
+    llvm::sort(all);
+    all.erase(llvm::unique(all), all.end());
+    return all;
+  }();
+  return names;
+}
+
+static bool isForeign(Operation *op) {
+  return llvm::is_contained({"stablehlo", "chlo", "sdy"},
+                            op->getName().getDialectNamespace());
+}
+
+static LogicalResult verifyTensorTypes(TypeRange types, Location loc) {
+  for (Type type : types) {
+    if (failed(verifySupportedType(type, loc)))
+      return failure();
+    if (!isa<RankedTensorType>(type) || getElementTypeOrSelf(type).isIndex())
+      return emitError(loc) << "expected a tensor of numbers, not " << type;
+  }
+  return success();
+}
+
+/// Checks the operands of an elementwise op, whose result types are checked
+/// once it is converted.
+static bool expectScalarOperands(SourceOp &source,
+                                 const ScalarConverter &converter) {
+  Operation *op = source.op;
+  if (!source.expect(op->getNumOperands() == converter.numOperands &&
+                         op->getNumResults() == 1 && op->getNumRegions() == 0,
+                     Twine(converter.numOperands) + " operands and one result"))
+    return false;
+  Type type = getElementTypeOrSelf(op->getOperands().back());
+  int kind = isa<FloatType>(type) ? ScalarConverter::Float
+             : type.isInteger(1)  ? ScalarConverter::Bool
+                                  : ScalarConverter::Integer;
+  source.expect(converter.kinds & kind, "operands of another element type");
+  bool isSelect = op->getName().getStringRef() == "stablehlo.select";
+  for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
+    source.expect(getElementTypeOrSelf(operand) ==
+                      (isSelect && i == 0 ? source.b.getI1Type() : type),
+                  "operands of one element type");
+    source.expect(getShape(operand) == source.getShape() ||
+                      (converter.numOperands == 3 && getRank(operand) == 0),
+                  "operands of the result's shape");
+  }
+  return source.ok();
+}
+
+static Value convertScalars(SourceOp &source, const ScalarConverter &converter,
+                            ImplicitLocOpBuilder &b, ValueRange values) {
+  Type type = source.getElementType();
+  Value result = converter.convert(
+      {source, b, values, type, isUnsigned(source.op->getOperands().back())});
+  if (source.expect(result && result.getType() == type,
+                    "a result of another element type"))
+    return result;
+  return buildNumber(b, type, 0);
+}
+
+static Values convertTensorOp(SourceOp &source) {
+  Operation *op = source.op;
+  StringRef name = op->getName().getStringRef();
+  auto found = getTensorConverters().find(name);
+  auto scalar = getScalarConverters().find(name);
+  // Only a bitcast has both, and it is elementwise unless it changes the rank.
+  if (scalar != getScalarConverters().end() &&
+      (found == getTensorConverters().end() || op->getNumOperands() != 1 ||
+       op->getNumResults() != 1 ||
+       getRank(op->getOperand(0)) == source.getRank())) {
+    if (!expectScalarOperands(source, scalar->second))
+      return {};
+    SmallVector<Access> inputs(source.operands.begin(), source.operands.end());
+    return {buildElementwise(
+        source.b, source.getShape(), source.getElementType(), inputs,
+        [&](ImplicitLocOpBuilder &b, ValueRange values) {
+          return convertScalars(source, scalar->second, b, values);
+        })};
+  }
+  if (found == getTensorConverters().end()) {
+    source.reject(describeUnsupportedOp(name));
+    return {};
+  }
+  const TensorConverter &converter = found->second;
+  auto matches = [](unsigned count, unsigned wanted) {
+    return wanted == TensorConverter::kAny || count == wanted;
+  };
+  source.expect(op->getNumOperands() >= converter.minOperands &&
+                    op->getNumOperands() <= converter.maxOperands,
+                "another number of operands");
+  source.expect(matches(op->getNumResults(), converter.numResults),
+                Twine(converter.numResults) + " results");
+  source.expect(matches(op->getNumRegions(), converter.numRegions),
+                Twine(converter.numRegions) + " regions");
+  return source.ok() ? converter.convert(source) : Values();
+}
+
+static LogicalResult convertOp(Operation *op, OpBuilder &builder,
+                               IRMapping &mapping) {
+  if (!isForeign(op))
+    return emitError(op->getLoc())
+           << "'" << op->getName() << "' cannot be mixed with StableHLO";
+  if (failed(verifyTensorTypes(op->getResultTypes(), op->getLoc())))
+    return failure();
+  ImplicitLocOpBuilder b(op->getLoc(), builder);
+  SourceOp source(op, b, mapping);
+  Values results = source.ok() ? convertTensorOp(source) : Values();
+  if (!source.expect(results.size() == op->getNumResults(),
+                     Twine(results.size()) + " results"))
+    return failure();
+  auto shardings = op->getAttrOfType<ArrayAttr>(kShardyAttr);
+  for (auto [i, result] : llvm::enumerate(results)) {
+    if (result.getType() != source.getType(i))
+      return emitError(op->getLoc())
+             << "'" << op->getName() << "' has a result of type "
+             << op->getResult(i).getType() << "; expected " << result.getType();
+    if (shardings && i < shardings.size() && isa<ShardingAttr>(shardings[i]))
+      result =
+          ConstraintOp::create(b, result, cast<ShardingAttr>(shardings[i]));
+    mapping.map(op->getResult(i), result);
+  }
+  return success();
+}
+
+FailureOr<Values> spmd::convertBlock(Block &block, ValueRange arguments,
+                                     OpBuilder &b, IRMapping &mapping) {
+  mapping.map(block.getArguments(), arguments);
+  for (Operation &op : llvm::drop_end(block))
+    if (failed(convertOp(&op, b, mapping)))
+      return failure();
+  ImplicitLocOpBuilder at(block.back().getLoc(), b);
+  SourceOp terminator(&block.back(), at, mapping);
+  if (!terminator.ok())
+    return failure();
+  return terminator.operands;
+}
+
+FailureOr<Values> spmd::convertScalarBlock(Block &block, ValueRange arguments,
+                                           OpBuilder &builder,
+                                           IRMapping &mapping) {
+  IRMapping scalars;
+  scalars.map(block.getArguments(), arguments);
+  for (Operation &op : block) {
+    ImplicitLocOpBuilder b(op.getLoc(), builder);
+    if (failed(verifyTensorTypes(op.getResultTypes(), op.getLoc())))
+      return failure();
+    // Values from outside the body are usually constants.
+    for (Value operand : op.getOperands()) {
+      Value tensor = mapping.lookupOrNull(operand);
+      if (scalars.contains(operand) || !tensor || getRank(tensor) != 0)
+        continue;
+      if (TypedAttr splat = getSplatValue(tensor))
+        scalars.map(operand, arith::ConstantOp::create(b, splat).getResult());
+      else
+        scalars.map(
+            operand,
+            tensor::ExtractOp::create(b, tensor, ValueRange()).getResult());
+    }
+    SourceOp source(&op, b, scalars);
+    if (source.ok() && &op == &block.back())
+      return source.operands;
+    if (!source.expect(op.getNumResults() == 1 && source.getRank() == 0,
+                       "one result of rank 0, as it stands in a body"))
+      return failure();
+
+    StringRef name = op.getName().getStringRef();
+    auto converter = getScalarConverters().find(name);
+    auto constant =
+        dyn_cast_or_null<DenseElementsAttr>(source.getAttr("value"));
+    Value result;
+    if (converter != getScalarConverters().end()) {
+      if (expectScalarOperands(source, converter->second))
+        result = convertScalars(source, converter->second, b, source.operands);
+    } else if (name == "stablehlo.constant" && constant &&
+               constant.getType() == op.getResult(0).getType()) {
+      result = arith::ConstantOp::create(
+          b,
+          constant.bitcast(source.getElementType()).getSplatValue<TypedAttr>());
+    } else if (source.expect((name == "stablehlo.reshape" ||
+                              name == "stablehlo.broadcast_in_dim") &&
+                                 op.getOperandTypes() == op.getResultTypes(),
+                             "an elementwise op, as it stands in a body")) {
+      result = source.operands.front();
+    }
+    if (!source.ok())
+      return failure();
+    scalars.map(op.getResult(0), result);
+  }
+  llvm_unreachable("a body ends in a return");
+}
+
+/// Renames the attributes of an argument or result of type `type`.
+static FailureOr<DictionaryAttr> convertAttrs(DictionaryAttr attrs, Type type,
+                                              Location loc) {
+  NamedAttrList list(attrs);
+  if (Attribute sharding = list.erase(kShardyAttr))
+    list.set(kShardingAttr, sharding);
+  auto legacy = dyn_cast_or_null<StringAttr>(list.erase("mhlo.sharding"));
+  if (legacy && legacy.getValue().contains("devices"))
+    return emitError(loc, "GSPMD's 'mhlo.sharding' is not supported; export "
+                          "with jax_use_shardy_partitioner on");
+  if (getElementTypeOrSelf(type).isUnsignedInteger())
+    list.set(kUnsignedAttr, UnitAttr::get(loc.getContext()));
+  return list.getDictionary(loc.getContext());
+}
+
+static LogicalResult convertSignatureAttrs(func::FuncOp function) {
+  SmallVector<DictionaryAttr> arguments, results;
+  function.getAllArgAttrs(arguments);
+  function.getAllResultAttrs(results);
+  for (auto [attrs, types] :
+       {std::pair(&arguments, function.getArgumentTypes()),
+        std::pair(&results, function.getResultTypes())}) {
+    if (failed(verifyTensorTypes(types, function.getLoc())))
+      return failure();
+    for (auto [dictionary, type] : llvm::zip(*attrs, types)) {
+      FailureOr<DictionaryAttr> converted =
+          convertAttrs(dictionary, type, function.getLoc());
+      if (failed(converted))
+        return failure();
+      dictionary = *converted;
+    }
+  }
+  function.setAllArgAttrs(arguments);
+  function.setAllResultAttrs(results);
+  return success();
+}
+
+static LogicalResult convertFunction(func::FuncOp function) {
+  Region original;
+  original.takeBody(function.getBody());
+  OpBuilder b(function.getContext());
+  function.setFunctionType(b.getFunctionType(
+      llvm::map_to_vector(function.getArgumentTypes(), getSignlessType),
+      llvm::map_to_vector(function.getResultTypes(), getSignlessType)));
+  Block *entry = function.addEntryBlock();
+  for (auto [argument, old] :
+       llvm::zip(entry->getArguments(), original.getArguments()))
+    argument.setLoc(old.getLoc());
+
+  b.setInsertionPointToEnd(entry);
+  IRMapping mapping;
+  FailureOr<Values> results =
+      convertBlock(original.front(), entry->getArguments(), b, mapping);
+  if (failed(results))
+    return failure();
+  func::ReturnOp::create(b, original.front().back().getLoc(), *results);
+  return success();
+}
+
+/// Converts meshes, and makes a composite a call of its decomposition.
+static LogicalResult convertSymbolOp(Operation *op, ModuleOp module) {
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  auto getAttr = [&](StringRef name) { return getSourceAttr(op, name); };
+  if (op->getName().getStringRef() == "sdy.mesh") {
+    auto name = dyn_cast_or_null<StringAttr>(getAttr("sym_name"));
+    auto mesh = dyn_cast_or_null<MeshAttr>(getAttr("mesh"));
+    if (!name || !mesh || op->getParentOp() != module || op->getNumResults())
+      return emitError(op->getLoc(), "expected a named mesh, in the module");
+    MeshOp::create(b, name, mesh);
+    op->erase();
+  } else if (op->getName().getStringRef() == "stablehlo.composite") {
+    auto name = dyn_cast_or_null<FlatSymbolRefAttr>(getAttr("decomposition"));
+    auto callee = name ? module.lookupSymbol<func::FuncOp>(name) : nullptr;
+    if (!callee ||
+        callee.getFunctionType() !=
+            b.getFunctionType(op->getOperandTypes(), op->getResultTypes()))
+      return emitError(op->getLoc(),
+                       "expected a decomposition of the same type");
+    op->replaceAllUsesWith(func::CallOp::create(b, callee, op->getOperands()));
+    op->erase();
+  } else if (isa<ModuleOp, func::FuncOp>(op) && op != module &&
+             (isa<ModuleOp>(op) || op->getParentOp() != module)) {
+    return emitError(op->getLoc(), "expected functions directly in one module");
+  } else if (op->getParentOp() == module && isForeign(op)) {
+    return emitError(op->getLoc())
+           << "expected '" << op->getName() << "' to be in a function";
+  }
+  return success();
+}
+
+/// Whether `module` came from JAX, which may have left it without any op.
+static bool needsImport(ModuleOp module) {
+  return module->hasAttr("mhlo.num_partitions") ||
+         module
+             .walk([](Operation *op) {
+               return isForeign(op) ? WalkResult::interrupt()
+                                    : WalkResult::advance();
+             })
+             .wasInterrupted();
+}
+
+LogicalResult spmd::importStableHlo(ModuleOp module) {
+  if (!needsImport(module))
+    return success();
+  module.getContext()
+      ->loadDialect<linalg::LinalgDialect, math::MathDialect, scf::SCFDialect,
+                    SpmdDialect, tensor::TensorDialect>();
+  module->removeAttr("mhlo.num_partitions");
+  module->removeAttr("mhlo.num_replicas");
+  WalkResult walk = module.walk(
+      [&](Operation *op) -> WalkResult { return convertSymbolOp(op, module); });
+  if (walk.wasInterrupted())
+    return failure();
+  for (auto function : module.getOps<func::FuncOp>())
+    if (failed(convertSignatureAttrs(function)))
+      return failure();
+  if (failed(inlineCalls(module)))
+    return failure();
+  for (auto function : module.getOps<func::FuncOp>())
+    if (failed(convertFunction(function)))
+      return failure();
+  return success();
+}
+
+namespace {
+struct ImportPass : PassWrapper<ImportPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ImportPass)
+
+  StringRef getArgument() const override { return "spmd-import-stablehlo"; }
+  StringRef getDescription() const override {
+    return "Converts StableHLO and Shardy ops to linalg and spmd";
+  }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<linalg::LinalgDialect, math::MathDialect, scf::SCFDialect,
+                    SpmdDialect, tensor::TensorDialect>();
+  }
+  void runOnOperation() override {
+    if (!needsImport(getOperation()))
+      return markAllAnalysesPreserved();
+    if (failed(importStableHlo(getOperation())))
+      signalPassFailure();
+  }
+};
+} // namespace
+
+std::unique_ptr<Pass> spmd::createImportPass() {
+  return std::make_unique<ImportPass>();
+}

@@ -1,0 +1,153 @@
+//===- Importer.h - What a converter of one op works with -------*- C++ -*-===//
+
+#ifndef SPMD_LIB_IMPORT_IMPORTER_H
+#define SPMD_LIB_IMPORT_IMPORTER_H
+
+#include "Spmd/Dialect/Structured.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/StringMap.h"
+
+namespace mlir::spmd {
+
+using Values = SmallVector<Value>;
+
+/// An attribute of either form of `op`. `path` may name a field of a structured
+/// attribute, as in "numbers.field".
+Attribute getSourceAttr(Operation *op, StringRef path);
+/// `type` with signless integers, as linalg has them.
+Type getSignlessType(Type type);
+/// Whether a tensor of the input holds unsigned integers or booleans.
+bool isUnsigned(Value original);
+
+/// One op being imported. Reading an attribute that is missing or malformed
+/// reports it, makes `ok` false, and gives values that are safe to look at.
+class SourceOp {
+public:
+  SourceOp(Operation *op, ImplicitLocOpBuilder &b, IRMapping &mapping);
+
+  Operation *op;
+  ImplicitLocOpBuilder &b;
+  /// The operands, already converted.
+  SmallVector<Value> operands;
+
+  RankedTensorType getType(unsigned result = 0) const;
+  ArrayRef<int64_t> getShape() const { return getType().getShape(); }
+  int64_t getRank() const { return getType().getRank(); }
+  Type getElementType() const { return getType().getElementType(); }
+
+  bool ok() const { return !broken; }
+  /// Reports "expected <what>" unless `holds`. Returns `ok`.
+  bool expect(bool holds, const Twine &what);
+
+  void reject(const Twine &message);
+
+  Attribute getAttr(StringRef name) const { return getSourceAttr(op, name); }
+  int64_t getInt(StringRef name, int64_t least, int64_t most,
+                 std::optional<int64_t> otherwise = std::nullopt);
+  /// `count` values from `least` up.
+  Shape getInts(StringRef name, size_t count, int64_t least,
+                std::optional<int64_t> otherwise = std::nullopt);
+  /// Distinct dimensions below `rank`; none if the attribute is absent.
+  Shape getDims(StringRef name, int64_t rank);
+
+  /// `shape` with `steps` between its elements, and padded.
+  Shape getPaddedShape(ArrayRef<int64_t> shape, ArrayRef<int64_t> lows,
+                       ArrayRef<int64_t> highs, ArrayRef<int64_t> steps);
+  /// Checks that `scalar` has rank 0 and the element type of `tensor`.
+  bool expectScalarFor(Value tensor, Value scalar);
+  /// The two halves of the operands of a reduction.
+  std::pair<ValueRange, ValueRange> getInputsAndInits();
+
+  /// Checks that a region combines two elements of each of `tensors`.
+  bool expectCombiner(unsigned region, ValueRange tensors);
+  /// Checks that region `index` is a body that takes `arguments` and returns
+  /// `results`: tensors, or if `scalar`, their element types.
+  bool expectRegion(unsigned index, TypeRange arguments, TypeRange results,
+                    bool scalar);
+  /// Converts region `index` for `arguments`, and returns what it returns.
+  SmallVector<Value> inlineRegion(ImplicitLocOpBuilder &at, unsigned index,
+                                  ValueRange arguments);
+  /// The same for a body of tensors of rank 0, which become scalars.
+  SmallVector<Value> inlineScalarRegion(ImplicitLocOpBuilder &at,
+                                        unsigned index, ValueRange arguments);
+  /// Gives `target` region 0 as its body, which takes `types` twice over.
+  /// `interleaved` is for a region that has the two of each type side by side.
+  void buildBody(Operation *target, TypeRange types, bool interleaved = false);
+  /// What a value of the input has been converted to, if it has yet.
+  Value lookup(Value original) const { return mapping.lookupOrNull(original); }
+
+private:
+  Shape readInts(StringRef name);
+
+  IRMapping &mapping;
+  bool broken = false;
+};
+
+/// How an op on whole tensors is converted. It may return nothing if `ok` is
+/// false; the importer checks the types of what it does return.
+struct TensorConverter {
+  static constexpr unsigned kAny = ~0u;
+  unsigned minOperands, maxOperands;
+  unsigned numResults, numRegions;
+  Values (*convert)(SourceOp &);
+};
+
+/// The elements of the operands of an elementwise op.
+struct Scalars {
+  SourceOp &source;
+  ImplicitLocOpBuilder &b;
+  ValueRange values;
+  /// Of the result.
+  Type type;
+  /// Of the last operand.
+  bool isUnsigned;
+
+  Value operator[](unsigned i) const { return values[i]; }
+};
+
+/// How an elementwise op is converted, on tensors and inside bodies alike.
+struct ScalarConverter {
+  enum Kinds { Bool = 1, Integer = 2, Float = 4, Number = 6, Any = 7 };
+  unsigned numOperands;
+  int kinds;
+  Value (*convert)(Scalars);
+};
+
+using TensorConverters = llvm::StringMap<TensorConverter>;
+void addShapeConverters(TensorConverters &converters);
+void addReductionConverters(TensorConverters &converters);
+void addWindowConverters(TensorConverters &converters);
+void addIndexingConverters(TensorConverters &converters);
+void addControlConverters(TensorConverters &converters);
+const llvm::StringMap<ScalarConverter> &getScalarConverters();
+
+/// Converts the ops of `block` for `arguments`, and returns what it returns.
+FailureOr<Values> convertBlock(Block &block, ValueRange arguments, OpBuilder &b,
+                               IRMapping &mapping);
+/// The same for a body of tensors of rank 0, which become scalars.
+FailureOr<Values> convertScalarBlock(Block &block, ValueRange arguments,
+                                     OpBuilder &b, IRMapping &mapping);
+
+/// Sums products of `lhs` and `rhs` over the loops past those of `shape`.
+Value buildProduct(SourceOp &op, unsigned numLoops, Access lhs, Access rhs,
+                   ArrayRef<int64_t> shape);
+/// Converts a scalar as `stablehlo.convert` does.
+Value convertScalar(ImplicitLocOpBuilder &b, Value value, bool fromUnsigned,
+                    Type type, bool toUnsigned);
+/// An integer that orders floats totally, with -0 under +0 and NaN at the ends.
+Value buildTotalOrderKey(ImplicitLocOpBuilder &b, Value value);
+/// A tensor of `shape` full of `fill`, with element i of `input` at
+/// `lows + i * steps` wherever that is inside.
+Value buildPad(ImplicitLocOpBuilder &b, Value input, Value fill,
+               ArrayRef<int64_t> shape, ArrayRef<int64_t> lows,
+               ArrayRef<int64_t> steps);
+/// `input` with the dimensions that `isReversed` picks reversed.
+Value buildReverse(ImplicitLocOpBuilder &b, Value input,
+                   function_ref<bool(int64_t)> isReversed);
+/// The dimensions below `rank` that are in neither list.
+Shape getOtherDims(int64_t rank, ArrayRef<int64_t> first,
+                   ArrayRef<int64_t> second = {});
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_IMPORT_IMPORTER_H

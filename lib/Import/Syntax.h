@@ -1,0 +1,32 @@
+//===- Syntax.h - Parsers of StableHLO's and Shardy's text ------*- C++ -*-===//
+//
+// Both forms of an op are read into the generic form. A structured attribute
+// becomes a dictionary, an enum a string, and a sharding one of ours.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_LIB_IMPORT_SYNTAX_H
+#define SPMD_LIB_IMPORT_SYNTAX_H
+
+#include "mlir/IR/OpImplementation.h"
+
+namespace mlir::spmd {
+
+/// Parses the custom form of the op that `state` names.
+ParseResult parseStableHloOp(OpAsmParser &parser, OperationState &state);
+
+/// These parse what follows an attribute's mnemonic.
+Attribute parseStableHloAttr(AsmParser &parser, StringRef mnemonic);
+Attribute parseShardyAttr(AsmParser &parser, StringRef mnemonic);
+
+/// `[1, 2]`
+ParseResult parseIntegers(AsmParser &parser, SmallVectorImpl<int64_t> &values);
+/// `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`
+Attribute parseConvolutionDims(AsmParser &parser);
+
+/// Why an op that JAX emits cannot be imported, and what to do about it.
+std::string describeUnsupportedOp(StringRef name);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_IMPORT_SYNTAX_H

@@ -1,0 +1,338 @@
+//===- WindowOps.cpp - Convert ops that slide a window --------------------===//
+//
+// Each becomes a pad and a generic op that reads `stride * i + dilation * k`,
+// from which the partitioner derives the halos.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Importer.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+namespace {
+/// A window over every dimension of a tensor.
+struct Window {
+  Shape sizes, strides, dilations;
+  Shape lows, highs, baseDilations;
+  /// Of the tensor once padded, and of the positions of the window in that.
+  Shape paddedShape, resultShape;
+
+  explicit Window(size_t rank)
+      : sizes(rank, 1), strides(sizes), dilations(sizes), lows(rank),
+        highs(rank), baseDilations(sizes) {}
+
+  /// Reads the attribute "padding", which covers `dims`.
+  void readPadding(SourceOp &op, ArrayRef<int64_t> dims);
+  void inferShapes(SourceOp &op, ArrayRef<int64_t> shape);
+  Value pad(ImplicitLocOpBuilder &b, Value input, Value fill) const {
+    return buildPad(b, input, fill, paddedShape, lows, baseDilations);
+  }
+  /// A generic op with a loop for each result dimension, then for each
+  /// dimension of the window above size 1. `body` takes the inputs, then the
+  /// outputs.
+  Values slide(ImplicitLocOpBuilder &b, ValueRange inputs, ValueRange outputs,
+               BodyFn body) const;
+  /// Inside such a body, the position in the window along each dimension.
+  Values getOffsets(ImplicitLocOpBuilder &b) const;
+};
+} // namespace
+
+void Window::readPadding(SourceOp &op, ArrayRef<int64_t> dims) {
+  Shape padding = op.getInts("padding", 2 * dims.size(), -kMaxElements, 0);
+  for (auto [i, dim] : llvm::enumerate(dims)) {
+    lows[dim] = padding[2 * i];
+    highs[dim] = padding[2 * i + 1];
+  }
+}
+
+void Window::inferShapes(SourceOp &op, ArrayRef<int64_t> shape) {
+  paddedShape = op.getPaddedShape(shape, lows, highs, baseDilations);
+  Shape none(shape.size());
+  Shape spans = op.getPaddedShape(sizes, none, none, dilations);
+  for (auto [length, span, stride] : llvm::zip(paddedShape, spans, strides))
+    resultShape.push_back(
+        length == 0 || length < span ? 0 : (length - span) / stride + 1);
+}
+
+Values Window::slide(ImplicitLocOpBuilder &b, ValueRange inputs,
+                     ValueRange outputs, BodyFn body) const {
+  if (llvm::is_contained(getShape(outputs[0]), 0))
+    return outputs;
+  unsigned rank = sizes.size(), numLoops = rank;
+  SmallVector<AffineExpr> indices;
+  Shape windowShape;
+  for (unsigned dim : llvm::seq(rank)) {
+    indices.push_back(b.getAffineDimExpr(dim) * strides[dim]);
+    if (sizes[dim] == 1)
+      continue;
+    indices.back() =
+        indices.back() + b.getAffineDimExpr(numLoops++) * dilations[dim];
+    windowShape.push_back(sizes[dim]);
+  }
+  AffineMap loops = b.getMultiDimIdentityMap(numLoops);
+  SmallVector<Access> reads, writes;
+  // As in linalg's pooling ops, an unread operand gives the window its size.
+  reads.push_back({buildEmpty(b, windowShape, b.getI1Type()),
+                   loops.getSliceMap(rank, numLoops - rank)});
+  for (Value input : inputs)
+    reads.push_back(
+        {input, AffineMap::get(numLoops, 0, indices, b.getContext())});
+  for (Value output : outputs)
+    writes.push_back({output, loops.getSliceMap(0, rank)});
+  return buildGeneric(b, numLoops, reads, writes,
+                      [&](ImplicitLocOpBuilder &inner, ValueRange x) {
+                        return body(inner, x.drop_front());
+                      })
+      .getResults();
+}
+
+Values Window::getOffsets(ImplicitLocOpBuilder &b) const {
+  unsigned loop = sizes.size();
+  return llvm::map_to_vector(sizes, [&](int64_t size) -> Value {
+    if (size == 1)
+      return buildNumber(b, b.getIndexType(), 0);
+    return linalg::IndexOp::create(b, loop++);
+  });
+}
+
+static Window readWindow(SourceOp &op) {
+  ArrayRef<int64_t> shape = getShape(op.operands[0]);
+  Window window(shape.size());
+  window.sizes = op.getInts("window_dimensions", shape.size(), 1);
+  window.strides = op.getInts("window_strides", shape.size(), 1, 1);
+  window.dilations = op.getInts("window_dilations", shape.size(), 1, 1);
+  window.baseDilations = op.getInts("base_dilations", shape.size(), 1, 1);
+  window.readPadding(op, getOtherDims(shape.size(), {}));
+  window.inferShapes(op, shape);
+  return window;
+}
+
+/// JAX writes a running sum as a window as long as its dimension, padded on one
+/// side. Returns that dimension.
+static std::optional<int64_t> matchScan(const Window &window,
+                                        ArrayRef<int64_t> shape) {
+  std::optional<int64_t> found;
+  for (auto [dim, size] : llvm::enumerate(window.sizes)) {
+    auto [least, most] = std::minmax(window.lows[dim], window.highs[dim]);
+    if (window.strides[dim] != 1 || window.dilations[dim] != 1 ||
+        window.baseDilations[dim] != 1 || least != 0 || most != size - 1 ||
+        (size > 1 && (found || size != shape[dim])))
+      return std::nullopt;
+    if (size > 1)
+      found = dim;
+  }
+  return found;
+}
+
+static Values convertReduceWindow(SourceOp &op) {
+  auto [inputs, inits] = op.getInputsAndInits();
+  Window window = readWindow(op);
+  if (!op.ok() || !op.expectCombiner(0, inputs))
+    return {};
+  if (std::optional<int64_t> dim = matchScan(window, getShape(inputs[0]))) {
+    auto scan = ScanOp::create(op.b, inputs.getTypes(), inputs, inits, *dim,
+                               /*reverse=*/window.highs[*dim] != 0);
+    op.buildBody(scan, inputs.getTypes());
+    return scan.getResults();
+  }
+  Values padded, outputs;
+  for (auto [input, init] : llvm::zip(inputs, inits)) {
+    padded.push_back(window.pad(op.b, input, init));
+    outputs.push_back(buildRearrangement(op.b, window.resultShape, init));
+  }
+  return window.slide(
+      op.b, padded, outputs, [&](ImplicitLocOpBuilder &b, ValueRange x) {
+        Values arguments(x.drop_front(padded.size()));
+        llvm::append_range(arguments, x.take_front(padded.size()));
+        return op.inlineScalarRegion(b, 0, arguments);
+      });
+}
+
+/// `x * scale + y`, on indices.
+static Value buildMultiplyAdd(ImplicitLocOpBuilder &b, Value x, int64_t scale,
+                              Value y) {
+  return arith::AddIOp::create(
+      b, arith::MulIOp::create(b, x, buildNumber(b, x.getType(), scale)), y);
+}
+
+/// The row-major number of the current position in the window.
+static Value buildPosition(ImplicitLocOpBuilder &b, const Window &window) {
+  Value position = buildNumber(b, b.getIndexType(), 0);
+  for (auto [size, offset] : llvm::zip(window.sizes, window.getOffsets(b)))
+    position = buildMultiplyAdd(b, position, size, offset);
+  return arith::IndexCastOp::create(b, b.getI32Type(), position);
+}
+
+/// Which position each window selects, or -1 where it covers only padding.
+static Value buildSelection(SourceOp &op, const Window &window, Value none) {
+  Value input = op.operands[0], init = op.operands[2];
+  auto body = [&](ImplicitLocOpBuilder &b, ValueRange x) -> Values {
+    using arith::CmpIPredicate;
+    Value keeps = arith::AndIOp::create(
+        b, op.inlineScalarRegion(b, 0, {x[1], x[0]})[0],
+        arith::CmpIOp::create(b, CmpIPredicate::sge, x[2],
+                              buildNumber(b, b.getI32Type(), 0)));
+    for (auto [dim, offset] : llvm::enumerate(window.getOffsets(b))) {
+      Value index = arith::SubIOp::create(
+          b,
+          buildMultiplyAdd(b, linalg::IndexOp::create(b, dim),
+                           window.strides[dim], offset),
+          buildNumber(b, b.getIndexType(), window.lows[dim]));
+      Value size = buildNumber(b, b.getIndexType(), getShape(input)[dim]);
+      keeps = arith::OrIOp::create(
+          b, keeps, arith::CmpIOp::create(b, CmpIPredicate::uge, index, size));
+    }
+    return {arith::SelectOp::create(b, keeps, x[1], x[0]),
+            arith::SelectOp::create(b, keeps, x[2], buildPosition(b, window))};
+  };
+  return window.slide(op.b, window.pad(op.b, input, init),
+                      {buildRearrangement(op.b, window.resultShape, init),
+                       buildRearrangement(op.b, window.resultShape, none)},
+                      body)[1];
+}
+
+/// Rather than scatter, each element collects from the windows that cover it
+/// and selected it. That needs only halos.
+static Values convertSelectAndScatter(SourceOp &op) {
+  Value input = op.operands[0], source = op.operands[1], init = op.operands[2];
+  Type type = input.getType();
+  Window window = readWindow(op);
+  if (!op.expect(!op.getAttr("window_dilations") &&
+                     !op.getAttr("base_dilations"),
+                 "no dilations") ||
+      !op.expect(getShape(source) == ArrayRef(window.resultShape) &&
+                     llvm::product_of(window.sizes) <= INT32_MAX,
+                 "a source element for each window") ||
+      !op.expectScalarFor(input, init) || !op.expectScalarFor(source, init) ||
+      !op.expectRegion(0, {type, type}, op.b.getI1Type(), /*scalar=*/true) ||
+      !op.expectCombiner(1, input))
+    return {};
+  Value none = buildSplat(op.b, {}, op.b.getI32IntegerAttr(-1));
+  Value selected = buildSelection(op, window, none);
+
+  Window covering(window.sizes.size());
+  covering.sizes = window.sizes;
+  covering.baseDilations = window.strides;
+  for (auto [dim, size] : llvm::enumerate(window.sizes)) {
+    covering.lows[dim] = size - 1 - window.lows[dim];
+    covering.paddedShape.push_back(getShape(input)[dim] + size - 1);
+  }
+  auto body = [&](ImplicitLocOpBuilder &b, ValueRange x) -> Values {
+    // The covering windows come in the opposite order to the positions.
+    Value last =
+        buildNumber(b, b.getI32Type(), llvm::product_of(window.sizes) - 1);
+    Value isSelected = arith::CmpIOp::create(
+        b, arith::CmpIPredicate::eq, x[1],
+        arith::SubIOp::create(b, last, buildPosition(b, covering)));
+    return {arith::SelectOp::create(
+        b, isSelected, op.inlineScalarRegion(b, 1, {x[2], x[0]})[0], x[2])};
+  };
+  return covering.slide(
+      op.b,
+      {covering.pad(op.b, source, init), covering.pad(op.b, selected, none)},
+      buildRearrangement(op.b, getShape(input), init), body);
+}
+
+/// Splits dimension `dim` of a shape and its indices into groups.
+static void splitGroups(Shape &shape, SmallVector<AffineExpr> &indices,
+                        int64_t dim, int64_t groups, AffineExpr group) {
+  shape[dim] /= groups;
+  shape.insert(shape.begin() + dim, groups);
+  indices.insert(indices.begin() + dim, group);
+}
+
+static Values convertConvolution(SourceOp &op) {
+  ImplicitLocOpBuilder &b = op.b;
+  Value input = op.operands[0], kernel = op.operands[1];
+  int64_t rank = op.getRank();
+  // Each layout is the batch or input feature, the other feature, then space.
+  Shape in = op.getDims("dimension_numbers.input", getRank(input));
+  Shape ker = op.getDims("dimension_numbers.kernel", getRank(kernel));
+  Shape out = op.getDims("dimension_numbers.output", rank);
+  if (!op.expect(rank >= 2 && getRank(input) == rank &&
+                     getRank(kernel) == rank &&
+                     llvm::all_equal(
+                         {size_t(rank), in.size(), ker.size(), out.size()}),
+                 "operands, a result and layouts of one rank"))
+    return {};
+  Shape strides = op.getInts("window_strides", rank - 2, 1, 1);
+  Shape baseDilations = op.getInts("lhs_dilation", rank - 2, 1, 1);
+  Shape dilations = op.getInts("rhs_dilation", rank - 2, 1, 1);
+  Shape reversals = op.getInts("window_reversal", rank - 2, 0, 0);
+  int64_t featureGroups = op.getInt("feature_group_count", 1, INT32_MAX);
+  int64_t batchGroups = op.getInt("batch_group_count", 1, INT32_MAX);
+  int64_t groups = featureGroups * batchGroups;
+
+  Window window(rank);
+  window.readPadding(op, ArrayRef(in).drop_front(2));
+  for (int64_t i : llvm::seq<int64_t>(2, rank)) {
+    window.sizes[in[i]] = getShape(kernel)[ker[i]];
+    window.strides[in[i]] = strides[i - 2];
+    window.baseDilations[in[i]] = baseDilations[i - 2];
+    window.dilations[in[i]] = dilations[i - 2];
+  }
+  window.inferShapes(op, getShape(input));
+  Shape shape(rank), kernelShape(getShape(kernel));
+  for (int64_t i : llvm::seq(rank))
+    shape[out[i]] = window.resultShape[in[i]];
+  shape[out[0]] /= batchGroups;
+  shape[out[1]] = kernelShape[ker[1]];
+  op.expect(std::min(featureGroups, batchGroups) == 1 &&
+                getShape(input)[in[0]] % batchGroups == 0 &&
+                getShape(input)[in[1]] % featureGroups == 0 &&
+                getShape(input)[in[1]] / featureGroups == kernelShape[ker[0]] &&
+                kernelShape[ker[1]] % groups == 0,
+            "features that match the kernel and the group counts");
+  if (!op.expect(shape == op.getShape(), "a result of another shape"))
+    return {};
+  if (llvm::is_contained(shape, 0) || llvm::is_contained(kernelShape, 0))
+    return {buildSplat(b, shape, b.getZeroAttr(op.getElementType()))};
+
+  Value zero = buildSplat(b, {}, b.getZeroAttr(getElementTypeOrSelf(input)));
+  input = window.pad(b, input, zero);
+  kernel = buildReverse(b, kernel, [&](int64_t dim) {
+    int64_t role = llvm::find(ker, dim) - ker.begin();
+    return role >= 2 && reversals[role - 2];
+  });
+
+  // The loops are the result's, with the groups split off, then the window's,
+  // then the input feature.
+  bool grouped = groups > 1;
+  auto resultLoop = [&](int64_t role) {
+    return b.getAffineDimExpr(out[role] + (grouped && out[role] >= out[1]));
+  };
+  unsigned numLoops = rank + grouped;
+  SmallVector<AffineExpr> inputIndices(rank), kernelIndices(rank);
+  for (int64_t i : llvm::seq<int64_t>(2, rank)) {
+    kernelIndices[ker[i]] = b.getAffineDimExpr(numLoops++);
+    inputIndices[in[i]] = resultLoop(i) * strides[i - 2] +
+                          kernelIndices[ker[i]] * dilations[i - 2];
+  }
+  inputIndices[in[0]] = resultLoop(0);
+  inputIndices[in[1]] = kernelIndices[ker[0]] = b.getAffineDimExpr(numLoops++);
+  kernelIndices[ker[1]] = resultLoop(1);
+  Shape inputShape = window.paddedShape;
+  if (grouped) {
+    AffineExpr group = b.getAffineDimExpr(out[1]);
+    SmallVector<AffineExpr> unused(rank);
+    splitGroups(inputShape, inputIndices, in[featureGroups > 1], groups, group);
+    splitGroups(kernelShape, kernelIndices, ker[1], groups, group);
+    splitGroups(shape, unused, out[1], groups, group);
+  }
+  auto access = [&](Value tensor, const Shape &split, ArrayRef<AffineExpr> at) {
+    return Access(buildReshape(b, tensor, split),
+                  AffineMap::get(numLoops, 0, at, b.getContext()));
+  };
+  Access lhs = access(input, inputShape, inputIndices);
+  Access rhs = access(kernel, kernelShape, kernelIndices);
+  return {buildReshape(b, buildProduct(op, numLoops, lhs, rhs, shape),
+                       op.getShape())};
+}
+
+void spmd::addWindowConverters(TensorConverters &all) {
+  constexpr unsigned any = TensorConverter::kAny;
+  all["stablehlo.convolution"] = {2, 2, 1, 0, convertConvolution};
+  all["stablehlo.reduce_window"] = {2, any, any, 1, convertReduceWindow};
+  all["stablehlo.select_and_scatter"] = {3, 3, 1, 2, convertSelectAndScatter};
+}

@@ -1,0 +1,80 @@
+//===- Elements.h - Emit one element of a value -----------------*- C++ -*-===//
+//
+// An inlined value is never stored: asking for its element at some indices
+// emits its op's body on elements of its operands, down to loads of stored
+// values. Indices are affine expressions, so those of slices and transposes
+// compose.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_LIB_LOWERING_ELEMENTS_H
+#define SPMD_LIB_LOWERING_ELEMENTS_H
+
+#include "Scalars.h"
+#include "Spmd/Lowering/Schedule.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+
+#include <map>
+#include <variant>
+
+namespace mlir::spmd {
+
+using Indices = SmallVector<AffineExpr>;
+using Values = SmallVector<Value>;
+
+/// A function being emitted for one step. It takes the device number, then
+/// whichever buffers and scalars it turns out to need.
+class ElementEmitter {
+public:
+  /// `b` stands in the entry block, which so far has just the device number.
+  ElementEmitter(ImplicitLocOpBuilder &b, const Mesh &mesh,
+                 const Schedule &schedule, const Step &step);
+
+  /// Each is the leader of a buffer, or a scalar of the per-device program.
+  using Parameter = std::variant<unsigned, Value>;
+  ArrayRef<Parameter> getParameters() const { return parameters; }
+
+  Value getElement(Value tensor, ArrayRef<AffineExpr> indices);
+  /// The elements that `maps` pick from `tensors` at `loops`.
+  Values getElements(ValueRange tensors, ArrayRef<AffineMap> maps,
+                     ArrayRef<AffineExpr> loops);
+  /// What `body` yields for `arguments`. `loops` are what `linalg.index` gives.
+  Values emitBody(Block &body, ValueRange arguments,
+                  ArrayRef<AffineExpr> loops = {});
+  /// The position in `table` for a gather or scatter at `loops`, and whether it
+  /// is inside. If not, it is some other position that is.
+  std::pair<Indices, Value> getTablePosition(Value table, ValueRange indices,
+                                             ArrayAttr maps,
+                                             ArrayRef<AffineExpr> loops);
+
+  Value load(Type type, const View &view, ArrayRef<AffineExpr> indices);
+  void store(Value value, const View &view, ArrayRef<AffineExpr> indices);
+  Value getBase(const View &view);
+  /// Lets an index that is computed at run time stand in expressions.
+  AffineExpr addVariable(Value index);
+  Value evaluate(AffineExpr expr);
+  /// Runs `emit`, whose values must not be reused outside its region.
+  void inScope(function_ref<void()> emit);
+
+  ScalarEmitter scalars;
+  ImplicitLocOpBuilder &b;
+  const Step &step;
+
+private:
+  Value compute(Operation *op, ArrayRef<AffineExpr> indices);
+  Value getOffset(const View &view, ArrayRef<AffineExpr> indices);
+  Value getParameter(Parameter parameter, Type type);
+
+  const Schedule &schedule;
+  Block *entry;
+  SmallVector<Parameter> parameters;
+  Values variables;
+  std::map<SmallVector<const void *>, Value> known;
+};
+
+/// The results of `map` at `loops`.
+Indices apply(AffineMap map, ArrayRef<AffineExpr> loops);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_LOWERING_ELEMENTS_H

@@ -1,0 +1,48 @@
+//===- Fusion.h - Which values are stored -----------------------*- C++ -*-===//
+
+#ifndef SPMD_LIB_LOWERING_FUSION_H
+#define SPMD_LIB_LOWERING_FUSION_H
+
+#include "Spmd/Dialect/Structured.h"
+
+namespace mlir::spmd {
+
+/// Whether any one element of `op`'s result can be computed on its own.
+bool isInlinable(Operation *op);
+
+/// Decides which values are computed inside the kernels that use them.
+///
+/// A value with one use is inlined. So is one with several, if it is cheap and
+/// reads little more than its own size: that is how the activations that a
+/// backward pass needs are computed again instead of kept.
+class Fusion {
+public:
+  explicit Fusion(Block &body);
+
+  bool isInlined(Value value) const { return inlined.contains(value); }
+  /// Whether two ops are close enough for one temporary copy to serve both.
+  bool isNear(Operation *earlier, Operation *later) const;
+
+private:
+  /// What an inlined value comes to.
+  struct Tree {
+    /// Of one element, in cheap instructions.
+    int64_t cost = 0;
+    int64_t depth = 1;
+    /// The stored values that it reads, and how many bytes of each.
+    SmallVector<std::pair<Value, int64_t>, 2> leaves;
+  };
+
+  Tree getTree(Operation *op) const;
+  bool shouldInline(Value value, const Tree &tree) const;
+  int64_t getLastUse(Value value) const;
+
+  DenseMap<Operation *, int64_t> positions;
+  DenseMap<Value, Tree> inlined;
+  /// For a stored value, the last use of anything inlined that reads it.
+  DenseMap<Value, int64_t> lastReads;
+};
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_LOWERING_FUSION_H

@@ -1,0 +1,33 @@
+//===- ManifestBuilder.h - Describe a program to the runtime ----*- C++ -*-===//
+
+#ifndef SPMD_LIB_LOWERING_MANIFESTBUILDER_H
+#define SPMD_LIB_LOWERING_MANIFESTBUILDER_H
+
+#include "Spmd/Lowering/Schedule.h"
+
+namespace mlir::spmd {
+
+class ManifestBuilder {
+public:
+  ManifestBuilder(func::FuncOp function, const Schedule &schedule,
+                  const Mesh &mesh);
+
+  /// Returns the numbers of the step's calls, to be made in that order.
+  SmallVector<int64_t> addCollectives(const Step &step);
+  int64_t addProduct(const Step &step);
+  std::vector<int64_t> encode() { return manifest.encode(); }
+
+private:
+  spmd_runtime::Part describeBlocks(Operation *op, const Axes &group) const;
+  /// A part for each source of `op`, with the pieces of one round or of all.
+  void addPieces(ExchangeOpInterface op, std::optional<unsigned> round,
+                 spmd_runtime::Collective &call);
+
+  const Mesh &mesh;
+  CallDescriber calls;
+  spmd_runtime::Manifest manifest;
+};
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_LOWERING_MANIFESTBUILDER_H

@@ -1,0 +1,191 @@
+//===- Memory.cpp - Give buffers their homes ------------------------------===//
+//
+// This is a register allocator's coalescing. Step s reads at time 2s and writes
+// at 2s + 1, and two homes merge if they are never live together. A read counts
+// as lasting until the write unless it is known to be safe in place.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Memory.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+static constexpr int64_t kAlignment = 64;
+
+namespace {
+class MemoryPlanner {
+public:
+  MemoryPlanner(Schedule &schedule, const Sharing &sharing)
+      : schedule(schedule), buffers(schedule.buffers), sharing(sharing),
+        lives(buffers.size()) {}
+
+  void findLives();
+  void coalesce();
+  void pack();
+
+private:
+  unsigned findLeader(unsigned buffer);
+  bool canMerge(unsigned a, unsigned b) const;
+  void merge(unsigned a, unsigned b);
+
+  Schedule &schedule;
+  std::vector<Buffer> &buffers;
+  const Sharing &sharing;
+  /// For each leader, its disjoint spans of time, as first to last.
+  std::vector<std::map<int64_t, int64_t>> lives;
+};
+} // namespace
+
+void MemoryPlanner::findLives() {
+  // For each step, the loops around it, as their first and last steps.
+  struct Loop {
+    int64_t first, last;
+    int parent;
+  };
+  SmallVector<Loop> loops;
+  SmallVector<int> innermost;
+  int current = -1;
+  for (auto [number, step] : llvm::enumerate(schedule.steps)) {
+    if (step.kind == Step::Kind::Enter && isa<LoopLikeOpInterface>(step.op) &&
+        step.region == 0) {
+      loops.push_back({int64_t(number), 0, current});
+      current = loops.size() - 1;
+    }
+    innermost.push_back(current);
+    if (step.kind == Step::Kind::Leave && isa<LoopLikeOpInterface>(step.op) &&
+        step.region + 1 == step.op->getNumRegions()) {
+      loops[current].last = number;
+      current = loops[current].parent;
+    }
+  }
+
+  SmallVector<std::pair<int64_t, int64_t>> spans(buffers.size(),
+                                                 {INT64_MAX, -1});
+  for (auto [span, buffer] : llvm::zip(spans, buffers))
+    if (buffer.home != Buffer::Home::Arena)
+      span = {-1, -1};
+  DenseSet<std::pair<unsigned, unsigned>> safe;
+  for (auto [step, source, target] : sharing.inPlace)
+    safe.insert({step, source});
+  auto touch = [&](unsigned step, unsigned buffer) {
+    auto &[first, last] = spans[buffer];
+    int64_t time = 2 * step + !safe.contains({step, buffer});
+    first = std::min(first, time);
+    last = std::max(last, time);
+    // What a loop reads from before it must last through every iteration.
+    for (int loop = innermost[step]; loop >= 0 && first < 2 * loops[loop].first;
+         loop = loops[loop].parent)
+      last = std::max(last, 2 * loops[loop].last + 1);
+  };
+  const auto *extra = sharing.touches.begin();
+  for (auto [number, step] : llvm::enumerate(schedule.steps)) {
+    for (const View &view : llvm::concat<View>(step.sources, step.targets))
+      touch(number, view.buffer);
+    for (const auto &[value, view] : step.leaves)
+      touch(number, view.buffer);
+    for (; extra != sharing.touches.end() && extra->first == number; ++extra)
+      touch(number, extra->second);
+  }
+  for (auto [life, span] : llvm::zip(lives, spans))
+    if (span.first != INT64_MAX)
+      life.insert(span);
+}
+
+unsigned MemoryPlanner::findLeader(unsigned buffer) {
+  while (buffers[buffer].leader != buffer)
+    buffer = buffers[buffer].leader = buffers[buffers[buffer].leader].leader;
+  return buffer;
+}
+
+bool MemoryPlanner::canMerge(unsigned a, unsigned b) const {
+  auto isFixed = [&](unsigned i) {
+    return buffers[i].home != Buffer::Home::Arena;
+  };
+  auto isWritable = [&](unsigned i) {
+    return !isFixed(i) || sharing.donated.contains(i);
+  };
+  if (!isWritable(a) || !isWritable(b) || (isFixed(a) && isFixed(b)) ||
+      buffers[a].bytes != buffers[b].bytes)
+    return false;
+  if (lives[a].size() > lives[b].size())
+    std::swap(a, b);
+  return llvm::none_of(lives[a], [&](std::pair<int64_t, int64_t> span) {
+    auto next = lives[b].upper_bound(span.second);
+    return next != lives[b].begin() && std::prev(next)->second >= span.first;
+  });
+}
+
+void MemoryPlanner::merge(unsigned a, unsigned b) {
+  if (buffers[b].home != Buffer::Home::Arena)
+    std::swap(a, b);
+  if (lives[a].size() < lives[b].size())
+    std::swap(lives[a], lives[b]);
+  lives[a].merge(lives[b]);
+  buffers[b].leader = a;
+}
+
+void MemoryPlanner::coalesce() {
+  for (auto [a, b] : sharing.ties)
+    merge(findLeader(a), findLeader(b));
+  // Removing a copy saves time as well as memory, so copies choose first.
+  for (bool copies : {true, false}) {
+    for (auto [step, source, target] : sharing.inPlace) {
+      unsigned a = findLeader(source), b = findLeader(target);
+      if (sharing.copies.contains(step) == copies && a != b && canMerge(a, b))
+        merge(a, b);
+    }
+  }
+  for (unsigned buffer : llvm::seq<unsigned>(buffers.size()))
+    buffers[buffer].leader = findLeader(buffer);
+  for (auto [step, source, target] : sharing.inPlace)
+    if (sharing.copies.contains(step) &&
+        buffers[source].leader == buffers[target].leader)
+      schedule.steps[step].kind = Step::Kind::Nothing;
+}
+
+void MemoryPlanner::pack() {
+  SmallVector<Buffer *> order;
+  for (auto [life, buffer] : llvm::zip(lives, buffers)) {
+    if (life.empty())
+      continue;
+    buffer.first = life.begin()->first / 2;
+    for (auto [first, last] : life)
+      buffer.last = std::max(buffer.last, last / 2);
+    if (buffer.home == Buffer::Home::Arena && buffer.bytes != 0)
+      order.push_back(&buffer);
+  }
+  // The largest go first, each to the lowest gap that is free all its life.
+  llvm::stable_sort(order, [](Buffer *a, Buffer *b) {
+    return std::pair(a->bytes, a->last - a->first) >
+           std::pair(b->bytes, b->last - b->first);
+  });
+  struct Placed {
+    int64_t start, end, first, last;
+  };
+  std::vector<Placed> placed;
+  for (Buffer *buffer : order) {
+    int64_t size = llvm::alignTo(buffer->bytes, kAlignment), start = 0;
+    for (const Placed &other : placed) {
+      if (other.start >= start + size)
+        break;
+      if (other.first <= buffer->last && buffer->first <= other.last)
+        start = std::max(start, other.end);
+    }
+    buffer->position = start;
+    placed.insert(
+        llvm::partition_point(
+            placed, [&](const Placed &other) { return other.start <= start; }),
+        {start, start + size, buffer->first, buffer->last});
+    schedule.arenaBytes = std::max(schedule.arenaBytes, start + size);
+  }
+}
+
+void spmd::planMemory(Schedule &schedule, const Sharing &sharing) {
+  MemoryPlanner planner(schedule, sharing);
+  planner.findLives();
+  planner.coalesce();
+  planner.pack();
+}

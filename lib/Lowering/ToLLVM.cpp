@@ -1,0 +1,54 @@
+//===- ToLLVM.cpp - Convert loops and scalars to LLVM ---------------------===//
+
+#include "ToLLVM.h"
+
+#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
+#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
+#include "mlir/Conversion/LLVMCommon/ConversionTarget.h"
+#include "mlir/Conversion/LLVMCommon/TypeConverter.h"
+#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
+#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
+#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
+#include "mlir/Dialect/Arith/Transforms/Passes.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+using namespace mlir;
+
+LogicalResult spmd::convertToLLVM(ModuleOp module) {
+  MLIRContext *context = module.getContext();
+  // A call of the C library would keep a loop from being vectorized, and so
+  // would LLVM's own conversions of bf16.
+  RewritePatternSet expansions(context);
+  populateMathPolynomialApproximationPatterns(expansions, [](StringRef name) {
+    return llvm::is_contained(
+        {"erf", "erfc", "exp", "expm1", "log", "log1p", "tanh"},
+        name.rsplit('.').second.empty() ? name : name.rsplit('.').second);
+  });
+  arith::populateExpandBFloat16Patterns(expansions);
+  arith::populateCeilFloorDivExpandOpsPatterns(expansions);
+  if (failed(applyPatternsGreedily(
+          module, std::move(expansions),
+          GreedyRewriteConfig().setRegionSimplificationLevel(
+              GreedySimplifyRegionLevel::Disabled))))
+    return emitError(module.getLoc(),
+                     "expanding math functions did not converge");
+
+  LLVMTypeConverter types(context);
+  RewritePatternSet conversions(context);
+  populateSCFToControlFlowConversionPatterns(conversions);
+  cf::populateControlFlowToLLVMConversionPatterns(types, conversions);
+  arith::populateArithToLLVMConversionPatterns(types, conversions);
+  populateMathToLLVMConversionPatterns(types, conversions);
+  ub::populateUBToLLVMConversionPatterns(types, conversions);
+  LLVMConversionTarget target(*context);
+  target.addLegalOp<ModuleOp>();
+  if (failed(applyFullConversion(module, target, std::move(conversions))))
+    return failure();
+
+  SmallVector<UnrealizedConversionCastOp> casts;
+  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  reconcileUnrealizedCasts(casts);
+  return success();
+}

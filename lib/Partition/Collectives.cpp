@@ -1,0 +1,184 @@
+//===- Collectives.cpp - Emit the ops that move data ----------------------===//
+
+#include "Collectives.h"
+#include "Spmd/Dialect/Structured.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+Value CollectiveBuilder::create(ImplicitLocOpBuilder &b, CollectiveKind kind,
+                                const Exchange &exchange, ValueRange sources,
+                                Value dest) {
+  if (!dest)
+    dest = buildEmpty(b, exchange.localShape, getElementTypeOrSelf(sources[0]));
+  ArrayAttr routes = exchange.getRoutesAttr(mesh);
+  if (kind == CollectiveKind::AllToAll)
+    return AllToAllOp::create(b, dest, sources, mesh.getSymbol(), routes,
+                              UnitAttr());
+  return CollectivePermuteOp::create(b, dest, sources, mesh.getSymbol(), routes,
+                                     UnitAttr());
+}
+
+/// The axes that each dimension of `fine` has beyond those of `coarse`.
+static SmallVector<Axes> getExtraAxes(const Sharding &coarse,
+                                      const Sharding &fine) {
+  SmallVector<Axes> extra;
+  for (auto [outer, inner] : llvm::zip(coarse.dims, fine.dims))
+    extra.push_back(*inner.dropPrefix(outer));
+  return extra;
+}
+
+/// The type of all the blocks like `block` over `dims`, side by side.
+static RankedTensorType getTiledType(RankedTensorType block,
+                                     ArrayRef<Axes> dims) {
+  Shape shape(block.getShape());
+  for (auto [size, axes] : llvm::zip(shape, dims))
+    size *= axes.getSize();
+  return block.clone(shape);
+}
+
+Value CollectiveBuilder::buildStep(ImplicitLocOpBuilder &b, Value local,
+                                   RankedTensorType type, const Sharding &from,
+                                   const ReshardStep &step) {
+  const Sharding &to = step.result;
+  RankedTensorType resultType = to.getLocalType(type);
+  FlatSymbolRefAttr symbol = mesh.getSymbol();
+  if (!step.call)
+    return SliceOp::create(b, resultType, local, symbol,
+                           mesh.getAttr(getExtraAxes(from, to)));
+  auto combiner = CombinerAttr::get(b.getContext(), from.combiner);
+  switch (step.call->kind) {
+  case CollectiveKind::AllReduce:
+    return AllReduceOp::create(b, local, symbol, mesh.getAttr(step.call->group),
+                               combiner, UnitAttr());
+  case CollectiveKind::AllGather: {
+    SmallVector<Axes> dims = getExtraAxes(to, from);
+    Value tiles =
+        AllGatherOp::create(b, getTiledType(from.getLocalType(type), dims),
+                            local, symbol, mesh.getAttr(dims), UnitAttr());
+    return buildExtractSlice(b, tiles, resultType.getShape());
+  }
+  case CollectiveKind::ReduceScatter: {
+    SmallVector<Axes> dims = getExtraAxes(from, to);
+    RankedTensorType padded = getTiledType(resultType, dims);
+    if (padded != local.getType())
+      local = buildInsertSlice(
+          b, local, buildEmpty(b, padded.getShape(), type.getElementType()));
+    return ReduceScatterOp::create(b, resultType, local, symbol,
+                                   mesh.getAttr(dims), combiner, UnitAttr());
+  }
+  default:
+    Exchange::Source source{Shape(getShape(local))};
+    for (auto [size, a, c] : llvm::zip(type.getShape(), from.dims, to.dims))
+      source.routes.push_back({size, a, c});
+    return create(b, step.call->kind, {{source}, Shape(resultType.getShape())},
+                  local, Value());
+  }
+}
+
+Value CollectiveBuilder::buildPartial(ImplicitLocOpBuilder &b, Value local,
+                                      const Axes &axes, Combiner combiner) {
+  // The maximum of equal terms is that term, and a sum of zeros is zero.
+  if (axes.empty() || combiner == Combiner::Max || combiner == Combiner::Min ||
+      (combiner == Combiner::Sum && isZeroSplat(local)))
+    return local;
+  Type type = getElementTypeOrSelf(local);
+  return buildElementwise(
+      b, getShape(local), type, {local},
+      [&](ImplicitLocOpBuilder &at, ValueRange x) -> Value {
+        Value self = CoordinateOp::create(at, at.getIndexType(),
+                                          mesh.getSymbol(), mesh.getAttr(axes));
+        Value isFirst =
+            arith::CmpIOp::create(at, arith::CmpIPredicate::eq, self,
+                                  buildNumber(at, at.getIndexType(), 0));
+        return arith::SelectOp::create(
+            at, isFirst, x[0],
+            arith::ConstantOp::create(at, getNeutralValue(combiner, type)));
+      });
+}
+
+Value CollectiveBuilder::buildReshard(ImplicitLocOpBuilder &b, Value local,
+                                      RankedTensorType type,
+                                      const Sharding &from,
+                                      const Sharding &to) {
+  if (from == to)
+    return local;
+  if (type.getNumElements() == 0)
+    return buildEmpty(b, to.getLocalShape(type.getShape()),
+                      type.getElementType());
+  Sharding current = from;
+  for (const ReshardStep &step : resharder.findPath(type, from, to)) {
+    local = buildStep(b, local, type, current, step);
+    current = step.result;
+  }
+  return buildPartial(b, local, to.partial.without(current.partial),
+                      to.combiner);
+}
+
+/// Restates `outer`, which cuts halos from a padded tensor, on the tensor
+/// before it was padded by `inner`. Its elements then move once, not twice.
+static bool compose(Exchange &outer, const Exchange &inner) {
+  Exchange::Source source = inner.sources.front();
+  for (auto [route, cut] :
+       llvm::zip(source.routes, outer.sources.front().routes)) {
+    if (route.advance != 0 || cut.fromStep != 1 || cut.toStep != 1 ||
+        route.to != cut.from)
+      return false;
+    auto firstReaching = [&](int64_t index) {
+      return std::clamp<int64_t>(
+          llvm::divideCeilSigned(index - route.toStart, route.toStep), 0,
+          route.count);
+    };
+    int64_t first = firstReaching(cut.fromStart);
+    route.count = firstReaching(cut.fromStart + cut.count) - first;
+    route.fromStart += first * route.fromStep;
+    route.toStart += first * route.toStep - cut.fromStart + cut.toStart;
+    route.to = cut.to;
+    route.advance = cut.advance;
+  }
+  outer.sources = {source};
+  return true;
+}
+
+Value CollectiveBuilder::buildExchange(ImplicitLocOpBuilder &b,
+                                       Exchange exchange, ValueRange given,
+                                       Value dest) {
+  SmallVector<Value> sources(given);
+  auto pad = sources[0].getDefiningOp<ExchangeOpInterface>();
+  if (TypedAttr fill = pad ? getSplatValue(pad.getDest()) : TypedAttr();
+      fill && !dest && sources.size() == 1 && pad.getSources().size() == 1 &&
+      compose(exchange, Exchange::get(pad, mesh))) {
+    sources = pad.getSources();
+    dest = buildSplat(b, exchange.localShape, fill);
+  }
+  // What was sliced only to be moved is at hand wherever it is needed.
+  for (auto [value, source] : llvm::zip(sources, exchange.sources)) {
+    auto slice = value.getDefiningOp<SliceOp>();
+    if (!slice ||
+        !llvm::all_of(llvm::zip(mesh.resolve(slice.getDims()), source.routes),
+                      [](const auto &pair) {
+                        const auto &[axes, route] = pair;
+                        return axes.empty() || axes == route.from;
+                      }))
+      continue;
+    value = slice.getInput();
+    source.localShape = Shape(getShape(value));
+    for (auto [axes, route] :
+         llvm::zip(mesh.resolve(slice.getDims()), source.routes))
+      if (!axes.empty())
+        route.from = {};
+  }
+
+  Type element = getElementTypeOrSelf(sources[0]);
+  auto [known, isNew] = kinds.try_emplace(
+      {exchange.getRoutesAttr(mesh),
+       b.getFunctionType(ValueRange(sources).getTypes(),
+                         RankedTensorType::get(exchange.localShape, element))},
+      CollectiveKind::Permute);
+  if (isNew)
+    for (const Call &call :
+         chooseCalls(Traffic(exchange, mesh), getByteWidth(element),
+                     resharder.getCluster()))
+      known->second = call.kind;
+  return create(b, known->second, exchange, sources, dest);
+}

@@ -1,0 +1,41 @@
+//===- Collectives.h - Emit the ops that move data --------------*- C++ -*-===//
+
+#ifndef SPMD_LIB_PARTITION_COLLECTIVES_H
+#define SPMD_LIB_PARTITION_COLLECTIVES_H
+
+#include "Spmd/Cost/Resharder.h"
+
+namespace mlir::spmd {
+
+class CollectiveBuilder {
+public:
+  explicit CollectiveBuilder(Resharder &resharder)
+      : resharder(resharder), mesh(resharder.getMesh()) {}
+
+  /// Takes `local`, a block of a tensor of `type`, along the cheapest path.
+  Value buildReshard(ImplicitLocOpBuilder &b, Value local,
+                     RankedTensorType type, const Sharding &from,
+                     const Sharding &to);
+  /// As one all-to-all or as permutes, whichever is cheaper. `dest` may be
+  /// null.
+  Value buildExchange(ImplicitLocOpBuilder &b, Exchange exchange,
+                      ValueRange sources, Value dest);
+  /// Makes a value that is whole over `axes` partial over them.
+  Value buildPartial(ImplicitLocOpBuilder &b, Value local, const Axes &axes,
+                     Combiner combiner);
+
+private:
+  Value buildStep(ImplicitLocOpBuilder &b, Value local, RankedTensorType type,
+                  const Sharding &from, const ReshardStep &step);
+  Value create(ImplicitLocOpBuilder &b, CollectiveKind kind,
+               const Exchange &exchange, ValueRange sources, Value dest);
+
+  Resharder &resharder;
+  const Mesh &mesh;
+  /// By routes and types, since layers repeat their exchanges.
+  DenseMap<std::pair<Attribute, Type>, CollectiveKind> kinds;
+};
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_PARTITION_COLLECTIVES_H

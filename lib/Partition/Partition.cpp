@@ -1,0 +1,379 @@
+//===- Partition.cpp - Make the per-device program ------------------------===//
+
+#include "Spmd/Partition/Partition.h"
+#include "Collectives.h"
+#include "Spmd/Dialect/Program.h"
+#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Rules/Shardable.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+namespace {
+/// Builds a new body beside the old one, whose types the rules still read.
+class Partitioner {
+public:
+  Partitioner(func::FuncOp function, Resharder &resharder, GatherPolicy gathers)
+      : function(function), mesh(resharder.getMesh()), collectives(resharder),
+        generated(function.front()), gathers(gathers) {}
+  LogicalResult run();
+
+private:
+  struct Local {
+    Value value;
+    Sharding sharding;
+  };
+
+  void partitionBlock(Block &block);
+  void partitionOp(Operation *op);
+  void partitionControlFlow(Operation *op);
+  /// The strategy that best suits what the operands are and the results must
+  /// be.
+  Strategy inferStrategy(Operation *op, const ShardingRule &rule,
+                         ArrayRef<std::optional<Sharding>> results) const;
+  SmallVector<Value> buildLocal(Operation *op, const ShardingRule &rule,
+                                const Strategy &strategy);
+  /// This device's block of `value` under `sharding`, for a use by `user`.
+  Value get(Value value, const Sharding &sharding, Operation *user);
+  Value generate(Value value, const Sharding &sharding);
+  void define(Value value, Value local, const Sharding &sharding);
+  std::optional<Sharding> getPlanned(OpResult result);
+  const Sharding &resolve(ShardingAttr attr, Value value);
+  void reportGathers(Operation *op, const ShardingRule &rule,
+                     const Strategy &strategy);
+  void tag(Operation *op, ArrayRef<Value> results);
+
+  /// A builder at the end of what `block` has become so far.
+  ImplicitLocOpBuilder at(Block *block, Location loc) {
+    ImplicitLocOpBuilder b(loc, loc.getContext());
+    b.setInsertionPointToEnd(blocks.lookup(block));
+    return b;
+  }
+
+  func::FuncOp function;
+  const Mesh &mesh;
+  CollectiveBuilder collectives;
+  GeneratedValues generated;
+  GatherPolicy gathers;
+  bool hasFailed = false;
+
+  DenseMap<Block *, Block *> blocks;
+  DenseMap<Value, Local> locals;
+  DenseMap<Value, SmallVector<Local, 1>> generatedLocals;
+  IRMapping scalars;
+  /// The sharding that each operand of a terminator must have.
+  DenseMap<OpOperand *, Sharding> required;
+  std::map<std::pair<const void *, int64_t>, Sharding> resolved;
+};
+} // namespace
+
+const Sharding &Partitioner::resolve(ShardingAttr attr, Value value) {
+  auto [entry, isNew] =
+      resolved.try_emplace({attr.getAsOpaquePointer(), getRank(value)});
+  if (isNew)
+    entry->second = attr ? mesh.resolve(attr, getRank(value))
+                         : Sharding::replicated(getRank(value));
+  return entry->second;
+}
+
+std::optional<Sharding> Partitioner::getPlanned(OpResult result) {
+  Operation *op = result.getOwner();
+  if (auto reshard = dyn_cast<ReshardOp>(op))
+    return resolve(reshard.getSharding(), result);
+  auto all = op->getDiscardableAttr(kShardingAttr);
+  if (!all || !isTensor(result))
+    return std::nullopt;
+  return resolve(
+      cast<ShardingAttr>(cast<ArrayAttr>(all)[result.getResultNumber()]),
+      result);
+}
+
+void Partitioner::define(Value value, Value local, const Sharding &sharding) {
+  if (isTensor(value))
+    locals[value] = {local, sharding};
+  else
+    scalars.map(value, local);
+}
+
+Value Partitioner::generate(Value value, const Sharding &sharding) {
+  for (const Local &made : generatedLocals[value])
+    if (made.sharding == sharding)
+      return made.value;
+  Operation *op = value.getDefiningOp();
+  ImplicitLocOpBuilder b = at(op->getBlock(), op->getLoc());
+  auto type = cast<RankedTensorType>(value.getType());
+  Value local;
+  if (isa<tensor::EmptyOp>(op)) {
+    local = buildEmpty(b, sharding.getLocalShape(type.getShape()),
+                       type.getElementType());
+  } else {
+    ShardingRule rule = getShardingRule(op);
+    Strategy strategy(rule);
+    // Whatever would have to move is better made whole, and sliced.
+    if (!adoptSharding(rule, rule.results[0], sharding, strategy) ||
+        (!rule.operands.empty() && getOperandExchange(rule, strategy, 0)))
+      strategy = Strategy(rule);
+    local = collectives.buildReshard(b, buildLocal(op, rule, strategy).front(),
+                                     type, getResultSharding(rule, strategy, 0),
+                                     sharding);
+  }
+  generatedLocals[value].push_back({local, sharding});
+  return local;
+}
+
+Value Partitioner::get(Value value, const Sharding &sharding, Operation *user) {
+  if (!isTensor(value))
+    return scalars.lookup(value);
+  if (generated.contains(value))
+    return generate(value, sharding);
+  const Local &local = locals.find(value)->second;
+  if (local.sharding == sharding)
+    return local.value;
+  ImplicitLocOpBuilder b = at(user->getBlock(), user->getLoc());
+  return collectives.buildReshard(b, local.value,
+                                  cast<RankedTensorType>(value.getType()),
+                                  local.sharding, sharding);
+}
+
+Strategy
+Partitioner::inferStrategy(Operation *op, const ShardingRule &rule,
+                           ArrayRef<std::optional<Sharding>> results) const {
+  Strategy strategy(rule);
+  for (auto [tensor, sharding] : llvm::zip(rule.results, results))
+    if (sharding)
+      adoptSharding(rule, tensor, *sharding, strategy);
+  SmallVector<const Sharding *> operands;
+  for (auto [tensor, operand] : llvm::zip(rule.operands, op->getOperands())) {
+    auto local = locals.find(operand);
+    operands.push_back(local == locals.end() ? nullptr
+                                             : &local->second.sharding);
+    if (operands.back())
+      adoptSharding(rule, tensor, *operands.back(), strategy);
+  }
+
+  if (results.empty() || !results[0] || results[0]->combiner != Combiner::Sum)
+    return strategy;
+  Axes pending = results[0]->partial.without(strategy.getUsedAxes());
+  auto getFit = [&](ArrayRef<unsigned> set) {
+    return llvm::count_if(set, [&](unsigned i) {
+      return operands[i] && operands[i]->partial.overlaps(pending);
+    });
+  };
+  const auto *best = llvm::max_element(
+      rule.linearSets, [&](ArrayRef<unsigned> a, ArrayRef<unsigned> b) {
+        return getFit(a) < getFit(b);
+      });
+  if (best != rule.linearSets.end() && getFit(*best) != 0) {
+    strategy.pending = pending;
+    strategy.linearSet = best - rule.linearSets.begin();
+  }
+  return strategy;
+}
+
+SmallVector<Value> Partitioner::buildLocal(Operation *op,
+                                           const ShardingRule &rule,
+                                           const Strategy &strategy) {
+  ImplicitLocOpBuilder b = at(op->getBlock(), op->getLoc());
+  auto exchange = [&](const Exchange &moves, ValueRange sources, Value dest) {
+    return collectives.buildExchange(b, moves, sources, dest);
+  };
+  LocalBuilder local(op, rule, strategy, mesh, b, scalars, exchange);
+  for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
+    Value value = get(operand, getOperandSharding(rule, strategy, i), op);
+    std::optional<Exchange> cut = getOperandExchange(rule, strategy, i);
+    if (TypedAttr splat = cut ? getSplatValue(value) : TypedAttr())
+      value = buildSplat(b, cut->localShape, splat);
+    else if (cut)
+      value = exchange(*cut, value, Value());
+    local.operands.push_back(value);
+    local.isCutOut.push_back(cut.has_value());
+  }
+  auto shardable = dyn_cast<ShardableOpInterface>(op);
+  SmallVector<Value> results =
+      shardable ? shardable.buildLocal(local) : local.cloneOp();
+  for (auto [i, result] : llvm::enumerate(results))
+    if (std::optional<Exchange> cut = getResultExchange(rule, strategy, i))
+      result = exchange(*cut, result, Value());
+  return results;
+}
+
+void Partitioner::reportGathers(Operation *op, const ShardingRule &rule,
+                                const Strategy &strategy) {
+  bool hasRule = isa<ShardableOpInterface>(op);
+  if (!hasRule && llvm::any_of(op->getOperands(), isTensor) &&
+      mesh.getNumDevices() > 1)
+    emitRemark(op->getLoc())
+        << "'" << op->getName() << "' has no sharding rule, "
+        << "so it runs whole on every device";
+  for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
+    Value source = operand;
+    while (auto reshard = source.getDefiningOp<ReshardOp>())
+      source = reshard.getInput();
+    auto local = locals.find(source);
+    if (gathers == GatherPolicy::Ignore || local == locals.end())
+      continue;
+    const Sharding &have = local->second.sharding;
+    for (auto [position, dim] : llvm::enumerate(rule.operands[i].dims)) {
+      if (dim.size == 1 || have.dims[position].empty() ||
+          (!dim.factors.empty() &&
+           rule.factors[dim.factors[0]].kind != Factor::Whole))
+        continue;
+      Sharding want = getOperandSharding(rule, strategy, i);
+      if (want.getSplitAxes().getSize() >= have.getSplitAxes().getSize())
+        continue;
+      hasFailed |= gathers == GatherPolicy::Error;
+      (hasFailed ? emitError(op->getLoc()) : emitRemark(op->getLoc()))
+          << "gathering " << operand.getType() << " from " << mesh.str(have)
+          << " to " << mesh.str(want) << " puts "
+          << getNumBytes(want.getLocalType(operand.getType()))
+          << " bytes on each device, because '" << op->getName()
+          << "' needs dimension " << position << " of operand " << i
+          << " whole";
+      break;
+    }
+  }
+}
+
+/// Records which value of the whole program a new op makes a shard of.
+void Partitioner::tag(Operation *op, ArrayRef<Value> results) {
+  Operation *local = results.empty() ? nullptr : results[0].getDefiningOp();
+  if (!local || !llvm::equal(local->getResults(), results) ||
+      local != &blocks.lookup(op->getBlock())->back() ||
+      isa<ConstraintOp>(op) || !op->hasAttr(kIdAttr) || local->hasAttr(kIdAttr))
+    return;
+  NamedAttrList attrs(local->getRawDictionaryAttrs());
+  for (NamedAttribute attr : op->getDiscardableAttrs())
+    if (attr.getName() == kIdAttr || attr.getName() == kShardingAttr)
+      attrs.set(attr.getName(), attr.getValue());
+  local->setDiscardableAttrs(attrs.getDictionary(op->getContext()));
+}
+
+void Partitioner::partitionOp(Operation *op) {
+  auto planned = llvm::map_to_vector<1>(
+      op->getResults(), [&](OpResult result) { return getPlanned(result); });
+  if (isa<ReshardOp, ConstraintOp>(op) && planned[0])
+    return define(op->getResult(0), get(op->getOperand(0), *planned[0], op),
+                  *planned[0]);
+
+  ShardingRule rule = getShardingRule(op);
+  Strategy strategy = inferStrategy(op, rule, planned);
+  reportGathers(op, rule, strategy);
+  SmallVector<Value> results = buildLocal(op, rule, strategy);
+  ImplicitLocOpBuilder b = at(op->getBlock(), op->getLoc());
+  for (auto [i, result] : llvm::enumerate(results)) {
+    Sharding made = getResultSharding(rule, strategy, i);
+    if (planned[i])
+      result = collectives.buildReshard(b, result, rule.results[i].type, made,
+                                        *planned[i]);
+    define(op->getResult(i), result, planned[i].value_or(made));
+  }
+  tag(op, results);
+}
+
+void Partitioner::partitionControlFlow(Operation *op) {
+  DenseMap<Value, Sharding> shardings;
+  for (const Carried &carried : getCarried(op)) {
+    Value last = carried.targets.back();
+    if (!isTensor(last))
+      continue;
+    // Only what enters a `while` has no result to say how it is sharded.
+    std::optional<Sharding> sharding;
+    if (auto result = dyn_cast<OpResult>(last))
+      sharding = getPlanned(result);
+    else if (auto first = locals.find(carried.sources[0]->get());
+             first != locals.end())
+      sharding = first->second.sharding;
+    for (Value target : carried.targets)
+      shardings[target] =
+          sharding.value_or(Sharding::replicated(getRank(last)));
+    for (OpOperand *source : carried.sources)
+      required[source] = shardings[last];
+  }
+  auto getLocalType = [&](Value value) -> Type {
+    return isTensor(value) ? shardings[value].getLocalType(value.getType())
+                           : value.getType();
+  };
+
+  // The copy joins its block last, after all that its regions hoist out.
+  Operation *copy = op->cloneWithoutRegions();
+  for (OpOperand &operand : op->getOpOperands())
+    copy->setOperand(operand.getOperandNumber(),
+                     get(operand.get(), required.lookup(&operand), op));
+  for (auto [region, newRegion] :
+       llvm::zip(op->getRegions(), copy->getRegions())) {
+    for (Block &block : region) {
+      Block *newBlock = blocks[&block] = &newRegion.emplaceBlock();
+      for (BlockArgument argument : block.getArguments())
+        define(argument,
+               newBlock->addArgument(getLocalType(argument), argument.getLoc()),
+               shardings.lookup(argument));
+      partitionBlock(block);
+    }
+  }
+  for (auto [result, newResult] :
+       llvm::zip(op->getResults(), copy->getResults())) {
+    newResult.setType(getLocalType(result));
+    define(result, newResult, shardings.lookup(result));
+  }
+  blocks.lookup(op->getBlock())->push_back(copy);
+}
+
+void Partitioner::partitionBlock(Block &block) {
+  for (Operation &op : block.without_terminator()) {
+    if (isControlFlow(&op))
+      partitionControlFlow(&op);
+    else if (op.getNumResults() != 1 || !generated.contains(op.getResult(0)))
+      partitionOp(&op);
+  }
+  Operation *terminator = block.getTerminator(), *copy = terminator->clone();
+  for (OpOperand &operand : terminator->getOpOperands())
+    copy->setOperand(operand.getOperandNumber(),
+                     get(operand.get(), required.lookup(&operand), terminator));
+  blocks.lookup(&block)->push_back(copy);
+}
+
+LogicalResult Partitioner::run() {
+  Builder b(function.getContext());
+  Block &whole = function.front();
+  Region body;
+  Block *entry = blocks[&whole] = &body.emplaceBlock();
+  // Returns the sharding among `attrs`, and adds the whole type to them.
+  auto describe = [&](DictionaryAttr &attrs, Value value) {
+    NamedAttrList list(attrs);
+    Sharding sharding =
+        resolve(attrs.getAs<ShardingAttr>(kShardingAttr), value);
+    list.erase(kAnnotationAttr);
+    list.set(kShardingAttr, mesh.getAttr(sharding));
+    list.set(kGlobalAttr, TypeAttr::get(value.getType()));
+    attrs = list.getDictionary(b.getContext());
+    return sharding;
+  };
+  SmallVector<DictionaryAttr> arguments, results;
+  function.getAllArgAttrs(arguments);
+  function.getAllResultAttrs(results);
+  for (auto [argument, attrs] : llvm::zip(whole.getArguments(), arguments)) {
+    Sharding sharding = describe(attrs, argument);
+    define(argument,
+           entry->addArgument(sharding.getLocalType(argument.getType()),
+                              argument.getLoc()),
+           sharding);
+  }
+  for (auto [operand, attrs] : llvm::zip(whole.back().getOpOperands(), results))
+    required[&operand] = describe(attrs, operand.get());
+
+  partitionBlock(whole);
+  eraseDeadOps(*entry);
+  function.getBody().takeBody(body);
+  function.setFunctionType(b.getFunctionType(entry->getArgumentTypes(),
+                                             entry->back().getOperandTypes()));
+  function.setAllArgAttrs(arguments);
+  function.setAllResultAttrs(results);
+  function->removeAttr(kPlannedAttr);
+  function->setAttr(kPerDeviceAttr, b.getI64IntegerAttr(kPerDeviceVersion));
+  return failure(hasFailed);
+}
+
+LogicalResult spmd::partition(func::FuncOp function, Resharder &resharder,
+                              GatherPolicy gathers) {
+  return Partitioner(function, resharder, gathers).run();
+}

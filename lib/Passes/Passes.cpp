@@ -1,0 +1,183 @@
+//===- Passes.cpp - The passes, and the pipeline --------------------------===//
+//
+// Each pass first runs whichever earlier stages the module has not had.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Spmd/Passes.h"
+#include "Spmd/Dialect/Program.h"
+#include "Spmd/Lowering/Lowering.h"
+#include "Spmd/Partition/Partition.h"
+#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Report/Report.h"
+
+#include "mlir/Dialect/Affine/IR/AffineOps.h"
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::spmd {
+#define GEN_PASS_DEF_SPMDPREPAREPASS
+#define GEN_PASS_DEF_SPMDPROPAGATEPASS
+#define GEN_PASS_DEF_SPMDINSERTCOLLECTIVESPASS
+#define GEN_PASS_DEF_SPMDPIPELINEPASS
+#define GEN_PASS_DEF_SPMDLOWERPASS
+#define GEN_PASS_DEF_SPMDREPORTPASS
+#include "Spmd/Passes.h.inc"
+} // namespace mlir::spmd
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+void spmd::registerDialects(DialectRegistry &registry) {
+  registry.insert<affine::AffineDialect, arith::ArithDialect,
+                  cf::ControlFlowDialect, func::FuncDialect,
+                  linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
+                  scf::SCFDialect, SpmdDialect, tensor::TensorDialect>();
+  func::registerInlinerExtension(registry);
+  registerShardingRules(registry);
+}
+
+/// Prepares `module`, and runs `stage` on each function that is not
+/// partitioned.
+static LogicalResult forEachWholeFunction(
+    ModuleOp module, MeshAttr requested,
+    function_ref<LogicalResult(func::FuncOp, Resharder &)> stage) {
+  FailureOr<Cluster> cluster = Cluster::of(module);
+  if (failed(cluster) || failed(prepare(module, requested)))
+    return failure();
+  Mesh mesh = Mesh::of(module);
+  Resharder resharder(mesh, *cluster);
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!function->hasAttr(kPerDeviceAttr) &&
+        failed(stage(function, resharder)))
+      return failure();
+  return success();
+}
+
+static LogicalResult planByPropagation(func::FuncOp function,
+                                       Resharder &resharder) {
+  FailureOr<std::unique_ptr<Graph>> graph =
+      Graph::build(function, resharder.getMesh());
+  if (failed(graph))
+    return failure();
+  applyPlan(**graph, propagate(**graph, resharder), resharder);
+  return success();
+}
+
+static LogicalResult insertCollectives(ModuleOp module, GatherPolicy gathers) {
+  return forEachWholeFunction(
+      module, {}, [&](func::FuncOp function, Resharder &resharder) {
+        if (!function->hasAttr(kPlannedAttr) &&
+            failed(planByPropagation(function, resharder)))
+          return failure();
+        return partition(function, resharder, gathers);
+      });
+}
+
+/// Reports `error` at `module`.
+static LogicalResult report(ModuleOp module, llvm::Error error) {
+  return error ? emitError(module.getLoc(), toString(std::move(error)))
+               : success();
+}
+
+namespace {
+/// A pass whose work is `Derived::run`.
+template <typename Derived, template <typename> class Base>
+struct FalliblePass : Base<Derived> {
+  using Base<Derived>::Base;
+  void runOnOperation() override {
+    if (failed(static_cast<Derived *>(this)->run(this->getOperation())))
+      this->signalPassFailure();
+  }
+};
+
+struct PreparePass
+    : FalliblePass<PreparePass, spmd::impl::SpmdPreparePassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    FailureOr<MeshAttr> requested = parseMesh(mesh, module.getLoc());
+    return failed(requested) ? failure() : prepare(module, *requested);
+  }
+};
+
+struct PropagatePass
+    : FalliblePass<PropagatePass, spmd::impl::SpmdPropagatePassBase> {
+  LogicalResult run(ModuleOp module) {
+    return forEachWholeFunction(module, {}, planByPropagation);
+  }
+};
+
+struct InsertCollectivesPass
+    : FalliblePass<InsertCollectivesPass,
+                   spmd::impl::SpmdInsertCollectivesPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    return insertCollectives(module, gathers);
+  }
+};
+
+struct PipelinePass
+    : FalliblePass<PipelinePass, spmd::impl::SpmdPipelinePassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    FailureOr<MeshAttr> requested = parseMesh(mesh, module.getLoc());
+    if (failed(requested))
+      return failure();
+    if (!cluster.empty()) {
+      llvm::Expected<Cluster> loaded = Cluster::load(cluster);
+      if (!loaded)
+        return report(module, loaded.takeError());
+      loaded->record(module);
+    }
+    return forEachWholeFunction(
+        module, *requested, [&](func::FuncOp function, Resharder &resharder) {
+          if (failed(planByPropagation(function, resharder)))
+            return failure();
+          return partition(function, resharder, gathers);
+        });
+  }
+};
+
+struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    if (target != "cpu")
+      return emitError(module.getLoc())
+             << "there is no target '" << target << "'; this release has 'cpu'";
+    return failed(insertCollectives(module, GatherPolicy::Remark))
+               ? failure()
+               : lowerToCpu(module);
+  }
+};
+
+struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    if (failed(insertCollectives(module, GatherPolicy::Remark)))
+      return failure();
+    FailureOr<func::FuncOp> function = findEntry(module, entry);
+    if (failed(function))
+      return failure();
+    Mesh mesh = Mesh::of(module);
+    FailureOr<Schedule> schedule = Schedule::build(*function, mesh);
+    if (failed(schedule))
+      return failure();
+    Cluster cluster = module->hasAttr(kClusterAttr)
+                          ? *Cluster::of(module)
+                          : llvm::cantFail(Cluster::load("h100"));
+    Report summary(*schedule, mesh, cluster);
+    return report(module, llvm::writeToOutput(file, [&](raw_ostream &os) {
+                    if (format == ReportFormat::Json)
+                      summary.printJson(os, mesh);
+                    else
+                      summary.printText(os, mesh);
+                    return llvm::Error::success();
+                  }));
+  }
+};
+} // namespace

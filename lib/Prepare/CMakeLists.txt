@@ -1,0 +1,8 @@
+add_spmd_library(SpmdPrepare
+  Meshes.cpp
+  Normalize.cpp
+  Prepare.cpp
+  Simplify.cpp
+  TableReads.cpp
+  LINK SpmdDialect
+)

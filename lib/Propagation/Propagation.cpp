@@ -1,0 +1,189 @@
+//===- Propagation.cpp - Choose each op's strategy in turn ----------------===//
+
+#include "Spmd/Propagation/Propagation.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+static double getExchangeSeconds(const std::optional<Exchange> &exchange,
+                                 RankedTensorType type,
+                                 const Resharder &resharder) {
+  double seconds = 0;
+  if (exchange)
+    for (const Call &call : chooseCalls(Traffic(*exchange, resharder.getMesh()),
+                                        getByteWidth(type.getElementType()),
+                                        resharder.getCluster()))
+      seconds += resharder.getCluster().getSeconds(call);
+  return seconds;
+}
+
+double spmd::getInternalSeconds(const ShardingRule &rule,
+                                const Strategy &strategy,
+                                const Resharder &resharder) {
+  double seconds = 0;
+  for (auto [i, operand] : llvm::enumerate(rule.operands))
+    seconds += getExchangeSeconds(getOperandExchange(rule, strategy, i),
+                                  operand.type, resharder);
+  for (auto [i, result] : llvm::enumerate(rule.results))
+    seconds += getExchangeSeconds(getResultExchange(rule, strategy, i),
+                                  result.type, resharder);
+  if (llvm::any_of(rule.operands, isPlaced))
+    seconds += getExchangeSeconds(getPlacement(rule, strategy),
+                                  rule.results[0].type, resharder);
+
+  Axes summarized = getFactorAxes(rule, strategy, Factor::Summarized);
+  if (summarized.empty())
+    return seconds;
+  int64_t bytes = 0;
+  for (const TensorRule &result : rule.results)
+    bytes += getByteWidth(result.type.getElementType()) * summarized.getSize();
+  for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes)) {
+    int64_t block = axes.getBlockSize(factor.size);
+    bytes *= factor.kind == Factor::Summarized ? std::min(block, factor.summary)
+                                               : block;
+  }
+  return seconds + resharder.getCluster().getSeconds(
+                       {CollectiveKind::AllGather, summarized, bytes});
+}
+
+namespace {
+/// All that the choice for one op depends on. Repeated layers repeat it.
+struct Situation {
+  const ShardingRule *rule;
+  /// Of the operands, then those wanted for the results.
+  SmallVector<std::optional<Sharding>, 4> shardings;
+
+  const TensorRule &getTensor(size_t i) const {
+    size_t count = rule->operands.size();
+    return i < count ? rule->operands[i] : rule->results[i - count];
+  }
+  bool operator==(const Situation &) const = default;
+  friend llvm::hash_code hash_value(const Situation &situation) {
+    return llvm::hash_combine(situation.rule,
+                              llvm::hash_combine_range(situation.shardings));
+  }
+};
+} // namespace
+
+/// What a result that is made as `produced` becomes: as wanted, but keeping any
+/// further split that comes for free.
+static Sharding settle(const Sharding &produced, Sharding wanted) {
+  for (auto [axes, made] : llvm::zip(wanted.dims, produced.dims))
+    if (std::optional<Axes> extra = made.dropPrefix(axes))
+      axes.append(extra->takeUntil(wanted.getSplitAxes()));
+  return wanted;
+}
+
+static double getSeconds(const Situation &situation, const Strategy &strategy,
+                         Resharder &resharder) {
+  const ShardingRule &rule = *situation.rule;
+  double seconds = getInternalSeconds(rule, strategy, resharder);
+  for (auto [i, sharding] : llvm::enumerate(situation.shardings)) {
+    if (!sharding)
+      continue;
+    RankedTensorType type = situation.getTensor(i).type;
+    if (i < rule.operands.size()) {
+      seconds += resharder.getSeconds(type, *sharding,
+                                      getOperandSharding(rule, strategy, i));
+      continue;
+    }
+    Sharding produced =
+        getResultSharding(rule, strategy, i - rule.operands.size());
+    seconds +=
+        resharder.getSeconds(type, produced, settle(produced, *sharding));
+  }
+  return seconds;
+}
+
+/// Strategies that put `axes`, which `base` cannot keep where they are, on some
+/// other factor.
+static void addRelocations(const ShardingRule &rule, const Strategy &base,
+                           const Axes &axes,
+                           SmallVectorImpl<Strategy> &candidates) {
+  for (auto [i, factor] : llvm::enumerate(rule.factors)) {
+    Strategy moved = base;
+    moved.axes[i].append(axes);
+    if (factor.kind == Factor::Parallel && factor.size > 1 &&
+        isValid(rule, moved))
+      candidates.push_back(moved);
+  }
+}
+
+/// Tries letting each tensor have its way first.
+static Strategy choose(const Situation &situation, Resharder &resharder) {
+  const ShardingRule &rule = *situation.rule;
+  auto order = llvm::filter_to_vector(
+      llvm::reverse(llvm::seq(situation.shardings.size())),
+      [&](size_t i) { return situation.shardings[i].has_value(); });
+  llvm::stable_sort(order, [&](size_t a, size_t b) {
+    return situation.getTensor(a).type.getNumElements() >
+           situation.getTensor(b).type.getNumElements();
+  });
+
+  SmallVector<Strategy, 4> candidates;
+  for (size_t first : order) {
+    Strategy strategy(rule);
+    auto adopt = [&](size_t i) {
+      return adoptSharding(rule, situation.getTensor(i),
+                           *situation.shardings[i], strategy);
+    };
+    adopt(first);
+    bool isAgreed = true;
+    for (size_t i : order)
+      isAgreed &= adopt(i);
+    if (llvm::is_contained(candidates, strategy))
+      continue;
+    candidates.push_back(strategy);
+    if (isAgreed)
+      break;
+    Axes left = situation.shardings[first]->getSplitAxes().without(
+        strategy.getUsedAxes());
+    if (!left.empty())
+      addRelocations(rule, strategy, left, candidates);
+  }
+  if (candidates.size() <= 1)
+    return candidates.empty() ? Strategy(rule) : candidates.front();
+  auto ranks = llvm::map_to_vector(candidates, [&](const Strategy &strategy) {
+    return std::pair(getSeconds(situation, strategy, resharder),
+                     -strategy.getUsedAxes().getSize());
+  });
+  return candidates[llvm::min_element(ranks) - ranks.begin()];
+}
+
+Plan spmd::propagate(const Graph &graph, Resharder &resharder) {
+  std::vector<Sharding> shardings = spreadShardings(graph);
+  std::unordered_map<Situation, Strategy, Hasher> choices;
+  Plan plan;
+  for (const Graph::Node &node : graph.nodes) {
+    // An unpinned result is returned as it is made; other identities keep to
+    // what was spread, since their operands may not be settled yet.
+    bool isFreeResult =
+        !node.op && !node.pin && !graph.tensors[node.outputs[0]].value;
+    if ((!node.op || node.pin) && !isFreeResult) {
+      Sharding sharding = shardings[node.outputs[0]];
+      for (unsigned output : node.outputs)
+        shardings[output] = sharding;
+      if (node.pin)
+        sharding = sharding.withPartial(node.pin->sharding.partial,
+                                        node.pin->sharding.combiner);
+      plan.strategies.push_back(getIdentityStrategy(*node.rule, sharding));
+      continue;
+    }
+    Situation situation{node.rule};
+    for (unsigned tensor :
+         llvm::concat<const unsigned>(node.inputs, node.outputs))
+      situation.shardings.push_back(tensor == Graph::kNone
+                                        ? std::nullopt
+                                        : std::optional(shardings[tensor]));
+    auto choice = choices.find(situation);
+    if (choice == choices.end())
+      choice = choices.emplace(situation, choose(situation, resharder)).first;
+    plan.strategies.push_back(choice->second);
+    for (unsigned tensor : node.outputs)
+      if (tensor != Graph::kNone)
+        shardings[tensor] =
+            settle(plan.getProduced(graph, tensor), shardings[tensor]);
+  }
+  deferReductions(graph, plan, resharder);
+  return plan;
+}

@@ -1,0 +1,4 @@
+add_spmd_library(SpmdReport
+  Report.cpp
+  LINK SpmdLowering
+)

@@ -1,0 +1,10 @@
+add_spmd_library(SpmdRules
+  IndexingRules.cpp
+  LinalgRules.cpp
+  Linearity.cpp
+  Shardable.cpp
+  ShardingRule.cpp
+  SummaryRules.cpp
+  TensorRules.cpp
+  LINK SpmdDialect
+)

@@ -1,0 +1,142 @@
+//===- IndexingRules.cpp - Rules of gather and scatter --------------------===//
+//
+// A table split along a dimension that is looked up is never gathered. Each
+// device shifts the indices to its own block, and those of other blocks then
+// fall outside it: a gather reads zero there, and a scatter drops the update.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Models.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+using Values = SmallVector<Value>;
+
+/// Gives `rule` a factor for each dimension of `loops`, then one for each
+/// index, and describes the operands `tables` and `indices` by them.
+static void describeIndexing(ShardingRule &rule, ArrayAttr maps,
+                             ArrayRef<int64_t> loops,
+                             MutableArrayRef<TensorRule> tables,
+                             MutableArrayRef<TensorRule> indices,
+                             Factor::Kind lookupKind) {
+  for (int64_t size : loops)
+    rule.addFactor({size});
+  rule.factors.resize(loops.size() + indices.size());
+  auto describe = [&](TensorRule &tensor, Attribute map) {
+    for (auto [dim, expr] : llvm::zip(
+             tensor.dims, cast<AffineMapAttr>(map).getValue().getResults())) {
+      if (auto loop = dyn_cast<AffineDimExpr>(expr)) {
+        dim.factors = {loop.getPosition()};
+        continue;
+      }
+      dim.factors = {unsigned(loops.size()) +
+                     cast<AffineSymbolExpr>(expr).getPosition()};
+      rule.factors[dim.factors[0]] = {dim.size, lookupKind};
+    }
+  };
+  for (TensorRule &table : tables) {
+    describe(table, maps[0]);
+    table.isTable = true;
+  }
+  for (auto [index, map] : llvm::zip(indices, llvm::drop_begin(maps)))
+    describe(index, map);
+}
+
+static void describeByLoops(TensorRule &tensor) {
+  for (auto [loop, dim] : llvm::enumerate(tensor.dims))
+    dim.factors = {unsigned(loop)};
+}
+
+/// Makes the index operands from `first` on relative to this device's block.
+/// One that is past the whole table becomes -1, or it would reach the padding.
+static void shiftIndices(LocalBuilder &local, unsigned first, unsigned count) {
+  unsigned firstFactor = local.rule.factors.size() - count;
+  for (unsigned i : llvm::seq(count)) {
+    unsigned factor = firstFactor + i;
+    if (!local.isSplit(factor))
+      continue;
+    Value &indices = local.operands[first + i];
+    int64_t size = local.rule.factors[factor].size;
+    Type type = size < INT32_MAX / 2 ? getElementTypeOrSelf(indices)
+                                     : local.b.getI64Type();
+    indices = buildElementwise(
+        local.b, getShape(indices), type, {indices},
+        [&](ImplicitLocOpBuilder &b, ValueRange x) -> Value {
+          Value index = convertScalarToDtype(b, b.getLoc(), x[0], type, false);
+          Value start =
+              arith::IndexCastOp::create(b, type, local.buildStart(b, factor));
+          Value isInside = arith::CmpIOp::create(
+              b, arith::CmpIPredicate::ult, index, buildNumber(b, type, size));
+          Value shifted = arith::SubIOp::create(b, index, start);
+          return arith::SelectOp::create(b, isInside, shifted,
+                                         buildNumber(b, type, -1));
+        });
+  }
+}
+
+static ShardingRule getGatherRule(GatherOp op) {
+  ShardingRule rule = getWholeRule(op);
+  MutableArrayRef<TensorRule> operands = rule.operands;
+  describeIndexing(rule, op.getMaps(), op.getType().getShape(),
+                   operands.take_front(), operands.drop_front(),
+                   Factor::Reduced);
+  describeByLoops(rule.results[0]);
+  if (op.getType().getElementType().isInteger(1))
+    rule.combiner = Combiner::Max;
+  else
+    rule.linearSets = {{0}};
+  return rule;
+}
+
+static Values buildGather(GatherOp op, LocalBuilder &local) {
+  shiftIndices(local, 1, op.getIndices().size());
+  return local.cloneOp();
+}
+
+static ShardingRule getScatterRule(ScatterOp op) {
+  ShardingRule rule = getWholeRule(op);
+  size_t count = op.getTables().size();
+  MutableArrayRef<TensorRule> operands = rule.operands;
+  ArrayRef<int64_t> loops = getShape(op.getUpdates().front());
+  describeIndexing(rule, op.getMaps(), loops, operands.take_front(count),
+                   operands.slice(count, op.getIndices().size()),
+                   Factor::Parallel);
+  llvm::for_each(operands.take_back(count), describeByLoops);
+  for (auto [result, table] : llvm::zip(rule.results, operands)) {
+    result = table;
+    table.isAccumulator = true;
+  }
+
+  // Updates that may collide can be shared out only if their order is free.
+  Block &body = op.getRegion().front();
+  Value yielded = body.back().getOperand(0);
+  std::optional<Combiner> combiner;
+  if (count == 1 && matchCombiner(yielded, body.getArgument(1)))
+    combiner = matchCombiner(yielded, body.getArgument(0));
+  rule.combiner = combiner.value_or(Combiner::Sum);
+  AffineMap tableMap = cast<AffineMapAttr>(op.getMaps()[0]).getValue();
+  for (unsigned loop : llvm::seq(loops.size()))
+    if (!tableMap.isFunctionOfDim(loop))
+      rule.factors[loop].kind = combiner ? Factor::Reduced : Factor::Whole;
+  if (combiner == Combiner::Sum ||
+      (count == 1 && yielded == body.getArgument(1) &&
+       !yielded.getType().isInteger(1)))
+    rule.linearSets = {{0, unsigned(operands.size() - 1)}};
+  return rule;
+}
+
+static Values buildScatter(ScatterOp op, LocalBuilder &local) {
+  shiftIndices(local, op.getTables().size(), op.getIndices().size());
+  if (!getFactorAxes(local.rule, local.strategy, Factor::Reduced).empty()) {
+    Type type = getElementTypeOrSelf(op.getResult(0));
+    local.fillPadding(
+        local.operands.size() - 1,
+        buildSplat(local.b, {}, getNeutralValue(local.rule.combiner, type)));
+  }
+  return local.cloneOp();
+}
+
+void spmd::attachIndexingRules(MLIRContext &context) {
+  Model<GatherOp, getGatherRule, buildGather>::attach(context);
+  Model<ScatterOp, getScatterRule, buildScatter>::attach(context);
+}

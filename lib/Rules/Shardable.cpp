@@ -1,0 +1,166 @@
+//===- Shardable.cpp - Attach sharding rules to ops -----------------------===//
+
+#include "Models.h"
+#include "Spmd/Dialect/Program.h"
+
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/IRMapping.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+#include "Spmd/Rules/ShardableOpInterface.cpp.inc"
+
+RankedTensorType LocalBuilder::getResultType(unsigned result) const {
+  return rule.results[result].type.clone(
+      getLocalResultShape(rule, strategy, result));
+}
+
+bool LocalBuilder::isUneven(unsigned factor) const {
+  return rule.factors[factor].size % strategy.axes[factor].getSize() != 0;
+}
+
+Value LocalBuilder::buildStart(ImplicitLocOpBuilder &at,
+                               unsigned factor) const {
+  const Axes &axes = strategy.axes[factor];
+  Value coordinate = CoordinateOp::create(at, at.getIndexType(),
+                                          mesh.getSymbol(), mesh.getAttr(axes));
+  return arith::MulIOp::create(
+      at, coordinate,
+      buildNumber(at, at.getIndexType(),
+                  axes.getBlockSize(rule.factors[factor].size)));
+}
+
+Value LocalBuilder::buildIsReal(ImplicitLocOpBuilder &at, unsigned factor,
+                                unsigned loop) const {
+  Value start = buildStart(at, factor);
+  Value index =
+      arith::AddIOp::create(at, start, linalg::IndexOp::create(at, loop));
+  return arith::CmpIOp::create(
+      at, arith::CmpIPredicate::slt, index,
+      buildNumber(at, at.getIndexType(), rule.factors[factor].size));
+}
+
+void LocalBuilder::fillPadding(unsigned operand, Value fill) {
+  Value &value = operands[operand];
+  for (auto [position, dim] : llvm::enumerate(rule.operands[operand].dims)) {
+    if (dim.factors.size() != 1 || !isUneven(dim.factors[0]) ||
+        rule.factors[dim.factors[0]].kind == Factor::Parallel)
+      continue;
+    value = buildElementwise(
+        b, getShape(value), getElementTypeOrSelf(value), {value, fill},
+        [&](ImplicitLocOpBuilder &at, ValueRange x) -> Value {
+          return arith::SelectOp::create(
+              at, buildIsReal(at, dim.factors[0], position), x[0], x[1]);
+        });
+  }
+}
+
+Value LocalBuilder::gatherSummaries(Value value, const TensorRule &like) const {
+  SmallVector<Axes> dims;
+  Shape shape(getShape(value));
+  for (auto [dim, size] : llvm::zip_equal(like.dims, shape)) {
+    bool isSummarized = dim.factors.size() == 1 &&
+                        rule.factors[dim.factors[0]].kind == Factor::Summarized;
+    dims.push_back(isSummarized ? getDimAxes(dim, strategy) : Axes());
+    size *= dims.back().getSize();
+  }
+  return AllGatherOp::create(
+      b, cast<RankedTensorType>(value.getType()).clone(shape), value,
+      mesh.getSymbol(), mesh.getAttr(dims),
+      /*joined=*/b.getUnitAttr());
+}
+
+std::optional<Value> LocalBuilder::place(function_ref<Value()> dest) const {
+  std::optional<Exchange> placement = getPlacement(rule, strategy);
+  if (!placement)
+    return std::nullopt;
+  SmallVector<Value> sources;
+  for (auto [tensor, value] : llvm::zip(rule.operands, operands))
+    if (isPlaced(tensor))
+      sources.push_back(value);
+  return exchange(*placement, sources, dest());
+}
+
+Operation *LocalBuilder::clone(ValueRange newOperands,
+                               TypeRange resultTypes) const {
+  Operation *copy = b.insert(op->clone());
+  copy->setOperands(newOperands);
+  copy->removeDiscardableAttr(kShardingAttr);
+  copy->removeDiscardableAttr(kIdAttr);
+  for (auto [result, type] : llvm::zip_equal(copy->getResults(), resultTypes))
+    result.setType(type);
+  for (Region &region : copy->getRegions())
+    region.walk([&](Operation *nested) {
+      for (OpOperand &operand : nested->getOpOperands())
+        if (Value captured = scalars.lookupOrNull(operand.get()))
+          operand.set(captured);
+    });
+  return copy;
+}
+
+SmallVector<Value> LocalBuilder::cloneOp() const {
+  SmallVector<Type> types(op->getResultTypes());
+  for (auto [i, type] : llvm::enumerate(types))
+    if (rule.results[i].type)
+      type = getResultType(i);
+  return clone(operands, types)->getResults();
+}
+
+template <typename OpT>
+static SmallVector<Value> forwardOperand(OpT, LocalBuilder &local) {
+  return local.operands;
+}
+
+/// For an op that leaves nothing in the per-device program.
+template <typename OpT>
+static void attachForwardingRule(MLIRContext &context) {
+  Model<OpT, getIdentityRule<OpT>, forwardOperand<OpT>>::attach(context);
+}
+
+void spmd::registerShardingRules(DialectRegistry &registry) {
+  registry.addExtension(+[](MLIRContext *context, linalg::LinalgDialect *) {
+    attachLinalgRules(*context);
+  });
+  registry.addExtension(
+      +[](MLIRContext *context, tensor::TensorDialect *,
+          arith::ArithDialect *) { attachTensorRules(*context); });
+  registry.addExtension(+[](MLIRContext *context, SpmdDialect *) {
+    attachIndexingRules(*context);
+    attachSummaryRules(*context);
+    attachForwardingRule<BarrierOp>(*context);
+    attachForwardingRule<ConstraintOp>(*context);
+    attachForwardingRule<ReshardOp>(*context);
+  });
+}
+
+ShardingRule spmd::getShardingRule(Operation *op) {
+  if (auto shardable = dyn_cast<ShardableOpInterface>(op))
+    return shardable.getShardingRule();
+  return getWholeRule(op);
+}
+
+GeneratedValues::GeneratedValues(Block &body) {
+  // Each user makes its own part again, so a long chain is not worth it.
+  constexpr unsigned kMaxDepth = 24;
+  walkProgram(body, [&](Operation *op) {
+    if (op->getNumResults() != 1 || !isTensor(op->getResult(0)))
+      return;
+    if (auto generic = dyn_cast<linalg::GenericOp>(op)) {
+      if (generic.getNumReductionLoops() != 0 ||
+          !llvm::all_of(generic.getIndexingMapsArray(), [](AffineMap map) {
+            return map.isProjectedPermutation(/*allowZeroInResults=*/true);
+          }))
+        return;
+    } else if (!isa<tensor::EmptyOp, tensor::ExpandShapeOp>(op) &&
+               !(isa<arith::ConstantOp>(op) &&
+                 getSplatValue(op->getResult(0)))) {
+      return;
+    }
+    unsigned depth = 0;
+    for (Value operand : op->getOperands())
+      depth = std::max(depth, depths.lookup_or(operand, kMaxDepth) + 1);
+    if (depth <= kMaxDepth)
+      depths[op->getResult(0)] = depth;
+  });
+}

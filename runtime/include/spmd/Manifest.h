@@ -1,0 +1,225 @@
+//===- Manifest.h - What a program asks of the runtime ----------*- C++ -*-===//
+//
+// The compiler stores a manifest in each program as an array of 64-bit words:
+// the version, the number of words, then the fields in the order that each
+// `visit` gives, a list being its length and then its items. This header is all
+// that the compiler and the runtime share.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_MANIFEST_H
+#define SPMD_MANIFEST_H
+
+#include <cstdint>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+namespace spmd_runtime {
+
+constexpr int64_t kManifestVersion = 1;
+
+using Ints = std::vector<int64_t>;
+
+enum class ElementType { Bool, I8, I16, I32, I64, F16, BF16, F32, F64 };
+enum class Combiner { Sum, Max, Min, Product };
+enum class Kind { AllReduce, AllGather, ReduceScatter, AllToAll, Permute };
+
+inline int64_t getByteWidth(ElementType type) {
+  constexpr int64_t widths[] = {1, 1, 2, 4, 8, 2, 2, 4, 8};
+  return widths[int(type)];
+}
+
+inline int64_t getProduct(const Ints &sizes) {
+  int64_t product = 1;
+  for (int64_t size : sizes)
+    product *= size;
+  return product;
+}
+
+/// Digits of the device number, major to minor.
+struct Axes {
+  Ints strides, sizes;
+
+  int64_t getSize() const { return getProduct(sizes); }
+  int64_t getCoordinate(int64_t device) const {
+    int64_t coordinate = 0;
+    for (size_t i = 0; i < sizes.size(); ++i)
+      coordinate = coordinate * sizes[i] + device / strides[i] % sizes[i];
+    return coordinate;
+  }
+  /// The member of `device`'s group that has `coordinate`.
+  int64_t getMember(int64_t device, int64_t coordinate) const {
+    for (size_t i = sizes.size(); i-- > 0; coordinate /= sizes[i])
+      device +=
+          (coordinate % sizes[i] - device / strides[i] % sizes[i]) * strides[i];
+    return device;
+  }
+  void visit(auto &fields) { fields(strides, sizes); }
+};
+
+/// An argument or a result.
+struct Tensor {
+  ElementType type;
+  bool isUnsigned;
+  Ints shape;
+  std::vector<Axes> dims;
+  Axes partial;
+  Combiner combiner;
+  /// Where a result is left: in this argument, or if that is -1, in the arena.
+  int64_t argument = -1, offset = 0;
+
+  Ints getLocalShape() const {
+    Ints local;
+    for (size_t i = 0; i < shape.size(); ++i)
+      local.push_back((shape[i] + dims[i].getSize() - 1) / dims[i].getSize());
+    return local;
+  }
+  void visit(auto &fields) {
+    fields(type, isUnsigned, shape, dims, partial, combiner, argument, offset);
+  }
+};
+
+/// Where a box lies in a buffer, in elements.
+struct Placement {
+  int64_t offset = 0;
+  Ints strides;
+  void visit(auto &fields) { fields(offset, strides); }
+};
+
+struct Piece {
+  int64_t sender;
+  Ints sizes;
+  Placement from, to;
+  void visit(auto &fields) { fields(sender, sizes, from, to); }
+};
+
+/// One tensor of a collective.
+struct Part {
+  ElementType type;
+  /// The shape of one member's block, which is dense. An all-reduce has just
+  /// it.
+  Ints block;
+  /// For a gather or a scatter: where each member's block is in the larger
+  /// side.
+  Ints strides, offsets;
+  /// For an all-to-all or a permute: what each device receives.
+  std::vector<std::vector<Piece>> pieces;
+  /// Whether it fills the same tensor as the part before it.
+  bool sharesTarget = false;
+  void visit(auto &fields) {
+    fields(type, block, strides, offsets, pieces, sharesTarget);
+  }
+};
+
+struct Collective {
+  Kind kind;
+  Axes group;
+  Combiner combiner;
+  std::vector<Part> parts;
+  /// For a permute, a pair that crosses the slowest link.
+  Ints farthest;
+  void visit(auto &fields) { fields(kind, group, combiner, parts, farthest); }
+};
+
+/// A loop of a product, and its stride in each matrix.
+struct Loop {
+  int64_t size = 1, lhs = 0, rhs = 0, result = 0;
+  void visit(auto &fields) { fields(size, lhs, rhs, result); }
+};
+
+/// For each point of `batch`: result[m, n] (+)= lhs[m, k] * rhs[k, n]. In each
+/// matrix one stride is 1, unless it is a vector.
+struct Product {
+  ElementType inputType, resultType;
+  Loop m, n, k;
+  std::vector<Loop> batch;
+  bool accumulates = false;
+  /// The counters leave out convolutions.
+  bool isConvolution = false;
+
+  int64_t getFlops() const {
+    int64_t flops = 2 * m.size * n.size * k.size;
+    for (const Loop &loop : batch)
+      flops *= loop.size;
+    return flops;
+  }
+  void visit(auto &fields) {
+    fields(inputType, resultType, m, n, k, batch, accumulates, isConvolution);
+  }
+};
+
+struct Manifest {
+  int64_t devices = 1, arenaBytes = 0;
+  std::vector<Tensor> arguments, results;
+  std::vector<Collective> collectives;
+  std::vector<Product> products;
+
+  void visit(auto &fields) {
+    fields(devices, arenaBytes, arguments, results, collectives, products);
+  }
+  Ints encode();
+  /// Fails if the words are of another version, or cut short.
+  static std::optional<Manifest> decode(const int64_t *words);
+};
+
+namespace detail {
+/// Passes every number in some fields to `Derived::word`.
+template <typename Derived>
+struct Walker {
+  void operator()(auto &...fields) { (walk(fields), ...); }
+
+  template <typename T>
+  void walk(T &field) {
+    if constexpr (std::is_scalar_v<T>)
+      field = T(static_cast<Derived *>(this)->word(int64_t(field), false));
+    else
+      field.visit(*this);
+  }
+  template <typename T>
+  void walk(std::vector<T> &list) {
+    list.resize(static_cast<Derived *>(this)->word(list.size(), true));
+    for (T &item : list)
+      walk(item);
+  }
+};
+
+struct Encoder : Walker<Encoder> {
+  Ints words{kManifestVersion, 0};
+  int64_t word(int64_t value, bool isLength) {
+    return words.emplace_back(value);
+  }
+};
+
+struct Decoder : Walker<Decoder> {
+  const int64_t *next, *end;
+  bool isDamaged = false;
+  int64_t word(int64_t, bool isLength) {
+    isDamaged |=
+        next >= end || (isLength && (*next < 0 || *next >= end - next));
+    return isDamaged ? 0 : *next++;
+  }
+};
+} // namespace detail
+
+inline Ints Manifest::encode() {
+  detail::Encoder encoder;
+  visit(encoder);
+  encoder.words[1] = encoder.words.size();
+  return encoder.words;
+}
+
+inline std::optional<Manifest> Manifest::decode(const int64_t *words) {
+  if (words[0] != kManifestVersion)
+    return std::nullopt;
+  detail::Decoder decoder{{}, words + 2, words + words[1]};
+  Manifest manifest;
+  manifest.visit(decoder);
+  if (decoder.isDamaged || decoder.next != decoder.end)
+    return std::nullopt;
+  return manifest;
+}
+
+} // namespace spmd_runtime
+
+#endif // SPMD_MANIFEST_H

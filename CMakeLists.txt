@@ -14,7 +14,13 @@ endif()
 
 option(SPMD_WERROR "Treat compiler warnings as errors" OFF)
 option(SPMD_FUZZ "Build the libFuzzer targets, and everything under ASan" OFF)
-option(SPMD_BUILD_TESTS "Build the tests" ON)
+# The tools need neither of these.
+find_package(GTest QUIET)
+find_package(Python3 QUIET COMPONENTS Interpreter)
+if(GTest_FOUND AND Python3_FOUND)
+  set(can_build_tests ON)
+endif()
+option(SPMD_BUILD_TESTS "Build the tests, which need GoogleTest and Python" ${can_build_tests})
 
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)

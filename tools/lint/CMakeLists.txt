@@ -1,0 +1,3 @@
+# Only `tools/dev lint` builds this, since it needs clang's headers.
+add_library(ProjectScope MODULE EXCLUDE_FROM_ALL ProjectScope.cpp)
+target_link_libraries(ProjectScope PRIVATE SpmdLLVM)

@@ -277,7 +277,8 @@ std::string Mesh::str(const Axes &list) const {
   std::string text;
   llvm::raw_string_ostream os(text);
   getAttr(list).printStripped(os);
-  return text;
+  // MLIR strips a mnemonic only where `<` follows it.
+  return text.substr(text.find('{'));
 }
 
 std::string Mesh::str(const Sharding &sharding) const {

@@ -131,6 +131,22 @@ static ParseResult parseAxes(AsmParser &parser, AxesAttr &axes) {
   return success(axes != nullptr);
 }
 
+/// Parses the axes of `partial` or `replicated`, unless `axes` has some
+/// already.
+static ParseResult parseClause(AsmParser &parser, StringRef clause,
+                               AxesAttr &axes) {
+  SMLoc loc = parser.getCurrentLocation();
+  if (!axes.getAxes().empty())
+    return parser.emitError(loc)
+           << "'" << clause << "' is given twice; expected one list of axes";
+  if (parseAxes(parser, axes))
+    return failure();
+  if (axes.getOpen())
+    return parser.emitError(loc)
+           << "'" << clause << "' has a '?'; only a dimension can be open";
+  return success();
+}
+
 Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   FlatSymbolRefAttr mesh;
   SmallVector<AxesAttr> dims;
@@ -146,14 +162,14 @@ Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   Combiner combiner = Combiner::Sum;
   while (succeeded(parser.parseOptionalComma())) {
     if (succeeded(parser.parseOptionalKeyword("replicated"))) {
-      if (parseAxes(parser, replicated))
+      if (parseClause(parser, "replicated", replicated))
         return {};
       continue;
     }
     if (parser.parseKeyword("partial", " or 'replicated'"))
       return {};
     FailureOr<Combiner> parsed = FieldParser<Combiner>::parse(parser);
-    if (failed(parsed) || parseAxes(parser, partial))
+    if (failed(parsed) || parseClause(parser, "partial", partial))
       return {};
     combiner = *parsed;
   }

@@ -5,11 +5,18 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
+static LogicalResult verifyClosed(Operation *op, ArrayRef<AxesAttr> lists) {
+  if (llvm::any_of(lists, [](AxesAttr axes) { return axes.getOpen(); }))
+    return op->emitOpError(
+        "has a '?' among its axes; only a sharding can be open");
+  return success();
+}
+
 static LogicalResult verifyGroup(Operation *op, FlatSymbolRefAttr symbol,
                                  AxesAttr axes) {
   auto emitError = [&] { return op->emitOpError(); };
   FailureOr<Mesh> mesh = lookupMesh(op, symbol, emitError);
-  if (failed(mesh))
+  if (failed(mesh) || failed(verifyClosed(op, axes)))
     return failure();
   SmallVector<std::string> places(axes.getAxes().size(), "the group");
   return mesh->verify(axes.getAxes(), places, emitError);
@@ -43,7 +50,8 @@ static LogicalResult verifyBlocks(OpT op, RankedTensorType whole,
   auto emitError = [&] { return op.emitOpError(); };
   auto dims = llvm::to_vector(op.getDims().template getAsRange<AxesAttr>());
   FailureOr<Mesh> mesh = lookupMesh(op, op.getMeshAttr(), emitError);
-  if (failed(mesh) || failed(verifyAxes(*mesh, dims, emitError)) ||
+  if (failed(mesh) || failed(verifyClosed(op, dims)) ||
+      failed(verifyAxes(*mesh, dims, emitError)) ||
       failed(
           verifyRanks(op, dims.size(), op.getInput().getType(), op.getType())))
     return failure();
@@ -102,6 +110,7 @@ static LogicalResult verifyExchange(ExchangeOpInterface op,
     }
     auto type = cast<RankedTensorType>(source.getType());
     if (failed(verifyRanks(op, routes.size(), type, op.getDest().getType())) ||
+        failed(verifyClosed(op, from)) || failed(verifyClosed(op, to)) ||
         failed(verifyAxes(*mesh, from, emitError)) ||
         failed(verifyAxes(*mesh, to, emitError)))
       return failure();

@@ -12,6 +12,7 @@ add_library(SpmdTensors STATIC
   SharedBytes.cpp
   StoredTensor.cpp
   TensorCatalog.cpp
+  WriteFile.cpp
   WriteResults.cpp
   Zip.cpp
 )

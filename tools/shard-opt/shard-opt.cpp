@@ -1,19 +1,21 @@
 //===- shard-opt.cpp - The optimizer's driver -----------------------------===//
 
+#include "../Version.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
+#include "Spmd/Tensors/WriteFile.h"
 
 #include "mlir/Pass/PassManager.h"
-#include "mlir/Support/FileUtilities.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
 #include "llvm/Support/InitLLVM.h"
-#include "llvm/Support/WithColor.h"
+#include "llvm/Support/Process.h"
 
 using namespace mlir;
 
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  llvm::cl::SetVersionPrinter(spmd::printVersion);
   DialectRegistry registry;
   spmd::registerDialects(registry);
   spmd::registerStableHloSyntax(registry);
@@ -28,6 +30,11 @@ int main(int argc, char **argv) {
   config.setPassPipelineSetupFn([&](PassManager &passes) {
     if (failed(requested.setupPassPipeline(passes)))
       return failure();
+    // The importer needs a module, and MLIR refuses any other anchor for one.
+    if (!llvm::is_contained(
+            {ModuleOp::getOperationName(), StringLiteral("any")},
+            passes.getOpAnchorName()))
+      return success();
     // A pass can only be appended, so the others are added again from their
     // text.
     std::string text;
@@ -41,13 +48,15 @@ int main(int argc, char **argv) {
   });
 
   llvm::ExitOnError exitOnError("shard-opt: error: ");
+  if (config.shouldShowDialects() || config.shouldListPasses())
+    return failed(MlirOptMain(argc, argv, input, output, registry));
+  if (input == "-" && llvm::sys::Process::StandardInIsUserInput())
+    llvm::errs()
+        << "shard-opt: reading the terminal; end with Ctrl-D, or see --help\n";
   std::unique_ptr<llvm::MemoryBuffer> text =
-      config.shouldShowDialects() || config.shouldListPasses()
-          ? llvm::MemoryBuffer::getMemBuffer("")
-          : exitOnError(spmd::readProgramText(input));
-  // The output replaces an earlier file only once it is complete.
+      exitOnError(spmd::readProgramText(input));
   bool hasFailed = false;
-  llvm::Error error = llvm::writeToOutput(output, [&](raw_ostream &os) {
+  llvm::Error error = spmd::writeFile(output, [&](raw_ostream &os) {
     hasFailed = failed(MlirOptMain(os, std::move(text), registry, config));
     return hasFailed ? llvm::createStringError("failed")
                      : llvm::Error::success();

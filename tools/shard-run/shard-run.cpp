@@ -1,9 +1,11 @@
 //===- shard-run.cpp - Compile a module and run it ------------------------===//
 
+#include "../Version.h"
 #include "Spmd/Execution/Check.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
 #include "Spmd/Tensors/TensorFiles.h"
+#include "Spmd/Tensors/WriteFile.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -20,6 +22,8 @@ using namespace mlir;
 using namespace mlir::spmd;
 namespace cl = llvm::cl;
 using Clock = std::chrono::steady_clock;
+
+static constexpr int64_t kCountersVersion = 1;
 
 static cl::OptionCategory category("shard-run options");
 static cl::opt<std::string> programPath(cl::Positional, cl::Required,
@@ -86,12 +90,30 @@ static LogicalResult writeStats(Executable &executable, double compileSeconds,
   llvm::json::Value stats =
       llvm::cantFail(llvm::json::parse(executable.getCounters()));
   llvm::json::Object &fields = *stats.getAsObject();
+  fields["version"] = kCountersVersion;
   fields["compile_seconds"] = compileSeconds;
   fields["step_seconds"] = llvm::json::Array(stepSeconds);
-  return report(llvm::writeToOutput(statsPath, [&](raw_ostream &os) {
+  return report(writeFile(statsPath, [&](raw_ostream &os) {
     os << stats << "\n";
     return llvm::Error::success();
   }));
+}
+
+static void printResult(size_t number, const HostTensor &tensor) {
+  constexpr int64_t kMostShown = 6;
+  int64_t count = tensor.getSpec().getNumElements();
+  DType dtype = tensor.getSpec().dtype;
+  raw_ostream &os = llvm::outs();
+  os << "result" << number << ": " << tensor.getSpec().str() << " =";
+  for (int64_t i : llvm::seq(std::min(count, kMostShown))) {
+    if (isFloat(dtype))
+      os << llvm::format(" %g", tensor.getAsDouble(i));
+    else if (dtype == DType::U64)
+      os << " " << uint64_t(tensor.getAsInteger(i));
+    else
+      os << " " << tensor.getAsInteger(i);
+  }
+  os << (count > kMostShown ? " ...\n" : "\n");
 }
 
 static FailureOr<double> timeStep(Executable &executable) {
@@ -119,6 +141,20 @@ runBenchmark(Executable &executable, ArrayRef<HostTensor> inputs) {
       "{0} steps: median {1:F3} ms, fastest {2:F3} ms\n", times.size(),
       1e3 * sorted[sorted.size() / 2], 1e3 * sorted.front());
   return times;
+}
+
+/// Refuses flags that would otherwise do nothing, in silence.
+static llvm::Error checkFlags() {
+  // An empty name is what an unset shell variable leaves.
+  for (const auto *path :
+       {&inputsPath, &outputsPath, &referencePath, &statsPath})
+    if (path->getNumOccurrences() && path->empty())
+      return llvm::createStringError("--" + path->ArgStr +
+                                     " needs the name of a file");
+  if (!referencePath.empty() && !check)
+    return llvm::createStringError(
+        "--reference is used only by --check; add that");
+  return llvm::Error::success();
 }
 
 static LogicalResult run(llvm::SourceMgr &sources, MLIRContext &context) {
@@ -176,8 +212,7 @@ static LogicalResult run(llvm::SourceMgr &sources, MLIRContext &context) {
           " disagree; --check finds the first op that differs"));
     outputs.push_back(result.tensor);
     if (!check && !bench && outputsPath.empty() && statsPath.empty())
-      llvm::outs() << "result" << i << ": " << result.tensor.getSpec().str()
-                   << "\n";
+      printResult(i, result.tensor);
   }
 
   FailureOr<SmallVector<double>> times = SmallVector<double>{*firstStep};
@@ -193,10 +228,13 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   cl::getRegisteredOptions().lookup("stats")->removeArgument();
   statsPath.setArgStr("stats");
+  cl::SetVersionPrinter(printVersion);
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(
       argc, argv,
       "shard-run: runs a module from any stage of shard-opt on its ranks\n");
+  if (failed(report(checkFlags())))
+    return 1;
   DialectRegistry registry;
   registerDialects(registry);
   registerStableHloSyntax(registry);

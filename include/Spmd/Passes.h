@@ -10,6 +10,7 @@ namespace mlir::spmd {
 
 enum class GatherPolicy { Ignore, Remark, Error };
 enum class PlanKind { Propagate, Minimize };
+enum class Switch { Off, On };
 enum class ReportFormat { Text, Json };
 
 #define GEN_PASS_DECL

@@ -23,6 +23,17 @@ class Spmd_GathersOption : Option<"gathers", "gathers", "GatherPolicy",
         clEnumValN(GatherPolicy::Remark, "remark", "Emit a remark"),
         clEnumValN(GatherPolicy::Error, "error", "Fail"))}]>;
 
+defvar Spmd_PlanningOptions = [
+  Option<"cluster", "cluster", "std::string", "", "h100, a100, host, or a cluster file">,
+  Option<"memoryBudget", "memory-budget", "std::string", "",
+         "The most that a device may hold, as 40GiB; by default, the cluster's memory">,
+  Spmd_MeshOption<>,
+  Option<"devices", "devices", "int64_t", "0",
+         "For a program with no mesh, how many devices to choose one for">,
+  Option<"seconds", "seconds", "double", "0",
+         "A deadline for each solve; without one, every machine gives the same plan">,
+];
+
 def SpmdPreparePass : Spmd_Pass<"spmd-prepare"> {
   let summary = "Brings a program into the form that planning expects";
   let description = [{
@@ -44,6 +55,17 @@ def SpmdPropagatePass : Spmd_Pass<"spmd-propagate"> {
   }];
 }
 
+def SpmdMinimizeReshardsPass : Spmd_Pass<"spmd-minimize-reshards"> {
+  let summary = "Gives every value the sharding that makes the step cheapest";
+  let description = [{
+    Chooses a strategy for every op, over the whole program and within the memory
+    budget. What the user pinned stays pinned, and an earlier plan is replaced.
+    The output has the form that `--spmd-propagate` gives, and is never modelled
+    as slower than that. The cluster is the module's, or else `h100`.
+  }];
+  let options = Spmd_PlanningOptions;
+}
+
 def SpmdInsertCollectivesPass : Spmd_Pass<"spmd-insert-collectives"> {
   let summary = "Turns a planned program into the per-device program";
   let description = [{
@@ -62,15 +84,17 @@ def SpmdPipelinePass : Spmd_Pass<"spmd-pipeline"> {
     and its cluster. With no cluster, `plan=propagate` prices reshards in bytes.
   }];
   let options = [
-    Option<"plan", "plan", "PlanKind", "PlanKind::Propagate",
+    Option<"plan", "plan", "PlanKind", "PlanKind::Minimize",
            "How to choose the shardings that the user left free",
            [{::llvm::cl::values(
-               clEnumValN(PlanKind::Propagate, "propagate", "Spread the annotations"))}]>,
-    Option<"cluster", "cluster", "std::string", "",
-           "h100, a100, host, or a cluster file">,
-    Spmd_MeshOption<>,
+               clEnumValN(PlanKind::Propagate, "propagate", "Spread the annotations"),
+               clEnumValN(PlanKind::Minimize, "minimize", "Choose by cost"))}]>,
+    Option<"overlap", "overlap", "Switch", "Switch::On",
+           "Whether communication may overlap compute; none does yet",
+           [{::llvm::cl::values(clEnumValN(Switch::On, "on", "It may"),
+                                clEnumValN(Switch::Off, "off", "It may not"))}]>,
     Spmd_GathersOption<>,
-  ];
+  ] # Spmd_PlanningOptions;
 }
 
 def SpmdLowerPass : Spmd_Pass<"spmd-lower"> {

@@ -210,7 +210,8 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
              << ", but this release reads format " << kPerDeviceVersion;
     return success();
   }
-  if (llvm::is_contained({kIdAttr, kPlannedAttr, kClusterAttr}, name))
+  if (llvm::is_contained({kIdAttr, kPlannedAttr, kCostAttr, kClusterAttr},
+                         name))
     return success();
   if (name != kShardingAttr)
     return mlir::emitError(op->getLoc())

@@ -1,6 +1,6 @@
 //===- Fusion.cpp - Which values are stored -------------------------------===//
 
-#include "Fusion.h"
+#include "Spmd/Lowering/Fusion.h"
 #include "Spmd/Dialect/Program.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -10,8 +10,6 @@ using namespace mlir;
 using namespace mlir::spmd;
 using linalg::GenericOp;
 
-/// Ops further apart than this are taken to be in different passes of a step.
-static constexpr int64_t kNearOps = 96;
 /// The most that an element may cost if several kernels compute it, if one
 /// kernel computes it many times, and at all.
 static constexpr int64_t kMaxSharedCost = 64, kMaxRepeatedCost = 4,

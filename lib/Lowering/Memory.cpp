@@ -28,7 +28,10 @@ public:
 
 private:
   unsigned findLeader(unsigned buffer);
-  bool canMerge(unsigned a, unsigned b) const;
+  /// The two may both be live at time `excused`.
+  bool canMerge(unsigned a, unsigned b, int64_t excused) const;
+  /// Whether `step` uses just two buffers from the homes `a` and `b`.
+  bool isOnlyPair(unsigned step, unsigned a, unsigned b);
   void merge(unsigned a, unsigned b);
 
   Schedule &schedule;
@@ -69,7 +72,8 @@ void MemoryPlanner::findLives() {
       span = {-1, -1};
   DenseSet<std::pair<unsigned, unsigned>> safe;
   for (auto [step, source, target] : sharing.inPlace)
-    safe.insert({step, source});
+    if (schedule.steps[step].targets.size() == 1)
+      safe.insert({step, source});
   auto touch = [&](unsigned step, unsigned buffer) {
     auto &[first, last] = spans[buffer];
     int64_t time = 2 * step + !safe.contains({step, buffer});
@@ -100,7 +104,7 @@ unsigned MemoryPlanner::findLeader(unsigned buffer) {
   return buffer;
 }
 
-bool MemoryPlanner::canMerge(unsigned a, unsigned b) const {
+bool MemoryPlanner::canMerge(unsigned a, unsigned b, int64_t excused) const {
   auto isFixed = [&](unsigned i) {
     return buffers[i].home != Buffer::Home::Arena;
   };
@@ -112,10 +116,22 @@ bool MemoryPlanner::canMerge(unsigned a, unsigned b) const {
     return false;
   if (lives[a].size() > lives[b].size())
     std::swap(a, b);
-  return llvm::none_of(lives[a], [&](std::pair<int64_t, int64_t> span) {
-    auto next = lives[b].upper_bound(span.second);
-    return next != lives[b].begin() && std::prev(next)->second >= span.first;
-  });
+  for (auto [first, last] : lives[a])
+    for (auto other = lives[b].upper_bound(last);
+         other != lives[b].begin() && (--other)->second >= first;)
+      if (std::max(first, other->first) != excused ||
+          std::min(last, other->second) != excused)
+        return false;
+  return true;
+}
+
+bool MemoryPlanner::isOnlyPair(unsigned number, unsigned a, unsigned b) {
+  Step &step = schedule.steps[number];
+  return llvm::count_if(llvm::concat<View>(step.sources, step.targets),
+                        [&](const View &view) {
+                          return llvm::is_contained({a, b},
+                                                    findLeader(view.buffer));
+                        }) == 2;
 }
 
 void MemoryPlanner::merge(unsigned a, unsigned b) {
@@ -123,7 +139,9 @@ void MemoryPlanner::merge(unsigned a, unsigned b) {
     std::swap(a, b);
   if (lives[a].size() < lives[b].size())
     std::swap(lives[a], lives[b]);
-  lives[a].merge(lives[b]);
+  // Spans that meet in an excused step may start together.
+  for (auto [first, last] : std::exchange(lives[b], {}))
+    lives[a][first] = std::max(lives[a][first], last);
   buffers[b].leader = a;
 }
 
@@ -134,7 +152,11 @@ void MemoryPlanner::coalesce() {
   for (bool copies : {true, false}) {
     for (auto [step, source, target] : sharing.inPlace) {
       unsigned a = findLeader(source), b = findLeader(target);
-      if (sharing.copies.contains(step) == copies && a != b && canMerge(a, b))
+      // Each part of a joined all-reduce is in place only with its own target.
+      bool isJoined = schedule.steps[step].targets.size() > 1;
+      if (sharing.copies.contains(step) == copies && a != b &&
+          canMerge(a, b,
+                   isJoined && isOnlyPair(step, a, b) ? 2 * step + 1 : -2))
         merge(a, b);
     }
   }

@@ -6,9 +6,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Spmd/Lowering/Schedule.h"
-#include "Fusion.h"
 #include "Memory.h"
 #include "Spmd/Dialect/Program.h"
+#include "Spmd/Lowering/Fusion.h"
 #include "Views.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -283,7 +283,7 @@ Operation *Scheduler::addCollectives(Operation *first) {
                                : allocate(op->getResult(0)));
   }
   for (auto [source, target] : llvm::zip(sources, targets))
-    if (isa<AllReduceOp>(first) && ops.size() == 1)
+    if (isa<AllReduceOp>(first))
       sharing.inPlace.push_back(
           {unsigned(schedule.steps.size()), source.buffer, target.buffer});
   for (auto [op, target] : llvm::zip(ops, targets))
@@ -507,5 +507,9 @@ FailureOr<Schedule> Schedule::build(func::FuncOp function, const Mesh &mesh) {
   });
   if (walk.wasInterrupted())
     return failure();
+  return estimate(function, mesh);
+}
+
+Schedule Schedule::estimate(func::FuncOp function, const Mesh &mesh) {
   return Scheduler(function, mesh).run();
 }

@@ -1,4 +1,4 @@
 add_spmd_library(SpmdPasses
   Passes.cpp
-  LINK SpmdLowering SpmdPartition SpmdPrepare SpmdPropagation SpmdReport
+  LINK SpmdLowering SpmdPlanner
 )

@@ -8,6 +8,7 @@
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Lowering/Lowering.h"
 #include "Spmd/Partition/Partition.h"
+#include "Spmd/Planner/Planner.h"
 #include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Propagation/Propagation.h"
 #include "Spmd/Report/Report.h"
@@ -23,6 +24,7 @@
 namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDPREPAREPASS
 #define GEN_PASS_DEF_SPMDPROPAGATEPASS
+#define GEN_PASS_DEF_SPMDMINIMIZERESHARDSPASS
 #define GEN_PASS_DEF_SPMDINSERTCOLLECTIVESPASS
 #define GEN_PASS_DEF_SPMDPIPELINEPASS
 #define GEN_PASS_DEF_SPMDLOWERPASS
@@ -42,13 +44,18 @@ void spmd::registerDialects(DialectRegistry &registry) {
   registerShardingRules(registry);
 }
 
-/// Prepares `module`, and runs `stage` on each function that is not
-/// partitioned.
+/// Reports `error` at `module`.
+static LogicalResult report(ModuleOp module, llvm::Error error) {
+  return error ? emitError(module.getLoc(), toString(std::move(error)))
+               : success();
+}
+
+/// Runs `stage` on each function of a prepared module that is not partitioned.
 static LogicalResult forEachWholeFunction(
-    ModuleOp module, MeshAttr requested,
+    ModuleOp module,
     function_ref<LogicalResult(func::FuncOp, Resharder &)> stage) {
   FailureOr<Cluster> cluster = Cluster::of(module);
-  if (failed(cluster) || failed(prepare(module, requested)))
+  if (failed(cluster))
     return failure();
   Mesh mesh = Mesh::of(module);
   Resharder resharder(mesh, *cluster);
@@ -71,18 +78,69 @@ static LogicalResult planByPropagation(func::FuncOp function,
 
 static LogicalResult insertCollectives(ModuleOp module, GatherPolicy gathers) {
   return forEachWholeFunction(
-      module, {}, [&](func::FuncOp function, Resharder &resharder) {
-        if (!function->hasAttr(kPlannedAttr) &&
-            failed(planByPropagation(function, resharder)))
+      module, [&](func::FuncOp function, Resharder &resharder) {
+        if ((!function->hasAttr(kPlannedAttr) &&
+             failed(planByPropagation(function, resharder))) ||
+            failed(partition(function, resharder, gathers)))
           return failure();
-        return partition(function, resharder, gathers);
+        arrange(function, resharder.getMesh(), resharder.getCluster());
+        return success();
       });
 }
 
-/// Reports `error` at `module`.
-static LogicalResult report(ModuleOp module, llvm::Error error) {
-  return error ? emitError(module.getLoc(), toString(std::move(error)))
-               : success();
+static LogicalResult prepareAndPartition(ModuleOp module,
+                                         GatherPolicy gathers) {
+  return success(succeeded(prepare(module)) &&
+                 succeeded(insertCollectives(module, gathers)));
+}
+
+namespace {
+/// The options that the passes which plan have in common.
+struct PlanningFlags {
+  std::string cluster, memoryBudget;
+  ArrayRef<std::string> mesh;
+  int64_t devices;
+  double seconds;
+};
+} // namespace
+
+static LogicalResult planModule(ModuleOp module, PlanKind kind,
+                                const PlanningFlags &flags) {
+  Location loc = module.getLoc();
+  FailureOr<MeshAttr> mesh = parseMesh(flags.mesh, loc);
+  if (failed(mesh))
+    return failure();
+  PlannerOptions options;
+  if (flags.devices < 0 || flags.devices > kMaxDevices)
+    return emitError(loc) << "devices=" << flags.devices << " is not from 1 to "
+                          << kMaxDevices;
+  if (flags.devices > 0)
+    options.devices = flags.devices;
+  if (flags.seconds > 0)
+    options.seconds = flags.seconds;
+  if (!flags.memoryBudget.empty() &&
+      failed(report(
+          module,
+          parseBytes(flags.memoryBudget).moveInto(options.memoryBudget))))
+    return failure();
+  if (kind == PlanKind::Propagate && (options.devices || options.memoryBudget))
+    return emitError(loc, "plan=propagate cannot choose a mesh or keep to a "
+                          "budget; use plan=minimize");
+
+  if (!flags.cluster.empty() ||
+      (kind == PlanKind::Minimize && !module->hasAttr(kClusterAttr))) {
+    llvm::Expected<Cluster> loaded =
+        Cluster::load(flags.cluster.empty() ? "h100" : flags.cluster);
+    if (!loaded)
+      return report(module, loaded.takeError());
+    loaded->record(module);
+  }
+  FailureOr<Cluster> cluster = Cluster::of(module);
+  if (failed(cluster) || failed(prepare(module, *mesh)))
+    return failure();
+  return kind == PlanKind::Propagate
+             ? forEachWholeFunction(module, planByPropagation)
+             : minimizeReshards(module, *cluster, options);
 }
 
 namespace {
@@ -108,7 +166,9 @@ struct PreparePass
 struct PropagatePass
     : FalliblePass<PropagatePass, spmd::impl::SpmdPropagatePassBase> {
   LogicalResult run(ModuleOp module) {
-    return forEachWholeFunction(module, {}, planByPropagation);
+    return failed(prepare(module))
+               ? failure()
+               : forEachWholeFunction(module, planByPropagation);
   }
 };
 
@@ -117,7 +177,16 @@ struct InsertCollectivesPass
                    spmd::impl::SpmdInsertCollectivesPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    return insertCollectives(module, gathers);
+    return prepareAndPartition(module, gathers);
+  }
+};
+
+struct MinimizePass
+    : FalliblePass<MinimizePass, spmd::impl::SpmdMinimizeReshardsPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    return planModule(module, PlanKind::Minimize,
+                      {cluster, memoryBudget, mesh, devices, seconds});
   }
 };
 
@@ -125,21 +194,10 @@ struct PipelinePass
     : FalliblePass<PipelinePass, spmd::impl::SpmdPipelinePassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    FailureOr<MeshAttr> requested = parseMesh(mesh, module.getLoc());
-    if (failed(requested))
+    if (failed(planModule(module, plan,
+                          {cluster, memoryBudget, mesh, devices, seconds})))
       return failure();
-    if (!cluster.empty()) {
-      llvm::Expected<Cluster> loaded = Cluster::load(cluster);
-      if (!loaded)
-        return report(module, loaded.takeError());
-      loaded->record(module);
-    }
-    return forEachWholeFunction(
-        module, *requested, [&](func::FuncOp function, Resharder &resharder) {
-          if (failed(planByPropagation(function, resharder)))
-            return failure();
-          return partition(function, resharder, gathers);
-        });
+    return insertCollectives(module, gathers);
   }
 };
 
@@ -149,7 +207,7 @@ struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
     if (target != "cpu")
       return emitError(module.getLoc())
              << "there is no target '" << target << "'; this release has 'cpu'";
-    return failed(insertCollectives(module, GatherPolicy::Remark))
+    return failed(prepareAndPartition(module, GatherPolicy::Remark))
                ? failure()
                : lowerToCpu(module);
   }
@@ -158,7 +216,7 @@ struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
 struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (failed(insertCollectives(module, GatherPolicy::Remark)))
+    if (failed(prepareAndPartition(module, GatherPolicy::Remark)))
       return failure();
     FailureOr<func::FuncOp> function = findEntry(module, entry);
     if (failed(function))

@@ -17,10 +17,6 @@ LogicalResult normalizeOps(func::FuncOp function);
 /// Replaces each `tensor.extract` in the body of `op` by a gather before it.
 LogicalResult hoistTableReads(RewriterBase &rewriter, linalg::GenericOp op);
 
-/// Folds what only repeats or rearranges elements into its users, and merges
-/// equal ops.
-void simplify(func::FuncOp function);
-
 } // namespace mlir::spmd
 
 #endif // SPMD_LIB_PREPARE_STEPS_H

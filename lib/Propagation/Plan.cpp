@@ -27,8 +27,8 @@ public:
         tensor(graph.tensors[number]),
         original{tensor.value, plan.getProduced(graph, number)} {}
 
-  /// The one copy that serves all uses most cheaply.
-  Copy chooseCopy();
+  /// The one copy that helps most, and the uses that are better off without it.
+  SmallVector<Copy, 0> chooseCopies();
   void serve(ArrayRef<Copy> copies);
 
 private:
@@ -39,14 +39,16 @@ private:
   double getSeconds(const Sharding &from, const Sharding &to) {
     return resharder.getSeconds(tensor.type, from, to);
   }
+  OpOperand &getOperand(Graph::Use use) {
+    return *graph.nodes[use.node].operands[use.operand];
+  }
   /// The op that holds `use`, in the block of the tensor.
-  Operation *getOuterUser(OpOperand &use) {
+  Operation *getOuterUser(Graph::Use use) {
     return original.value.getParentBlock()->findAncestorOpInBlock(
-        *use.getOwner());
+        *getOperand(use).getOwner());
   }
   /// `source` as `sharding`, in time for `use`, and outside its loops.
-  Version reshard(const Version &source, const Sharding &sharding,
-                  OpOperand &use);
+  Version reshard(Version source, const Sharding &sharding, Graph::Use use);
 
   const Graph &graph;
   const Plan &plan;
@@ -57,15 +59,16 @@ private:
 };
 } // namespace
 
-Copy Distributor::chooseCopy() {
+SmallVector<Copy, 0> Distributor::chooseCopies() {
   SmallVector<Sharding> targets;
   for (Graph::Use use : tensor.uses)
     if (Sharding target = plan.getRequired(graph, use);
         target != original.sharding && !llvm::is_contained(targets, target))
       targets.push_back(target);
-  Copy best{original.sharding, tensor.uses};
-  if (targets.size() <= 1)
-    return best;
+  if (targets.empty())
+    return {};
+  if (targets.size() == 1)
+    return {{.uses = tensor.uses}};
   auto getTotal = [&](const Sharding &shared) {
     double total = getSeconds(original.sharding, shared);
     for (const Sharding &target : targets)
@@ -73,62 +76,70 @@ Copy Distributor::chooseCopy() {
                         getSeconds(shared, target));
     return total;
   };
-  SmallVector<Sharding> candidates = targets;
-  candidates.push_back(original.sharding.finished());
-  for (const Sharding &candidate : candidates)
-    if (getTotal(candidate) < getTotal(best.sharding))
-      best.sharding = candidate;
-  return best;
+  SmallVector<Sharding> candidates{original.sharding,
+                                   original.sharding.finished()};
+  llvm::append_range(candidates, targets);
+  Sharding best =
+      *llvm::min_element(candidates, [&](const Sharding &a, const Sharding &b) {
+        return getTotal(a) < getTotal(b);
+      });
+  SmallVector<Copy, 0> copies{{}, {best}};
+  for (Graph::Use use : tensor.uses) {
+    Sharding target = plan.getRequired(graph, use);
+    copies[getSeconds(best, target) < getSeconds(original.sharding, target)]
+        .uses.push_back(use);
+  }
+  return copies;
 }
 
-Distributor::Version Distributor::reshard(const Version &source,
-                                          const Sharding &sharding,
-                                          OpOperand &use) {
+Distributor::Version
+Distributor::reshard(Version source, const Sharding &sharding, Graph::Use use) {
   if (source.sharding == sharding)
     return source;
-  ImplicitLocOpBuilder b(use.getOwner()->getLoc(), getOuterUser(use));
+  ImplicitLocOpBuilder b(getOperand(use).getOwner()->getLoc(),
+                         getOuterUser(use));
+  // What shrinks or finishes a tensor is done at once, and the rest when
+  // needed.
+  int64_t before = source.sharding.getSplitAxes().getSize();
+  int64_t after = sharding.getSplitAxes().getSize();
+  if (source.value.getDefiningOp() &&
+      (after > before || (after == before && !source.sharding.partial.empty())))
+    b.setInsertionPointAfterValue(source.value);
   return {ReshardOp::create(b, source.value, graph.mesh.getAttr(sharding)),
           sharding};
 }
 
 void Distributor::serve(ArrayRef<Copy> copies) {
-  Version previous = original;
-  for (const Copy &copy : copies) {
-    const Version &source = copy.followsPrevious ? previous : original;
-    // Nodes are in program order, but for those that close a loop or a
-    // function.
-    SmallVector<Graph::Use, 2> uses = copy.uses;
-    auto getOperand = [&](Graph::Use use) {
-      return graph.nodes[use.node].operands[use.operand];
-    };
-    auto getPosition = [&](Graph::Use use) {
-      return positions.lookup(getOuterUser(*getOperand(use)));
-    };
-    llvm::stable_sort(uses, [&](Graph::Use a, Graph::Use b) {
-      return getPosition(a) < getPosition(b);
-    });
+  SmallVector<std::pair<Graph::Use, int>> uses;
+  for (auto [i, copy] : llvm::enumerate(copies))
+    for (Graph::Use use : copy.uses)
+      uses.push_back({use, i});
+  llvm::stable_sort(uses, [&](const auto &a, const auto &b) {
+    return positions.lookup(getOuterUser(a.first)) <
+           positions.lookup(getOuterUser(b.first));
+  });
 
-    std::optional<Version> shared;
-    SmallVector<Version> made{source};
-    for (Graph::Use use : uses) {
-      OpOperand &operand = *getOperand(use);
-      Sharding target = plan.getRequired(graph, use);
-      auto *found = llvm::find_if(made, [&](const Version &version) {
-        return version.sharding == target;
-      });
-      if (found == made.end() && target != copy.sharding &&
-          getSeconds(source.sharding, target) <=
-              getSeconds(copy.sharding, target)) {
-        found = &made.emplace_back(reshard(source, target, operand));
-      } else if (found == made.end()) {
-        if (!shared)
-          made.push_back(*(shared = reshard(source, copy.sharding, operand)));
-        found = &made.emplace_back(reshard(*shared, target, operand));
-      }
-      operand.set(found->value);
+  // For each copy: itself, once it is needed, then what has been made from it.
+  std::vector<SmallVector<Version, 1>> made(copies.size());
+  auto getCopy = [&](auto &self, int i, Graph::Use use) -> Version {
+    if (i < 0)
+      return original;
+    if (made[i].empty()) {
+      Version source = self(self, copies[i].source, use);
+      made[i].push_back(
+          reshard(source, copies[i].sharding.value_or(source.sharding), use));
     }
-    if (shared)
-      previous = *shared;
+    return made[i].front();
+  };
+  for (auto [use, i] : uses) {
+    Version copy = getCopy(getCopy, i, use);
+    Sharding target = plan.getRequired(graph, use);
+    auto *found = llvm::find_if(
+        made[i], [&](const Version &one) { return one.sharding == target; });
+    getOperand(use).set(
+        found != made[i].end()
+            ? found->value
+            : made[i].emplace_back(reshard(copy, target, use)).value);
   }
 }
 
@@ -178,7 +189,7 @@ void spmd::applyPlan(const Graph &graph, const Plan &plan,
     }
     Distributor distributor(graph, plan, resharder, positions, number);
     if (plan.copies.empty() || plan.copies[number].empty())
-      distributor.serve(distributor.chooseCopy());
+      distributor.serve(distributor.chooseCopies());
     else
       distributor.serve(plan.copies[number]);
   }
@@ -213,6 +224,7 @@ void spmd::applyPlan(const Graph &graph, const Plan &plan,
 void spmd::removePlan(func::FuncOp function) {
   if (!function->removeAttr(kPlannedAttr))
     return;
+  function->removeAttr(kCostAttr);
   walkProgram(function.front(), [](Operation *op) {
     op->removeDiscardableAttr(kShardingAttr);
     if (isa<ReshardOp>(op)) {

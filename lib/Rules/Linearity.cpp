@@ -64,8 +64,8 @@ SmallVector<SmallVector<unsigned, 2>, 2> spmd::getLinearSets(Block &body) {
       addScaled(form, x[0], x[1]);
       if (!isa<DivFOp>(op))
         addScaled(form, x[1], x[0]);
-    } else if (isa<NegFOp, ExtFOp, TruncFOp>(op)) {
-      // Integers wrap, so a cast of one is not linear.
+    } else if (isa<NegFOp, ExtFOp>(op)) {
+      // Other casts would round or wrap each term instead of the sum.
       form.linearIn = x[0].linearIn;
     } else if (isa<SelectOp>(op)) {
       addSummed(form, x[1], x[2], x[0].reads);

@@ -42,6 +42,8 @@ public:
   double getSeconds(const Call &call) const;
   /// The time that the slowest device takes.
   double getComputeSeconds(double flops, Type elementType, double bytes) const;
+  /// How many devices the innermost links join.
+  int64_t getNodeSize() const { return links.front().devices; }
   /// Of one device.
   int64_t getMemory() const { return memory; }
 

@@ -27,6 +27,7 @@ constexpr StringLiteral kAnnotationAttr = "spmd.annotation";
 constexpr StringLiteral kUnsignedAttr = "spmd.unsigned";
 constexpr StringLiteral kAliasAttr = "tf.aliasing_output";
 constexpr StringLiteral kPlannedAttr = "spmd.planned";
+constexpr StringLiteral kCostAttr = "spmd.cost";
 constexpr StringLiteral kPerDeviceAttr = "spmd.per_device";
 constexpr StringLiteral kGlobalAttr = "spmd.global";
 constexpr StringLiteral kIdAttr = "spmd.id";

@@ -28,6 +28,7 @@ def Spmd_Dialect : Dialect {
     | `spmd.unsigned` | an argument or result | Its integers are unsigned in files. |
     | `tf.aliasing_output` | an argument | The result that replaces it, in its memory and with its sharding. |
     | `spmd.planned` | a function | Every value has a sharding. |
+    | `spmd.cost` | a function | The modelled cost of a minimized plan, its lower bound, and its memory budget. |
     | `spmd.per_device` | a function | It is the per-device program; the value is the format version. |
     | `spmd.global` | an argument or result | In a per-device program, the type of the whole tensor. |
     | `spmd.id` | an op | Which op of the whole program this is, or is a shard of. |

@@ -90,6 +90,9 @@ struct Schedule {
   /// Fails on an op that cannot be lowered.
   static FailureOr<Schedule> build(func::FuncOp function, const Mesh &mesh);
 
+  /// The same, but takes such an op for a kernel.
+  static Schedule estimate(func::FuncOp function, const Mesh &mesh);
+
   std::vector<Step> steps;
   std::vector<Buffer> buffers;
   /// The buffer of each result.

@@ -4,6 +4,7 @@
 #define SPMD_PREPARE_PREPARE_H
 
 #include "Spmd/Dialect/Spmd.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::spmd {
 
@@ -17,6 +18,10 @@ LogicalResult verifySupported(Operation *function);
 
 /// Reads a mesh from items like "dp:2".
 FailureOr<MeshAttr> parseMesh(ArrayRef<std::string> axes, Location loc);
+
+/// Folds what only repeats or rearranges elements into its users, and merges
+/// equal ops.
+void simplify(func::FuncOp function);
 
 /// Erases the ops in `block`, at any depth, whose results are not needed.
 void eraseDeadOps(Block &block);

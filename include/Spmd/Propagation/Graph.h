@@ -90,10 +90,11 @@ private:
 
 /// A copy of a tensor from which several uses are served.
 struct Copy {
-  Sharding sharding;
+  /// If absent, it is its source unchanged.
+  std::optional<Sharding> sharding;
   SmallVector<Graph::Use, 2> uses;
-  /// Whether it is made from the copy before it rather than from the tensor.
-  bool followsPrevious = false;
+  /// The earlier copy that it is made from, or -1 for the tensor itself.
+  int source = -1;
 };
 
 /// How every op is split.

@@ -1,7 +1,7 @@
 //===- Fusion.h - Which values are stored -----------------------*- C++ -*-===//
 
-#ifndef SPMD_LIB_LOWERING_FUSION_H
-#define SPMD_LIB_LOWERING_FUSION_H
+#ifndef SPMD_LOWERING_FUSION_H
+#define SPMD_LOWERING_FUSION_H
 
 #include "Spmd/Dialect/Structured.h"
 
@@ -17,8 +17,13 @@ bool isInlinable(Operation *op);
 /// backward pass needs are computed again instead of kept.
 class Fusion {
 public:
+  /// Ops further apart than this are taken to be in different passes of a step.
+  static constexpr int64_t kNearOps = 96;
+
   explicit Fusion(Block &body);
 
+  /// In program order, with a loop or branch after its contents.
+  int64_t getPosition(Operation *op) const { return positions.lookup(op); }
   bool isInlined(Value value) const { return inlined.contains(value); }
   /// Whether two ops are close enough for one temporary copy to serve both.
   bool isNear(Operation *earlier, Operation *later) const;
@@ -45,4 +50,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_LIB_LOWERING_FUSION_H
+#endif // SPMD_LOWERING_FUSION_H

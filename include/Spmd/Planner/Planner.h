@@ -1,0 +1,31 @@
+//===- Planner.h - Choose shardings by cost ---------------------*- C++ -*-===//
+
+#ifndef SPMD_PLANNER_PLANNER_H
+#define SPMD_PLANNER_PLANNER_H
+
+#include "Spmd/Cost/Resharder.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::spmd {
+
+struct PlannerOptions {
+  /// For one device. The default is the memory that the cluster gives it.
+  std::optional<int64_t> memoryBudget;
+  /// If set, the module has no mesh yet, and gets one of this many devices.
+  std::optional<int64_t> devices;
+  /// A deadline for each solve. Without one, the plan is the same on any
+  /// machine.
+  std::optional<double> seconds;
+};
+
+/// Plans each function of a prepared module that is not partitioned yet.
+LogicalResult minimizeReshards(ModuleOp module, const Cluster &cluster,
+                               const PlannerOptions &options);
+
+/// Orders the ops of a per-device function to keep its memory low. If its plan
+/// was minimized, also joins collectives as far as the budget allows.
+void arrange(func::FuncOp function, const Mesh &mesh, const Cluster &cluster);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_PLANNER_PLANNER_H

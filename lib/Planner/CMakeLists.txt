@@ -1,0 +1,10 @@
+add_spmd_library(SpmdPlanner
+  Encoding.cpp
+  Join.cpp
+  Lives.cpp
+  Order.cpp
+  Planner.cpp
+  SplitProducts.cpp
+  Strategies.cpp
+  LINK SpmdPartition SpmdPropagation SpmdReport SpmdSolver
+)

@@ -1,0 +1,329 @@
+//===- Encoding.cpp - A graph as a problem for the solver -----------------===//
+
+#include "Encoding.h"
+#include "Spmd/Lowering/Fusion.h"
+#include "Spmd/Propagation/Propagation.h"
+#include "Strategies.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+using solver::Cost;
+
+/// Costs are picoseconds.
+static constexpr double kCostPerSecond = 1e12;
+
+static Cost toCost(double seconds) {
+  return std::llround(std::min(seconds * kCostPerSecond, 1e15));
+}
+
+double Encoding::toSeconds(Cost cost) { return cost / kCostPerSecond; }
+
+static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
+  return llvm::product_of(sharding.getLocalShape(type.getShape())) *
+         getByteWidth(type.getElementType());
+}
+
+Encoding::Encoding(const Graph &graph, const Plan &first, Resharder &resharder)
+    : graph(graph), resharder(resharder), lives(estimateLives(graph)) {
+  addOps(first);
+  for (unsigned tensor : llvm::seq<unsigned>(graph.tensors.size()))
+    addTensor(tensor);
+}
+
+const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
+                                                  const Strategy &first,
+                                                  unsigned pendingSets) {
+  // A small program can afford to try more.
+  size_t limit = graph.nodes.size() < 300 ? 160 : 64;
+  if (node.pin) {
+    std::vector<Strategy> allowed{first};
+    if (llvm::is_contained(node.pin->isOpen, true) && first.pending.empty()) {
+      allowed = getStrategies(*node.rule, graph.mesh, first, 0, limit);
+      llvm::erase_if(allowed, [&](const Strategy &strategy) {
+        return strategy != first &&
+               !node.pin->allows(getResultSharding(*node.rule, strategy, 0));
+      });
+    }
+    auto &known = knownChoices[{node.rule, ~0u}];
+    auto found = llvm::find(known, allowed);
+    return found != known.end() ? *found
+                                : known.emplace_back(std::move(allowed));
+  }
+  auto &known = knownChoices[{node.rule, pendingSets}];
+  for (const std::vector<Strategy> &choices : known)
+    if (choices.front() == first)
+      return choices;
+  return known.emplace_back(
+      getStrategies(*node.rule, graph.mesh, first, pendingSets, limit));
+}
+
+/// The time of an op's arithmetic, its memory traffic and its own
+/// communication.
+std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
+                                     const std::vector<Strategy> &choices) {
+  const ShardingRule &rule = *node.rule;
+  if (!node.op || node.pin)
+    return std::vector<Cost>(choices.size());
+  // Fusion keeps what is inlined out of memory.
+  SmallVector<bool> isInMemory;
+  for (unsigned tensor :
+       llvm::concat<const unsigned>(node.inputs, node.outputs))
+    isInMemory.push_back(
+        tensor != Graph::kNone &&
+        (rule.isProduct || lives[tensor].storage != Life::Inlined));
+  std::vector<Cost> &costs = knownCosts[{&choices, isInMemory, node.count}];
+  for (const Strategy &strategy : llvm::drop_begin(choices, costs.size())) {
+    double points = 1, bytes = 0, largest = 0;
+    for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes))
+      points *= axes.getBlockSize(factor.size);
+    Type type = Float32Type::get(node.op->getContext());
+    for (auto [i, tensor] : llvm::enumerate(
+             llvm::concat<const TensorRule>(rule.operands, rule.results))) {
+      if (!tensor.type || tensor.isTable)
+        continue;
+      double size = getByteWidth(tensor.type.getElementType());
+      for (const DimRule &dim : tensor.dims)
+        size *= getDimAxes(dim, strategy).getBlockSize(dim.size);
+      bytes += isInMemory[i] ? size : 0;
+      largest = std::max(largest, size);
+      type = i == 0 ? tensor.type.getElementType() : type;
+    }
+    // Even a fused op is not quite free, or nothing would stop it being
+    // repeated.
+    bytes += largest / 16;
+    double seconds = resharder.getCluster().getComputeSeconds(
+        rule.isProduct ? 2 * points : 0, type, bytes);
+    costs.push_back(
+        toCost(node.count *
+               (seconds + getInternalSeconds(rule, strategy, resharder))));
+  }
+  return costs;
+}
+
+void Encoding::addOps(const Plan &first) {
+  // A sum can stay pending only where one may arrive.
+  std::vector<bool> mayBePartial(graph.tensors.size());
+  for (auto [node, strategy] : llvm::zip(graph.nodes, first.strategies)) {
+    const ShardingRule &rule = *node.rule;
+    unsigned pendingSets = 0;
+    for (auto [set, operands] : llvm::enumerate(rule.linearSets))
+      for (unsigned operand : operands)
+        if (unsigned input = node.inputs[operand]; input != Graph::kNone &&
+                                                   mayBePartial[input] &&
+                                                   node.op && !rule.isProduct)
+          pendingSets |= 1u << set;
+    if (node.isCarried && !rule.results[0].type.getElementType().isInteger(1))
+      pendingSets = 1;
+    bool reduces = llvm::any_of(rule.factors, [](const Factor &factor) {
+      return factor.kind == Factor::Reduced && factor.size > 1;
+    });
+    for (unsigned output : node.outputs)
+      if (output != Graph::kNone)
+        mayBePartial[output] =
+            node.pin ? !strategy.pending.empty() : reduces || pendingSets;
+
+    strategies.push_back(&getChoices(node, strategy, pendingSets));
+    problem.nodes.push_back({getCosts(node, *strategies.back()),
+                             std::vector<int64_t>(strategies.back()->size())});
+    initial.push_back(0);
+  }
+}
+
+Encoding::Forms Encoding::intern(std::vector<Form> forms) {
+  llvm::hash_code hash = 0;
+  for (const Form &form : forms)
+    hash = llvm::hash_combine(hash, form.sharding);
+  std::list<std::vector<Form>> &known = knownForms[hash];
+  auto found = llvm::find(known, forms);
+  return found != known.end() ? &*found : &known.emplace_back(std::move(forms));
+}
+
+Encoding::End Encoding::getProducer(unsigned number) {
+  const Graph::Tensor &tensor = graph.tensors[number];
+  Forms &known =
+      formsOfOps[{strategies[tensor.producer], -1 - int(tensor.result)}];
+  if (!known) {
+    std::vector<Form> forms;
+    for (const Strategy &strategy : *strategies[tensor.producer])
+      forms.push_back({getResultSharding(*graph.nodes[tensor.producer].rule,
+                                         strategy, tensor.result)});
+    known = intern(std::move(forms));
+  }
+  return {tensor.producer, known};
+}
+
+Encoding::End Encoding::getUser(Graph::Use use) {
+  Forms &known = formsOfOps[{strategies[use.node], use.operand}];
+  if (!known) {
+    std::vector<Form> forms;
+    for (const Strategy &strategy : *strategies[use.node])
+      forms.push_back({getOperandSharding(*graph.nodes[use.node].rule, strategy,
+                                          use.operand)});
+    known = intern(std::move(forms));
+  }
+  return {use.node, known};
+}
+
+void Encoding::addEdge(unsigned number, End from, End to) {
+  const Graph::Tensor &tensor = graph.tensors[number];
+  auto [known, isNew] = knownMatrices.try_emplace(
+      {tensor.type.getAsOpaquePointer(), from.forms, to.forms, tensor.count},
+      problem.matrices.size());
+  if (isNew) {
+    std::vector<Cost> &matrix = problem.matrices.emplace_back();
+    for (const Form &source : *from.forms) {
+      for (const Form &target : *to.forms) {
+        if (source.sharding == target.sharding) {
+          matrix.push_back(0);
+          continue;
+        }
+        // A slice is free, but a tie should go to the plan without one.
+        double seconds =
+            resharder.getSeconds(tensor.type, source.sharding, target.sharding);
+        matrix.push_back(target.isOriginal
+                             ? solver::kForbidden
+                             : toCost(tensor.count * seconds) + 1);
+      }
+    }
+  }
+  if (from.node != to.node) {
+    problem.edges.push_back({from.node, to.node, known->second});
+    return;
+  }
+  // A loop may carry a value unchanged, and a function return an argument.
+  for (auto [i, cost] : llvm::enumerate(problem.nodes[from.node].costs))
+    cost += problem.matrices[known->second][i * to.forms->size() + i];
+}
+
+void Encoding::setUsage(End end, unsigned tensor, int64_t first, int64_t last) {
+  solver::Node &node = problem.nodes[end.node];
+  node.begin = node.end ? std::min(node.begin, first) : first;
+  node.end = std::max(node.end, last + 1);
+  for (auto [usage, form] : llvm::zip(node.usages, *end.forms))
+    usage += form.isOriginal
+                 ? 0
+                 : getLocalBytes(graph.tensors[tensor].type, form.sharding);
+}
+
+Encoding::End Encoding::addRelay(unsigned tensor, End source,
+                                 ArrayRef<End> targets, bool marksOriginals) {
+  SmallVector<Forms> key{source.forms};
+  for (End target : targets)
+    if (!llvm::is_contained(llvm::drop_begin(key), target.forms))
+      key.push_back(target.forms);
+  Forms &known = formsOfRelays[marksOriginals][key];
+  if (!known) {
+    std::vector<Form> forms;
+    auto add = [&](const Form &form) {
+      if (!llvm::is_contained(forms, form))
+        forms.push_back(form);
+    };
+    for (const Form &form : *source.forms)
+      add({form.sharding, marksOriginals});
+    for (Forms target : llvm::drop_begin(key))
+      for (const Form &form : *target)
+        // A copy is not made partial only to be reduced again.
+        if (form.sharding.partial.empty())
+          add({form.sharding});
+    known = intern(std::move(forms));
+  }
+  End relay{unsigned(problem.nodes.size()), known};
+  problem.nodes.push_back(
+      {std::vector<Cost>(known->size()), std::vector<int64_t>(known->size())});
+  addEdge(tensor, source, relay);
+
+  // Start from the form that serves the first plan best.
+  RankedTensorType type = graph.tensors[tensor].type;
+  const Sharding &given = (*source.forms)[initial[source.node]].sharding;
+  std::pair<double, unsigned> best{INFINITY, 0};
+  for (auto [i, form] : llvm::enumerate(*known)) {
+    bool isWanted = llvm::any_of(targets, [&](End target) {
+      return target.forms->front().sharding == form.sharding;
+    });
+    if (form.sharding != given && (!isWanted || form.isOriginal))
+      continue;
+    double seconds = resharder.getSeconds(type, given, form.sharding);
+    for (End target : targets)
+      seconds += resharder.getSeconds(type, form.sharding,
+                                      target.forms->front().sharding);
+    best = std::min(best, {seconds, i});
+  }
+  initial.push_back(best.second);
+  return relay;
+}
+
+void Encoding::addTensor(unsigned number) {
+  const Graph::Tensor &tensor = graph.tensors[number];
+  const Life &life = lives[number];
+  End source = getProducer(number);
+  Value value = tensor.value;
+  if (value && isa<BlockArgument>(value) &&
+      !graph.nodes[tensor.producer].isCarried)
+    setUsage(source, number, 0, INT32_MAX);
+  if (tensor.uses.empty())
+    return;
+
+  // The uses fall into two groups at the longest pause between them.
+  auto order = llvm::to_vector(llvm::seq(tensor.uses.size()));
+  llvm::stable_sort(
+      order, [&](size_t a, size_t b) { return life.uses[a] < life.uses[b]; });
+  int64_t firstUse = life.uses[order.front()],
+          lastUse = life.uses[order.back()];
+  int64_t pause = Fusion::kNearOps;
+  size_t split = order.size();
+  for (size_t i : llvm::seq<size_t>(1, order.size()))
+    if (int64_t gap = life.uses[order[i]] - life.uses[order[i - 1]];
+        gap > pause)
+      std::tie(pause, split) = std::pair(gap, i);
+  auto getUsers = [&](ArrayRef<size_t> group) {
+    return llvm::map_to_vector(
+        group, [&](size_t i) { return getUser(tensor.uses[i]); });
+  };
+
+  bool isStored = life.storage == Life::Stored;
+  bool isHoisted = llvm::any_of(tensor.uses, [&](Graph::Use use) {
+    return graph.nodes[use.node].count > tensor.count;
+  });
+  int kept = -1;
+  if (split < order.size() || isHoisted ||
+      (isStored && life.death - life.birth > Fusion::kNearOps)) {
+    if (isStored)
+      setUsage(source, number, life.birth, life.birth);
+    source =
+        addRelay(number, source, getUsers(order), /*marksOriginals=*/!isStored);
+    setUsage(source, number, isStored || isHoisted ? life.birth + 1 : firstUse,
+             isStored ? life.death : lastUse);
+    relays.push_back({number, {}, source});
+    kept = 0;
+  } else if (isStored) {
+    setUsage(source, number, life.birth, life.death);
+  }
+
+  for (ArrayRef<size_t> group :
+       {ArrayRef(order).take_front(split), ArrayRef(order).drop_front(split)}) {
+    if (group.empty())
+      continue;
+    Relay relay{number, {.source = kept}};
+    SmallVector<End> users = getUsers(group);
+    if (group.size() > 1 && (kept < 0 || split < order.size()))
+      relay.end = addRelay(number, source, users, /*marksOriginals=*/false);
+    for (auto [i, user] : llvm::zip(group, users)) {
+      addEdge(number, relay.end.value_or(source), user);
+      relay.copy.uses.push_back(tensor.uses[i]);
+    }
+    relays.push_back(relay);
+  }
+}
+
+Plan Encoding::decode(ArrayRef<unsigned> choices) const {
+  Plan plan;
+  for (auto [all, choice] : llvm::zip(strategies, choices))
+    plan.strategies.push_back((*all)[choice]);
+  plan.copies.resize(graph.tensors.size());
+  for (const Relay &relay : relays) {
+    Copy &copy = plan.copies[relay.tensor].emplace_back(relay.copy);
+    if (relay.end)
+      copy.sharding = (*relay.end->forms)[choices[relay.end->node]].sharding;
+  }
+  return plan;
+}

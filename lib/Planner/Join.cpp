@@ -1,0 +1,192 @@
+//===- Join.cpp - Let collectives share calls -----------------------------===//
+//
+// A collective can stand anywhere between its operands and its first user.
+// Those whose ranges meet are moved to one place, where they pay their latency
+// once.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rewrites.h"
+#include "Spmd/Dialect/Program.h"
+#include "Spmd/Lowering/Fusion.h"
+#include "Spmd/Lowering/Schedule.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// A call is large enough once its latency is this small a share of its time.
+static constexpr double kLatencyShare = 0.005;
+
+namespace {
+/// Collectives that can share a call before any op from `ready` to `deadline`.
+struct Bucket {
+  SmallVector<Operation *> ops;
+  int64_t ready = 0, deadline = INT64_MAX;
+  int64_t bytes = 0;
+};
+
+/// Joins collectives of one kind and group in one block.
+class Joiner {
+public:
+  Joiner(Block &block, const Cluster &cluster, CallDescriber &calls,
+         int64_t limit)
+      : block(block), cluster(cluster), calls(calls), limit(limit) {
+    for (Operation &op : block)
+      positions.try_emplace(&op, positions.size());
+  }
+  void run(ArrayRef<Operation *> ops);
+
+private:
+  Bucket describe(Operation *op);
+  bool canAdd(const Bucket &open, const Bucket &next);
+  void close(const Bucket &bucket);
+
+  Block &block;
+  const Cluster &cluster;
+  CallDescriber &calls;
+  int64_t limit;
+  DenseMap<Operation *, int64_t> positions;
+  /// The ops to put before each position.
+  DenseMap<int64_t, SmallVector<Operation *>> arrivals;
+  DenseSet<Operation *> moved;
+};
+} // namespace
+
+Bucket Joiner::describe(Operation *op) {
+  Bucket bucket{{op}};
+  for (Value operand : op->getOperands())
+    if (auto producer = positions.find(operand.getDefiningOp());
+        producer != positions.end())
+      bucket.ready = std::max(bucket.ready, producer->second + 1);
+  for (Operation *user : op->getUsers())
+    bucket.deadline = std::min(bucket.deadline,
+                               positions[block.findAncestorOpInBlock(*user)]);
+  bucket.bytes = calls.describe(op).front().call.bytes;
+  return bucket;
+}
+
+bool Joiner::canAdd(const Bucket &open, const Bucket &next) {
+  Operation *op = next.ops.front();
+  Call call = calls.describe(op).front().call;
+  auto getSeconds = [&](int64_t bytes) {
+    return cluster.getSeconds({call.kind, call.group, bytes});
+  };
+  // An all-reduce works in place, so waiting for others takes no more memory.
+  return std::max(open.ready, next.ready) <=
+             std::min(open.deadline, next.deadline) &&
+         (open.bytes + next.bytes <= limit ||
+          (limit > 0 && isa<AllReduceOp>(op))) &&
+         getSeconds(0) >
+             kLatencyShare * getSeconds(std::min(open.bytes, next.bytes)) &&
+         getSeconds(0) > kLatencyShare * getSeconds(open.bytes - next.bytes) &&
+         llvm::none_of(op->getOperands(), [&](Value operand) {
+           return llvm::is_contained(open.ops, operand.getDefiningOp());
+         });
+}
+
+void Joiner::close(const Bucket &bucket) {
+  if (bucket.ops.size() < 2)
+    return;
+  // A gather grows its tensor, so it waits as long as it can; the rest do not.
+  Operation *first = bucket.ops.front(), *last = bucket.ops.back();
+  int64_t position =
+      std::clamp(positions[isa<AllGatherOp>(first) ? last : first],
+                 bucket.ready, bucket.deadline);
+  for (Operation *op : bucket.ops) {
+    cast<CollectiveOpInterface>(op).setJoined(op != first);
+    positions[op] = position;
+    arrivals[position].push_back(op);
+    moved.insert(op);
+  }
+}
+
+void Joiner::run(ArrayRef<Operation *> ops) {
+  Bucket open;
+  for (Operation *op : ops) {
+    Bucket next = describe(op);
+    if (!canAdd(open, next)) {
+      close(std::exchange(open, {}));
+      next = describe(op);
+    }
+    open.ops.push_back(op);
+    open.ready = std::max(open.ready, next.ready);
+    open.deadline = std::min(open.deadline, next.deadline);
+    open.bytes += next.bytes;
+  }
+  close(open);
+  if (moved.empty())
+    return;
+  for (auto [position, op] :
+       llvm::enumerate(llvm::to_vector(llvm::make_pointer_range(block)))) {
+    for (Operation *arrival : arrivals.lookup(position))
+      arrival->moveBefore(&block, block.end());
+    if (!moved.contains(op))
+      op->moveBefore(&block, block.end());
+  }
+}
+
+/// Moves the ops that take no step out of the way: to the top if they depend
+/// only on arguments, and otherwise down to their first user.
+static void clearInlinedOps(Block &block, const Fusion &fusion) {
+  auto takesNoStep = [&](Operation *op) {
+    return op->getNumResults() == 1 && fusion.isInlined(op->getResult(0)) &&
+           llvm::all_of(op->getRegions(), [](Region &region) {
+             llvm::SetVector<Value> captured;
+             getUsedValuesDefinedAbove(region, captured);
+             return captured.empty();
+           });
+  };
+  auto ops = llvm::to_vector(llvm::make_pointer_range(block));
+  DenseMap<Operation *, size_t> slots;
+  for (auto [position, op] : llvm::enumerate(ops)) {
+    bool isFree =
+        takesNoStep(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+          return slots.lookup(operand.getDefiningOp()) == 0;
+        });
+    slots[op] = isFree ? 0 : position + 1;
+  }
+  for (Operation *op : llvm::reverse(ops)) {
+    if (slots[op] == 0 || !takesNoStep(op))
+      continue;
+    size_t first = ops.size();
+    for (Operation *user : op->getUsers())
+      first = std::min(first, slots[block.findAncestorOpInBlock(*user)]);
+    slots[op] = first;
+  }
+  llvm::stable_sort(
+      ops, [&](Operation *a, Operation *b) { return slots[a] < slots[b]; });
+  for (Operation *op : ops)
+    op->moveBefore(&block, block.end());
+}
+
+static void joinInBlock(Block &block, const Fusion &fusion, const Mesh &mesh,
+                        const Cluster &cluster, int64_t limit) {
+  clearInlinedOps(block, fusion);
+  CallDescriber calls(mesh);
+  SmallVector<Operation *> models;
+  for (Operation &op : block) {
+    if (isControlFlow(&op))
+      for (Region &region : op.getRegions())
+        for (Block &nested : region)
+          joinInBlock(nested, fusion, mesh, cluster, limit);
+    if (isa<CollectiveOpInterface>(op) && !calls.describe(&op).empty() &&
+        calls.canJoin(&op, &op) && llvm::none_of(models, [&](Operation *model) {
+          return calls.canJoin(model, &op);
+        }))
+      models.push_back(&op);
+  }
+  // A reduction feeds a gather more often than the reverse, and joining the
+  // later op first gives the earlier one room.
+  for (Operation *model : llvm::reverse(models))
+    Joiner(block, cluster, calls, limit)
+        .run(llvm::filter_to_vector(
+            llvm::make_pointer_range(block),
+            [&](Operation *op) { return calls.canJoin(model, op); }));
+}
+
+void spmd::joinCollectives(Block &block, const Mesh &mesh,
+                           const Cluster &cluster, int64_t limit) {
+  joinInBlock(block, Fusion(block), mesh, cluster, limit);
+}

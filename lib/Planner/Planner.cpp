@@ -1,0 +1,349 @@
+//===- Planner.cpp - Choose shardings by cost -----------------------------===//
+//
+// The solver's view of memory is an estimate. Each plan that it offers is
+// therefore partitioned and scheduled, and its limit moved by the error, until
+// a plan fits in truth.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Spmd/Planner/Planner.h"
+#include "Encoding.h"
+#include "Rewrites.h"
+#include "Spmd/Dialect/Program.h"
+#include "Spmd/Partition/Partition.h"
+#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Report/Report.h"
+
+#include "mlir/IR/OwningOpRef.h"
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Process.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// The most solves for one mesh.
+static constexpr unsigned kMaxRounds = 6;
+
+namespace {
+/// A planned function, and what it comes to once it is scheduled.
+struct Outcome {
+  OwningOpRef<func::FuncOp> function;
+  MeshAttr mesh;
+  /// As the solver sees it.
+  solver::Cost cost = 0;
+  double seconds = INFINITY;
+  int64_t peakBytes = INT64_MAX;
+  /// The largest tensors that are live at the peak.
+  SmallVector<std::pair<Type, Location>, 0> largest;
+};
+
+/// Plans one function, and keeps the best of the plans that it tries.
+class Planner {
+public:
+  Planner(func::FuncOp function, const Cluster &cluster,
+          const PlannerOptions &options)
+      : function(function), cluster(cluster), options(options),
+        budget(options.memoryBudget.value_or(cluster.getMemory())),
+        meshOp(
+            *function->getParentOfType<ModuleOp>().getOps<MeshOp>().begin()) {}
+
+  LogicalResult run(ArrayRef<MeshAttr> meshes);
+
+private:
+  /// A copy of the function on one mesh, encoded.
+  struct Candidate {
+    Candidate(func::FuncOp function, MeshOp meshOp, const Cluster &cluster)
+        : function(function.clone()), attr(meshOp.getAxes()), mesh(meshOp),
+          resharder(mesh, cluster) {}
+
+    OwningOpRef<func::FuncOp> function;
+    MeshAttr attr;
+    Mesh mesh;
+    Resharder resharder;
+    std::unique_ptr<Graph> graph;
+    Plan propagated;
+    std::optional<Encoding> encoding;
+    solver::Solution solution{};
+  };
+
+  std::unique_ptr<Candidate> createCandidate(func::FuncOp source,
+                                             MeshAttr mesh);
+  void solve(Candidate &candidate, int64_t limit, double effort);
+  /// Returns the true peak of `plan`.
+  FailureOr<int64_t> measure(Candidate &candidate, const Plan &plan);
+  LogicalResult search(Candidate &candidate);
+  LogicalResult reportNoFit();
+
+  func::FuncOp function;
+  const Cluster &cluster;
+  const PlannerOptions &options;
+  int64_t budget;
+  MeshOp meshOp;
+  Outcome best;
+};
+} // namespace
+
+std::unique_ptr<Planner::Candidate>
+Planner::createCandidate(func::FuncOp source, MeshAttr mesh) {
+  meshOp.setAxesAttr(mesh);
+  auto candidate = std::make_unique<Candidate>(source, meshOp, cluster);
+  FailureOr<std::unique_ptr<Graph>> graph =
+      Graph::build(*candidate->function, candidate->mesh);
+  if (failed(graph))
+    return nullptr;
+  candidate->graph = std::move(*graph);
+  candidate->propagated = propagate(*candidate->graph, candidate->resharder);
+  return candidate;
+}
+
+void Planner::solve(Candidate &candidate, int64_t limit, double effort) {
+  if (!candidate.encoding)
+    candidate.encoding.emplace(*candidate.graph, candidate.propagated,
+                               candidate.resharder);
+  Encoding &encoding = *candidate.encoding;
+  encoding.problem.usageLimit = std::max<int64_t>(limit, 0);
+  solver::Options settings{options.seconds, effort, encoding.initial};
+  bool hasShownProgress = false;
+  if (llvm::sys::Process::StandardErrIsDisplayed() &&
+      encoding.problem.nodes.size() > 2000)
+    settings.progress = [&](const solver::Progress &progress) {
+      llvm::errs() << llvm::formatv("\rplanning @{0}: {1,3:P0} ",
+                                    function.getName(), progress.fraction);
+      hasShownProgress = true;
+    };
+  candidate.solution = solver::solve(encoding.problem, settings);
+  if (hasShownProgress)
+    llvm::errs() << "\r\033[K";
+}
+
+static SmallVector<std::pair<Type, Location>, 0>
+findLargest(const Schedule &schedule) {
+  std::map<int64_t, int64_t> changes;
+  auto isLeader = [&](const Buffer &buffer) {
+    return &schedule.buffers[buffer.leader] == &buffer;
+  };
+  for (const Buffer &buffer :
+       llvm::make_filter_range(schedule.buffers, isLeader)) {
+    if (buffer.home != Buffer::Home::Arena)
+      continue;
+    changes[buffer.first] += buffer.bytes;
+    changes[buffer.last + 1] -= buffer.bytes;
+  }
+  int64_t live = 0, most = 0, peak = 0;
+  for (auto [step, change] : changes)
+    if ((live += change) > most)
+      std::tie(most, peak) = std::pair(live, step);
+
+  SmallVector<const Buffer *> all;
+  for (const Buffer &buffer :
+       llvm::make_filter_range(schedule.buffers, isLeader))
+    if (buffer.home == Buffer::Home::Argument ||
+        (buffer.home == Buffer::Home::Arena && buffer.first <= peak &&
+         peak <= buffer.last))
+      all.push_back(&buffer);
+  llvm::stable_sort(all, [](const Buffer *a, const Buffer *b) {
+    return a->bytes > b->bytes;
+  });
+  return llvm::map_to_vector<0>(
+      ArrayRef(all).take_front(5), [](const Buffer *buffer) {
+        return std::pair(buffer->value.getType(), buffer->value.getLoc());
+      });
+}
+
+FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
+  applyPlan(*candidate.graph, plan, candidate.resharder);
+  Outcome outcome{candidate.function->clone(), candidate.attr,
+                  candidate.solution.cost};
+  OwningOpRef<func::FuncOp> local = candidate.function->clone();
+  removePlan(*candidate.function);
+  if (failed(partition(*local, candidate.resharder, GatherPolicy::Ignore)))
+    return failure();
+  orderForMemory(*local);
+  Schedule schedule = Schedule::estimate(*local, candidate.mesh);
+  Report report(schedule, candidate.mesh, cluster);
+  outcome.seconds = report.computeSeconds + report.communicationSeconds;
+  outcome.peakBytes = report.peakBytes;
+  if (outcome.peakBytes > budget)
+    outcome.largest = findLargest(schedule);
+  if (getenv("SPMD_TRACE"))
+    llvm::errs() << llvm::formatv(
+        "{6:F1}s nodes {0} model {1:F5} bound {7:F5} peak {2:E3} | true {3:F5} "
+        "(comm {8:F5}) peak {4:E3} budget {5:E3}\n",
+        candidate.encoding ? candidate.encoding->problem.nodes.size() : 0,
+        candidate.solution.cost / 1e12, (double)candidate.solution.peakUsage,
+        outcome.seconds, (double)outcome.peakBytes, (double)budget,
+        clock() / 1e6, candidate.solution.lowerBound / 1e12,
+        report.communicationSeconds);
+
+  auto getRank = [&](const Outcome &one) {
+    return std::pair(std::max(one.peakBytes, budget), one.seconds);
+  };
+  if (getRank(outcome) < getRank(best))
+    best = std::move(outcome);
+  return report.peakBytes;
+}
+
+LogicalResult Planner::search(Candidate &candidate) {
+  const solver::Solution &solution = candidate.solution;
+  // The solver's limits under which a plan is known to fit, and not to.
+  int64_t limit = candidate.encoding->problem.usageLimit, fitting = 0,
+          failing = INT64_MAX;
+  size_t size = candidate.encoding->problem.nodes.size();
+  unsigned rounds = size > 20000 ? kMaxRounds / 2 : kMaxRounds;
+  for (unsigned round = 1;; ++round) {
+    FailureOr<int64_t> peak =
+        measure(candidate, candidate.encoding->decode(solution.choices));
+    if (failed(peak))
+      return failure();
+    bool fits = *peak <= budget;
+    (fits ? fitting : failing) =
+        fits ? std::max(limit, solution.peakUsage) : solution.peakUsage;
+    // A limit that leaves much unused did not shape the plan.
+    bool isBinding = !solution.fits || solution.peakUsage > 0.9 * limit;
+    if (fits ? !isBinding || *peak > 0.98 * budget : !solution.fits)
+      return success();
+    if (round >= (fitting ? rounds : 2 * kMaxRounds))
+      return success();
+    // Aim a little low, and lower each time.
+    limit = solution.peakUsage + (budget - *peak) -
+            0.003 * budget * (fitting ? 1 : 1 << round);
+    if (limit <= fitting || limit >= failing)
+      limit =
+          failing == INT64_MAX ? fitting : fitting + (failing - fitting) / 2;
+    if (fitting && limit <= 1.01 * fitting)
+      return success();
+    solve(candidate, limit, 1);
+  }
+}
+
+LogicalResult Planner::reportNoFit() {
+  InFlightDiagnostic error = emitError(function.getLoc());
+  error << "@" << function.getName() << " does not fit in " << budget
+        << " bytes a device; the least that any plan found needs is "
+        << best.peakBytes;
+  for (auto [type, loc] : best.largest)
+    error.attachNote(loc) << "at that peak, " << type << " takes "
+                          << getNumBytes(type) << " bytes";
+  return error;
+}
+
+LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
+  removePlan(function);
+  OwningOpRef<func::FuncOp> rewritten = function.clone();
+  bool isRewritten = splitProducts(*rewritten);
+  if (isRewritten)
+    simplify(*rewritten);
+
+  std::unique_ptr<Candidate> chosen;
+  for (MeshAttr mesh : meshes) {
+    std::unique_ptr<Candidate> candidate = createCandidate(*rewritten, mesh);
+    if (!candidate)
+      return failure();
+    solve(*candidate, budget, 1);
+    auto getRank = [](const solver::Solution &solution) {
+      return std::pair(solution.fits ? 0 : solution.peakUsage, solution.cost);
+    };
+    if (!chosen || getRank(candidate->solution) < getRank(chosen->solution))
+      chosen = std::move(candidate);
+  }
+  solver::Cost lowerBound = chosen->solution.lowerBound;
+  if (failed(search(*chosen)))
+    return failure();
+  double cost = Encoding::toSeconds(best.cost);
+  double bound = Encoding::toSeconds(std::min(lowerBound, best.cost));
+
+  // The result is never worse than propagation's.
+  if (isRewritten)
+    chosen = createCandidate(function, chosen->attr);
+  if (failed(measure(*chosen, chosen->propagated)))
+    return failure();
+  if (best.peakBytes > budget)
+    return reportNoFit();
+
+  meshOp.setAxesAttr(best.mesh);
+  function.getBody().takeBody(best.function->getBody());
+  function->setAttrs(best.function->getOperation()->getAttrDictionary());
+  Builder b(function.getContext());
+  function->setAttr(
+      kCostAttr,
+      b.getDictionaryAttr({{"seconds", b.getF64FloatAttr(cost)},
+                           {"lower_bound", b.getF64FloatAttr(bound)},
+                           {"memory_budget", b.getI64IntegerAttr(budget)}}));
+  return success();
+}
+
+/// Meshes of two axes, whose inner one is nearest in size to a node. One of
+/// them can do all that a mesh of one axis can.
+static SmallVector<MeshAttr> getMeshes(int64_t devices, const Cluster &cluster,
+                                       size_t most, MLIRContext *context) {
+  int64_t node = cluster.getNodeSize();
+  SmallVector<int64_t> inner;
+  for (int64_t size = 2; size < devices; ++size)
+    // Within a node, the order of the axes does not matter.
+    if (devices % size == 0 && (devices > node || size * size >= devices))
+      inner.push_back(size);
+  auto getDistance = [&](int64_t size) {
+    return std::max<double>(1.1 * size / node, 1.0 * node / size);
+  };
+  llvm::stable_sort(inner, [&](int64_t a, int64_t b) {
+    return getDistance(a) < getDistance(b);
+  });
+  Builder b(context);
+  if (inner.empty())
+    return {MeshAttr::get(context, b.getStringAttr("x"), devices)};
+  return llvm::map_to_vector(
+      ArrayRef(inner).take_front(most), [&](int64_t size) {
+        return MeshAttr::get(context,
+                             {b.getStringAttr("x"), b.getStringAttr("y")},
+                             {devices / size, size});
+      });
+}
+
+LogicalResult spmd::minimizeReshards(ModuleOp module, const Cluster &cluster,
+                                     const PlannerOptions &options) {
+  MeshOp mesh = *module.getOps<MeshOp>().begin();
+  bool choosesMesh = options.devices && mesh.getAxes().getNames().empty();
+  if (options.devices && !choosesMesh &&
+      Mesh(mesh).getNumDevices() != *options.devices)
+    return emitError(mesh.getLoc())
+           << "the mesh has " << Mesh(mesh).getNumDevices()
+           << " devices, but devices=" << *options.devices << " was given";
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function->hasAttr(kPerDeviceAttr))
+      continue;
+    SmallVector<MeshAttr> meshes{mesh.getAxes()};
+    if (std::exchange(choosesMesh, false)) {
+      size_t ops = 0;
+      walkProgram(function.front(), [&](Operation *) { ++ops; });
+      meshes = getMeshes(*options.devices, cluster,
+                         ops > 12000  ? 2
+                         : ops > 2000 ? 3
+                                      : 8,
+                         module.getContext());
+    }
+    if (failed(Planner(function, cluster, options).run(meshes)))
+      return failure();
+  }
+  return success();
+}
+
+void spmd::arrange(func::FuncOp function, const Mesh &mesh,
+                   const Cluster &cluster) {
+  orderForMemory(function);
+  auto cost = function->getAttrOfType<DictionaryAttr>(kCostAttr);
+  auto budget = cost ? cost.getAs<IntegerAttr>("memory_budget") : nullptr;
+  if (!budget)
+    return;
+  // Joining holds tensors for longer, so it is tried with ever smaller calls.
+  int64_t most = budget.getValue().getLimitedValue(INT64_MAX);
+  for (int64_t limit = most / 16; limit >= std::max<int64_t>(most >> 13, 1);
+       limit /= 8) {
+    OwningOpRef<func::FuncOp> trial = function.clone();
+    joinCollectives(trial->front(), mesh, cluster, limit);
+    if (Schedule::estimate(*trial, mesh).getPeakBytes() > most)
+      continue;
+    function.getBody().takeBody(trial->getBody());
+    return;
+  }
+}

@@ -1,4 +1,4 @@
 add_spmd_library(SpmdPasses
   Passes.cpp
-  LINK SpmdLowering SpmdPlanner
+  LINK SpmdLowering SpmdPlanner SpmdTensors
 )

@@ -12,6 +12,7 @@
 #include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Propagation/Propagation.h"
 #include "Spmd/Report/Report.h"
+#include "Spmd/Tensors/WriteFile.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -229,7 +230,7 @@ struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
                           ? *Cluster::of(module)
                           : llvm::cantFail(Cluster::load("h100"));
     Report summary(*schedule, mesh, cluster);
-    return report(module, llvm::writeToOutput(file, [&](raw_ostream &os) {
+    return report(module, writeFile(file, [&](raw_ostream &os) {
                     if (format == ReportFormat::Json)
                       summary.printJson(os, mesh);
                     else

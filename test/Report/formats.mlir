@@ -1,6 +1,8 @@
 // RUN: shard-opt %s --spmd-pipeline=plan=propagate --spmd-report -o %t.mlir | FileCheck %s --check-prefix=TEXT
 // RUN: shard-opt %s --spmd-pipeline=plan=propagate --spmd-report="format=json file=%t.json" -o %t.mlir
 // RUN: %python -m json.tool --sort-keys --no-indent %t.json | FileCheck %s --check-prefix=JSON
+// RUN: not shard-opt %s --spmd-report=file=%t.absent/report 2>&1 | FileCheck %s --check-prefix=UNWRITABLE
+// UNWRITABLE: error: cannot write {{.*}}No such file or directory
 
 spmd.mesh @m = <dp = 2, tp = 3>
 

@@ -22,6 +22,10 @@ if(GTest_FOUND AND Python3_FOUND)
 endif()
 option(SPMD_BUILD_TESTS "Build the tests, which need GoogleTest and Python" ${can_build_tests})
 
+# CMake would pass over a mistyped folder in silence, and take Debian's MLIR.
+if(MLIR_DIR AND NOT EXISTS ${MLIR_DIR}/MLIRConfig.cmake)
+  message(FATAL_ERROR "MLIR_DIR is ${MLIR_DIR}, which has no MLIRConfig.cmake")
+endif()
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "MLIR 22 is needed, but ${MLIR_DIR} holds ${LLVM_PACKAGE_VERSION}")

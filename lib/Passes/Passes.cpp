@@ -230,6 +230,13 @@ struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
                           ? *Cluster::of(module)
                           : llvm::cantFail(Cluster::load("h100"));
     Report summary(*schedule, mesh, cluster);
+    if (auto cost = (*function)->getAttrOfType<DictionaryAttr>(kCostAttr)) {
+      auto seconds = cost.getAs<FloatAttr>("seconds"),
+           bound = cost.getAs<FloatAttr>("lower_bound");
+      if (seconds && bound)
+        summary.planSeconds = {seconds.getValueAsDouble(),
+                               bound.getValueAsDouble()};
+    }
     return report(module, writeFile(file, [&](raw_ostream &os) {
                     if (format == ReportFormat::Json)
                       summary.printJson(os, mesh);

@@ -164,11 +164,12 @@ Encoding::End Encoding::getUser(Graph::Use use) {
   return {use.node, known};
 }
 
-void Encoding::addEdge(unsigned number, End from, End to) {
+void Encoding::addEdge(unsigned number, End from, End to, double weight) {
   const Graph::Tensor &tensor = graph.tensors[number];
-  auto [known, isNew] = knownMatrices.try_emplace(
-      {tensor.type.getAsOpaquePointer(), from.forms, to.forms, tensor.count},
-      problem.matrices.size());
+  auto [known, isNew] =
+      knownMatrices.try_emplace({tensor.type.getAsOpaquePointer(), from.forms,
+                                 to.forms, weight * tensor.count},
+                                problem.matrices.size());
   if (isNew) {
     std::vector<Cost> &matrix = problem.matrices.emplace_back();
     for (const Form &source : *from.forms) {
@@ -182,7 +183,7 @@ void Encoding::addEdge(unsigned number, End from, End to) {
             resharder.getSeconds(tensor.type, source.sharding, target.sharding);
         matrix.push_back(target.isOriginal
                              ? solver::kForbidden
-                             : toCost(tensor.count * seconds) + 1);
+                             : toCost(weight * tensor.count * seconds) + 1);
       }
     }
   }
@@ -252,6 +253,15 @@ Encoding::End Encoding::addRelay(unsigned tensor, End source,
   return relay;
 }
 
+bool Encoding::isRereadLater(Graph::Use use) const {
+  const Graph::Node &node = graph.nodes[use.node];
+  if (!node.op || node.outputs.size() != 1 || node.outputs[0] == Graph::kNone)
+    return false;
+  const Life &life = lives[node.outputs[0]];
+  return life.storage == Life::Inlined &&
+         life.death - life.birth > Fusion::kNearOps;
+}
+
 void Encoding::addTensor(unsigned number) {
   const Graph::Tensor &tensor = graph.tensors[number];
   const Life &life = lives[number];
@@ -299,8 +309,19 @@ void Encoding::addTensor(unsigned number) {
     setUsage(source, number, life.birth, life.death);
   }
 
-  for (ArrayRef<size_t> group :
+  for (ArrayRef<size_t> all :
        {ArrayRef(order).take_front(split), ArrayRef(order).drop_front(split)}) {
+    // What a later pass reads again must come from the copy that is kept. Any
+    // other would stay in memory unseen, so it is made dear.
+    SmallVector<size_t> group;
+    for (size_t i : all) {
+      if (kept < 0 || !isRereadLater(tensor.uses[i])) {
+        group.push_back(i);
+        continue;
+      }
+      addEdge(number, source, getUser(tensor.uses[i]), /*weight=*/16);
+      relays.push_back({number, {.uses = {tensor.uses[i]}, .source = kept}});
+    }
     if (group.empty())
       continue;
     Relay relay{number, {.source = kept}};

@@ -67,7 +67,9 @@ private:
   /// Adds a node that may take any form of `source` or of `targets`.
   End addRelay(unsigned tensor, End source, ArrayRef<End> targets,
                bool marksOriginals);
-  void addEdge(unsigned tensor, End from, End to);
+  void addEdge(unsigned tensor, End from, End to, double weight = 1);
+  /// Whether the op of `use` is computed again much later, from what it reads.
+  bool isRereadLater(Graph::Use use) const;
   void setUsage(End end, unsigned tensor, int64_t first, int64_t last);
   End getProducer(unsigned tensor);
   End getUser(Graph::Use use);

@@ -11,8 +11,6 @@
 #include "Spmd/Lowering/Fusion.h"
 #include "Spmd/Lowering/Schedule.h"
 
-#include "mlir/Transforms/RegionUtils.h"
-
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -127,16 +125,21 @@ void Joiner::run(ArrayRef<Operation *> ops) {
   }
 }
 
+/// Whether `op` only converts or scales a small tensor on its way out.
+static bool isSmallResult(Operation *op) {
+  constexpr int64_t kSmallBytes = 1 << 18;
+  return isInlinable(op) && op->hasOneUse() &&
+         isa<func::ReturnOp>(*op->user_begin()) &&
+         llvm::all_of(op->getOperandTypes(), [](Type type) {
+           return getNumBytes(type) <= kSmallBytes;
+         });
+}
+
 /// Moves the ops that take no step out of the way: to the top if they depend
 /// only on arguments, and otherwise down to their first user.
 static void clearInlinedOps(Block &block, const Fusion &fusion) {
   auto takesNoStep = [&](Operation *op) {
-    return op->getNumResults() == 1 && fusion.isInlined(op->getResult(0)) &&
-           llvm::all_of(op->getRegions(), [](Region &region) {
-             llvm::SetVector<Value> captured;
-             getUsedValuesDefinedAbove(region, captured);
-             return captured.empty();
-           });
+    return isMovable(op) && fusion.isInlined(op->getResult(0));
   };
   auto ops = llvm::to_vector(llvm::make_pointer_range(block));
   DenseMap<Operation *, size_t> slots;
@@ -148,17 +151,14 @@ static void clearInlinedOps(Block &block, const Fusion &fusion) {
     slots[op] = isFree ? 0 : position + 1;
   }
   for (Operation *op : llvm::reverse(ops)) {
-    if (slots[op] == 0 || !takesNoStep(op))
+    if (slots[op] == 0 || (!takesNoStep(op) && !isSmallResult(op)))
       continue;
     size_t first = ops.size();
     for (Operation *user : op->getUsers())
       first = std::min(first, slots[block.findAncestorOpInBlock(*user)]);
     slots[op] = first;
   }
-  llvm::stable_sort(
-      ops, [&](Operation *a, Operation *b) { return slots[a] < slots[b]; });
-  for (Operation *op : ops)
-    op->moveBefore(&block, block.end());
+  sortBySlots(block, slots);
 }
 
 static void joinInBlock(Block &block, const Fusion &fusion, const Mesh &mesh,

@@ -3,8 +3,11 @@
 #include "Rewrites.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Lowering/Fusion.h"
+#include "Spmd/Lowering/Schedule.h"
+#include "Spmd/Planner/Planner.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -50,6 +53,104 @@ static void delayUpdates(func::FuncOp function, const Fusion &fusion) {
       update->moveAfter(reader);
 }
 
+bool spmd::isMovable(Operation *op) {
+  llvm::SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op->getRegions(), captured);
+  return captured.empty() && op->getNumResults() != 0 &&
+         llvm::all_of(op->getResults(), isTensor);
+}
+
+void spmd::sortBySlots(Block &block,
+                       const DenseMap<Operation *, size_t> &slots) {
+  auto ops = llvm::map_to_vector(
+      block, [&](Operation &op) { return std::pair(slots.at(&op), &op); });
+  llvm::stable_sort(ops, llvm::less_first());
+  for (auto [slot, op] : ops)
+    op->moveBefore(&block, block.end());
+}
+
+/// The bytes of the stored values in its block that only `op` reads, through
+/// any inlined values that only it uses.
+static int64_t getFreedBytes(Operation *op, const Fusion &fusion) {
+  int64_t bytes = 0;
+  llvm::SmallDenseSet<Value> seen;
+  for (Value operand : op->getOperands()) {
+    Operation *producer = operand.getDefiningOp();
+    if (!producer || producer->getBlock() != op->getBlock() ||
+        !isTensor(operand) || !llvm::all_equal(operand.getUsers()) ||
+        !seen.insert(operand).second)
+      continue;
+    bytes += fusion.isInlined(operand) ? getFreedBytes(producer, fusion)
+                                       : getNumBytes(operand.getType());
+  }
+  return bytes;
+}
+
+/// Runs each op that frees more than it takes as soon as its operands exist.
+/// One whose result is among `updates` takes nothing.
+static void hastenFreeingOps(Block &block, const Fusion &fusion,
+                             const DenseSet<Value> &updates) {
+  auto isInlined = [&](Operation &op) {
+    return op.getNumResults() == 1 && fusion.isInlined(op.getResult(0));
+  };
+  auto frees = [&](Operation &op) {
+    int64_t taken = 0;
+    for (Value result : op.getResults())
+      taken += updates.contains(result) ? -1 : getNumBytes(result.getType());
+    return taken < getFreedBytes(&op, fusion);
+  };
+  DenseMap<Operation *, size_t> slots;
+  for (auto [position, op] : llvm::enumerate(block)) {
+    if (isControlFlow(&op))
+      for (Region &region : op.getRegions())
+        for (Block &nested : region)
+          hastenFreeingOps(nested, fusion, updates);
+    size_t slot = position + 1;
+    if (!isControlFlow(&op) && isMovable(&op) && (isInlined(op) || frees(op))) {
+      slot = 0;
+      for (Value operand : op.getOperands())
+        slot = std::max(slot, slots.lookup(operand.getDefiningOp()));
+    }
+    slots[&op] = slot;
+  }
+  // An inlined op moves only as far as its users need it to.
+  size_t position = slots.size();
+  for (Operation &op : llvm::reverse(block)) {
+    if (size_t slot = position--; isInlined(op)) {
+      for (Operation *user : op.getUsers())
+        slot = std::min(slot, slots[block.findAncestorOpInBlock(*user)]);
+      slots[&op] = slot;
+    }
+  }
+  sortBySlots(block, slots);
+}
+
 void spmd::orderForMemory(func::FuncOp function) {
-  delayUpdates(function, Fusion(function.front()));
+  DenseSet<Value> updates;
+  for (unsigned i : llvm::seq(function.getNumArguments()))
+    if (std::optional<unsigned> result = getAliasedResult(function, i))
+      updates.insert(function.front().back().getOperand(*result));
+  hastenFreeingOps(function.front(), Fusion(function.front()), updates);
+  if (!updates.empty())
+    delayUpdates(function, Fusion(function.front()));
+}
+
+void spmd::arrange(func::FuncOp function, const Mesh &mesh,
+                   const Cluster &cluster) {
+  orderForMemory(function);
+  auto cost = function->getAttrOfType<DictionaryAttr>(kCostAttr);
+  auto budget = cost ? cost.getAs<IntegerAttr>("memory_budget") : nullptr;
+  if (!budget)
+    return;
+  // Joining holds tensors for longer, so it is tried with ever smaller calls.
+  int64_t most = budget.getValue().getLimitedValue(INT64_MAX);
+  for (int64_t limit = most / 16; limit >= std::max<int64_t>(most >> 13, 1);
+       limit /= 8) {
+    OwningOpRef<func::FuncOp> trial = function.clone();
+    joinCollectives(trial->front(), mesh, cluster, limit);
+    if (Schedule::estimate(*trial, mesh).getPeakBytes() > most)
+      continue;
+    function.getBody().takeBody(trial->getBody());
+    return;
+  }
 }

@@ -24,6 +24,10 @@ using namespace mlir::spmd;
 
 /// The most solves for one mesh.
 static constexpr unsigned kMaxRounds = 6;
+/// The solver's full effort gains under 0.1% on real models.
+static constexpr double kEffort = 0.3;
+/// A smaller gain in cost is not worth another solve.
+static constexpr double kNegligible = 0.005;
 
 namespace {
 /// A planned function, and what it comes to once it is scheduled.
@@ -69,7 +73,7 @@ private:
 
   std::unique_ptr<Candidate> createCandidate(func::FuncOp source,
                                              MeshAttr mesh);
-  void solve(Candidate &candidate, int64_t limit, double effort);
+  void solve(Candidate &candidate, int64_t limit);
   /// Returns the true peak of `plan`.
   FailureOr<int64_t> measure(Candidate &candidate, const Plan &plan);
   LogicalResult search(Candidate &candidate);
@@ -97,13 +101,13 @@ Planner::createCandidate(func::FuncOp source, MeshAttr mesh) {
   return candidate;
 }
 
-void Planner::solve(Candidate &candidate, int64_t limit, double effort) {
+void Planner::solve(Candidate &candidate, int64_t limit) {
   if (!candidate.encoding)
     candidate.encoding.emplace(*candidate.graph, candidate.propagated,
                                candidate.resharder);
   Encoding &encoding = *candidate.encoding;
   encoding.problem.usageLimit = std::max<int64_t>(limit, 0);
-  solver::Options settings{options.seconds, effort, encoding.initial};
+  solver::Options settings{options.seconds, kEffort, encoding.initial};
   bool hasShownProgress = false;
   if (llvm::sys::Process::StandardErrIsDisplayed() &&
       encoding.problem.nodes.size() > 2000)
@@ -166,15 +170,6 @@ FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
   outcome.peakBytes = report.peakBytes;
   if (outcome.peakBytes > budget)
     outcome.largest = findLargest(schedule);
-  if (getenv("SPMD_TRACE"))
-    llvm::errs() << llvm::formatv(
-        "{6:F1}s nodes {0} model {1:F5} bound {7:F5} peak {2:E3} | true {3:F5} "
-        "(comm {8:F5}) peak {4:E3} budget {5:E3}\n",
-        candidate.encoding ? candidate.encoding->problem.nodes.size() : 0,
-        candidate.solution.cost / 1e12, (double)candidate.solution.peakUsage,
-        outcome.seconds, (double)outcome.peakBytes, (double)budget,
-        clock() / 1e6, candidate.solution.lowerBound / 1e12,
-        report.communicationSeconds);
 
   auto getRank = [&](const Outcome &one) {
     return std::pair(std::max(one.peakBytes, budget), one.seconds);
@@ -189,8 +184,7 @@ LogicalResult Planner::search(Candidate &candidate) {
   // The solver's limits under which a plan is known to fit, and not to.
   int64_t limit = candidate.encoding->problem.usageLimit, fitting = 0,
           failing = INT64_MAX;
-  size_t size = candidate.encoding->problem.nodes.size();
-  unsigned rounds = size > 20000 ? kMaxRounds / 2 : kMaxRounds;
+  double previousCost = INFINITY;
   for (unsigned round = 1;; ++round) {
     FailureOr<int64_t> peak =
         measure(candidate, candidate.encoding->decode(solution.choices));
@@ -203,17 +197,20 @@ LogicalResult Planner::search(Candidate &candidate) {
     bool isBinding = !solution.fits || solution.peakUsage > 0.9 * limit;
     if (fits ? !isBinding || *peak > 0.98 * budget : !solution.fits)
       return success();
-    if (round >= (fitting ? rounds : 2 * kMaxRounds))
+    double change =
+        std::abs(std::exchange(previousCost, solution.cost) - solution.cost);
+    if (round >= (fitting ? kMaxRounds : 2 * kMaxRounds) ||
+        (fits && change < kNegligible * solution.cost))
       return success();
-    // Aim a little low, and lower each time.
+    // Until a plan fits, aim low, and lower each time.
     limit = solution.peakUsage + (budget - *peak) -
-            0.003 * budget * (fitting ? 1 : 1 << round);
+            0.005 * budget * (fitting ? 1 : 1 << round);
     if (limit <= fitting || limit >= failing)
       limit =
           failing == INT64_MAX ? fitting : fitting + (failing - fitting) / 2;
     if (fitting && limit <= 1.01 * fitting)
       return success();
-    solve(candidate, limit, 1);
+    solve(candidate, limit);
   }
 }
 
@@ -240,7 +237,7 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
     std::unique_ptr<Candidate> candidate = createCandidate(*rewritten, mesh);
     if (!candidate)
       return failure();
-    solve(*candidate, budget, 1);
+    solve(*candidate, budget);
     auto getRank = [](const solver::Solution &solution) {
       return std::pair(solution.fits ? 0 : solution.peakUsage, solution.cost);
     };
@@ -326,24 +323,4 @@ LogicalResult spmd::minimizeReshards(ModuleOp module, const Cluster &cluster,
       return failure();
   }
   return success();
-}
-
-void spmd::arrange(func::FuncOp function, const Mesh &mesh,
-                   const Cluster &cluster) {
-  orderForMemory(function);
-  auto cost = function->getAttrOfType<DictionaryAttr>(kCostAttr);
-  auto budget = cost ? cost.getAs<IntegerAttr>("memory_budget") : nullptr;
-  if (!budget)
-    return;
-  // Joining holds tensors for longer, so it is tried with ever smaller calls.
-  int64_t most = budget.getValue().getLimitedValue(INT64_MAX);
-  for (int64_t limit = most / 16; limit >= std::max<int64_t>(most >> 13, 1);
-       limit /= 8) {
-    OwningOpRef<func::FuncOp> trial = function.clone();
-    joinCollectives(trial->front(), mesh, cluster, limit);
-    if (Schedule::estimate(*trial, mesh).getPeakBytes() > most)
-      continue;
-    function.getBody().takeBody(trial->getBody());
-    return;
-  }
 }

@@ -21,6 +21,11 @@ void joinCollectives(Block &block, const Mesh &mesh, const Cluster &cluster,
 /// Moves ops so that buffers are freed early.
 void orderForMemory(func::FuncOp function);
 
+/// Whether `op` makes tensors and depends on nothing but its operands.
+bool isMovable(Operation *op);
+/// Reorders `block` by `slots`, and within a slot keeps the order that it has.
+void sortBySlots(Block &block, const DenseMap<Operation *, size_t> &slots);
+
 } // namespace mlir::spmd
 
 #endif // SPMD_LIB_PLANNER_REWRITES_H

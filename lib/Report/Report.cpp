@@ -34,17 +34,25 @@ std::string spmd::getSourceLine(Location loc) {
 
 /// The time of a kernel, which is that of its memory traffic.
 static double getKernelSeconds(const Step &step, const Cluster &cluster) {
-  Value written = step.value ? step.value : step.op->getResult(0);
-  double elements =
-      step.value ? llvm::product_of(step.sizes)
-                 : llvm::product_of(getShape(step.op->getOperands().back()));
-  double bytes = elements * getByteWidth(getElementTypeOrSelf(written));
-  for (const auto &[leaf, view] : step.leaves) {
-    double size = llvm::product_of(getShape(leaf));
-    bytes += (step.value ? std::min(size, elements) : size) *
-             getByteWidth(getElementTypeOrSelf(leaf));
-  }
-  return cluster.getComputeSeconds(0, getElementTypeOrSelf(written), bytes);
+  // A kernel touches no more of a table than it has elements to make or update.
+  Value sized = step.value;
+  if (isa<ScatterOp>(step.op) && !sized)
+    sized = step.op->getOperands().back();
+  double elements = step.value ? llvm::product_of(step.sizes)
+                    : sized    ? llvm::product_of(getShape(sized))
+                               : INFINITY;
+  double bytes = 0;
+  auto add = [&](Value tensor) {
+    bytes += std::min<double>(llvm::product_of(getShape(tensor)), elements) *
+             getByteWidth(getElementTypeOrSelf(tensor));
+  };
+  llvm::for_each(llvm::make_first_range(step.leaves), add);
+  llvm::for_each(llvm::make_filter_range(step.value ? ValueRange(step.value)
+                                                    : step.op->getResults(),
+                                         isTensor),
+                 add);
+  return cluster.getComputeSeconds(0, Float32Type::get(step.op->getContext()),
+                                   bytes);
 }
 
 Report::Report(const Schedule &schedule, const Mesh &mesh,
@@ -105,6 +113,10 @@ void Report::printJson(raw_ostream &os, const Mesh &mesh) const {
     json.attribute("exact", isExact);
     json.attribute("compute_seconds", computeSeconds);
     json.attribute("communication_seconds", communicationSeconds);
+    if (planSeconds) {
+      json.attribute("plan_seconds", planSeconds->first);
+      json.attribute("plan_lower_bound", planSeconds->second);
+    }
     json.attribute(
         "compute_to_communication",
         communicationSeconds > 0
@@ -126,6 +138,10 @@ void Report::printText(raw_ostream &os, const Mesh &mesh) const {
   os << llvm::formatv(
       "modelled: {0:F3} ms of compute, {1:F3} ms of communication\n",
       1e3 * computeSeconds, 1e3 * communicationSeconds);
+  if (planSeconds)
+    os << llvm::formatv(
+        "planner's cost: {0:F3} ms, and its lower bound {1:F3} ms\n",
+        1e3 * planSeconds->first, 1e3 * planSeconds->second);
   if (!isExact)
     os << "a loop of unknown length, and each branch, is counted once\n";
 }

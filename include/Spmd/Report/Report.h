@@ -23,6 +23,9 @@ struct Report {
   /// Whether every trip count is known.
   bool isExact = true;
 
+  /// The planner's own cost of a minimized plan, and its lower bound.
+  std::optional<std::pair<double, double>> planSeconds;
+
   Report(const Schedule &schedule, const Mesh &mesh, const Cluster &cluster);
   void printJson(raw_ostream &os, const Mesh &mesh) const;
   void printText(raw_ostream &os, const Mesh &mesh) const;

@@ -9,6 +9,7 @@ add_spmd_library(SpmdImport
   ReductionOps.cpp
   ShapeOps.cpp
   SourceOp.cpp
+  SpecialFunctions.cpp
   WindowOps.cpp
   LINK SpmdDialect
 )

@@ -262,38 +262,6 @@ static Value nextAfter(Scalars x) {
                 real(b, next, NAN), next);
 }
 
-/// Winitzki's estimate, good to 0.2%, refined in f64 by Halley's method.
-static Value inverseErf(Scalars x) {
-  ImplicitLocOpBuilder &b = x.b;
-  Value y = math::AbsFOp::create(
-      b, convertScalar(b, x[0], false, b.getF64Type(), false));
-  auto constant = [&](double value) { return real(b, y, value); };
-  auto add = [&](Value p, Value q) -> Value { return AddFOp::create(b, p, q); };
-  auto sub = [&](Value p, Value q) -> Value { return SubFOp::create(b, p, q); };
-  auto mul = [&](Value p, Value q) -> Value { return MulFOp::create(b, p, q); };
-  auto exp = [&](Value p) -> Value { return math::ExpOp::create(b, p); };
-  auto sqrt = [&](Value p) -> Value { return math::SqrtOp::create(b, p); };
-
-  constexpr double a = 0.147;
-  Value log = math::Log1pOp::create(b, NegFOp::create(b, mul(y, y)));
-  Value t = add(constant(2 / (llvm::numbers::pi * a)), mul(log, constant(0.5)));
-  Value root = sqrt(sub(sqrt(sub(mul(t, t), mul(log, constant(1 / a)))), t));
-  // Near 1 the error is taken from the complement, which keeps its digits.
-  Value nearOne = is(b, FloatIs::OGT, y, 0.5);
-  for (int steps = getWidth(x[0]) == 64 ? 3 : 2; steps > 0; --steps) {
-    Value error = choose(
-        b, nearOne, sub(sub(constant(1), y), math::ErfcOp::create(b, root)),
-        sub(math::ErfOp::create(b, root), y));
-    Value step = mul(mul(error, constant(llvm::numbers::sqrtpi / 2)),
-                     exp(mul(root, root)));
-    root =
-        sub(root, DivFOp::create(b, step, add(constant(1), mul(root, step))));
-  }
-  root = choose(b, is(b, FloatIs::OEQ, y, 1), constant(INFINITY), root);
-  return math::CopySignOp::create(
-      b, convertScalar(b, root, false, x[0].getType(), false), x[0]);
-}
-
 static Value logistic(Scalars x) {
   ImplicitLocOpBuilder &b = x.b;
   Value one = real(b, x[0], 1);
@@ -388,9 +356,11 @@ const llvm::StringMap<ScalarConverter> &spmd::getScalarConverters() {
       {"chlo.atan", {1, Float, unary<math::AtanOp>}},
       {"chlo.atanh", {1, Float, unary<math::AtanhOp>}},
       {"chlo.cosh", {1, Float, unary<math::CoshOp>}},
+      {"chlo.digamma", {1, Float, convertDigamma}},
       {"chlo.erf", {1, Float, unary<math::ErfOp>}},
-      {"chlo.erf_inv", {1, Float, inverseErf}},
+      {"chlo.erf_inv", {1, Float, convertInverseErf}},
       {"chlo.erfc", {1, Float, unary<math::ErfcOp>}},
+      {"chlo.lgamma", {1, Float, convertLogGamma}},
       {"chlo.next_after", {2, Float, nextAfter}},
       {"chlo.sinh", {1, Float, unary<math::SinhOp>}},
       {"chlo.square", {1, Number, square}},

@@ -113,7 +113,9 @@ static Values convertTensorOp(SourceOp &source) {
         })};
   }
   if (found == getTensorConverters().end()) {
-    source.reject(describeUnsupportedOp(name));
+    source.reject(describeUnsupportedOp(
+        name,
+        dyn_cast_or_null<StringAttr>(source.getAttr("call_target_name"))));
     return {};
   }
   const TensorConverter &converter = found->second;
@@ -314,6 +316,19 @@ static LogicalResult convertSymbolOp(Operation *op, ModuleOp module) {
   return success();
 }
 
+/// JAX gives no line to functions, meshes and constants. Each takes that of the
+/// next op with one, so that a message about it still points somewhere near.
+static void fillLocations(ModuleOp module) {
+  SmallVector<Operation *> waiting;
+  module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    if (!op->getLoc()->findInstanceOf<FileLineColLoc>())
+      return waiting.push_back(op);
+    for (Operation *earlier : waiting)
+      earlier->setLoc(op->getLoc());
+    waiting.clear();
+  });
+}
+
 /// Whether `module` came from JAX, which may have left it without any op.
 static bool needsImport(ModuleOp module) {
   return module->hasAttr("mhlo.num_partitions") ||
@@ -333,6 +348,7 @@ LogicalResult spmd::importStableHlo(ModuleOp module) {
                     SpmdDialect, tensor::TensorDialect>();
   module->removeAttr("mhlo.num_partitions");
   module->removeAttr("mhlo.num_replicas");
+  fillLocations(module);
   WalkResult walk = module.walk(
       [&](Operation *op) -> WalkResult { return convertSymbolOp(op, module); });
   if (walk.wasInterrupted())

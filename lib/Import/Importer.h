@@ -121,6 +121,10 @@ void addIndexingConverters(TensorConverters &converters);
 void addControlConverters(TensorConverters &converters);
 const llvm::StringMap<ScalarConverter> &getScalarConverters();
 
+Value convertInverseErf(Scalars x);
+Value convertLogGamma(Scalars x);
+Value convertDigamma(Scalars x);
+
 /// Converts the ops of `block` for `arguments`, and returns what it returns.
 FailureOr<Values> convertBlock(Block &block, ValueRange arguments, OpBuilder &b,
                                IRMapping &mapping);

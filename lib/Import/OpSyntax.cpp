@@ -153,7 +153,7 @@ ParseResult OpParser::parseTypes() {
   }
   if (name == "optimization_barrier")
     state.addTypes(types);
-  if (name == "return" || !state.types.empty())
+  if (name == "return" || name == "sharding_group" || !state.types.empty())
     return resolve(types);
   // The last type stands for the result and the remaining operands.
   state.addTypes(types.back());
@@ -213,8 +213,7 @@ ParseResult OpParser::parseReduce() {
     return parser.parseRegion(*body, arguments);
   }
   if (!llvm::is_contained(getImportedOps(), applied))
-    return parser.emitError(parser.getNameLoc(),
-                            describeUnsupportedOp(applied));
+    return emitError(state.location, describeUnsupportedOp(applied));
   Type type = state.operands.back().getType();
   Location loc = state.location;
   Block *block = b.createBlock(body, {}, {type, type}, {loc, loc});
@@ -275,9 +274,12 @@ ParseResult OpParser::parseConvolution() {
 }
 
 ParseResult OpParser::parse() {
-  if (!llvm::binary_search(getImportedOps(), state.name.getStringRef()))
-    return parser.emitError(parser.getNameLoc(),
-                            describeUnsupportedOp(state.name.getStringRef()));
+  if (!llvm::binary_search(getImportedOps(), state.name.getStringRef())) {
+    StringAttr target;
+    (void)parser.parseOptionalSymbolName(target);
+    return emitError(state.location,
+                     describeUnsupportedOp(state.name.getStringRef(), target));
+  }
   if (name == "slice")
     return parseSlice();
   if (name == "reduce")
@@ -292,6 +294,10 @@ ParseResult OpParser::parse() {
   if (name == "sharding_constraint" || name == "reshard")
     return failure(parseOperand() ||
                    set("sharding", parseShardyAttr(parser, "sharding")) ||
+                   parseTypes());
+  if (name == "sharding_group")
+    return failure(parseOperand() || parser.parseKeyword("group_id") ||
+                   parser.parseEqual() || parseField("group_id") ||
                    parseTypes());
   if (name == "constant") {
     TypedAttr value;
@@ -324,16 +330,28 @@ ParseResult spmd::parseStableHloOp(OpAsmParser &parser, OperationState &state) {
   return OpParser(parser, state).parse();
 }
 
-std::string spmd::describeUnsupportedOp(StringRef name) {
+static constexpr StringLiteral kDynamicAdvice =
+    "it comes from a dynamic shape; export the program for fixed sizes";
+
+static StringRef adviseOnCustomCall(StringRef target) {
+  return llvm::StringSwitch<StringRef>(target)
+      .Case("shape_assertion", kDynamicAdvice)
+      .StartsWith("stablehlo.dynamic_", kDynamicAdvice)
+      .Cases({"Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape"},
+             "it is GSPMD's; export with jax_use_shardy_partitioner on")
+      .Default("custom calls, which JAX emits for callbacks, kernels and "
+               "factorizations, run code that is not in the program; write "
+               "that part with jax.numpy or jax.lax");
+}
+
+std::string spmd::describeUnsupportedOp(StringRef name, StringAttr target) {
+  StringRef callee = target ? target.getValue() : "";
   StringRef advice =
       llvm::StringSwitch<StringRef>(name.split('.').second)
-          .Case("custom_call",
-                "custom calls, which JAX emits for callbacks, kernels and "
-                "factorizations, run code that is not in the program; write "
-                "that part with jax.numpy or jax.lax")
+          .Case("custom_call", adviseOnCustomCall(callee))
           .Cases({"manual_computation", "all_reduce", "all_gather",
                   "all_to_all", "reduce_scatter", "collective_permute",
-                  "partition_id"},
+                  "partition_id", "replica_id"},
                  "shard_map regions place their own collectives; write the "
                  "whole computation, and pin it with with_sharding_constraint")
           .Cases({"complex", "real", "imag", "fft"},
@@ -341,11 +359,12 @@ std::string spmd::describeUnsupportedOp(StringRef name) {
                  "as two tensors")
           .Cases({"rng", "rng_bit_generator"},
                  "use jax.random's default generator, threefry2x32")
-          .StartsWith("dynamic_",
-                      "it makes a dynamic shape; export the program for fixed "
-                      "sizes")
-          .Case("real_dynamic_slice",
-                "it makes a dynamic shape; export the program for fixed sizes")
-          .Default("express it with the ops in the table of supported ops");
-  return ("'" + name + "' is not supported: " + advice).str();
+          .Cases({"create_token", "after_all"},
+                 "it orders callbacks and prints; export without them")
+          .StartsWith("dynamic_", kDynamicAdvice)
+          .Case("real_dynamic_slice", kDynamicAdvice)
+          .Default("express it with the ops listed in docs/importing.md");
+  return ("'" + name + (target ? " @" : "") + callee +
+          "' is not supported: " + advice)
+      .str();
 }

@@ -45,6 +45,11 @@ spmd::cleanProgramText(std::unique_ptr<MemoryBuffer> file) {
         name + ": portable StableHLO bytecode is not supported; save the text "
                "of 'lowered.as_text()' or 'exported.mlir_module()' instead");
   }
+  // The magic number of bytecode, inside a FlatBuffer.
+  if (text.take_front(8).contains('\0') && text.contains("ML\xEFR"))
+    return llvm::createStringError(
+        name + ": a serialized jax.export is not supported; save the text of "
+               "'jax.export.deserialize(data).mlir_module()' instead");
   if (text.starts_with("HloModule"))
     return llvm::createStringError(
         name + ": this is XLA's HLO; save the StableHLO of "
@@ -59,6 +64,8 @@ spmd::cleanProgramText(std::unique_ptr<MemoryBuffer> file) {
   } else if (text.consume_front("\xEF\xBB\xBF")) {
     file = MemoryBuffer::getMemBufferCopy(text, name);
   }
+  if (file->getBuffer().trim().empty())
+    return llvm::createStringError(name + ": the file is empty");
   if (llvm::Error error = checkNesting(name, file->getBuffer()))
     return error;
   return file;

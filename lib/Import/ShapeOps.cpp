@@ -225,6 +225,9 @@ static Values convertConstraint(SourceOp &op) {
   return {ConstraintOp::create(op.b, op.operands[0], sharding)};
 }
 
+/// A wish that values be sharded alike, which the planner decides by cost.
+static Values dropShardingGroup(SourceOp &) { return {}; }
+
 static Values convertBarrier(SourceOp &op) {
   return llvm::map_to_vector(op.operands, [&](Value value) -> Value {
     return BarrierOp::create(op.b, value);
@@ -249,4 +252,5 @@ void spmd::addShapeConverters(TensorConverters &all) {
   all["sdy.constant"] = {0, 0, 1, 0, convertConstant};
   all["sdy.reshard"] = {1, 1, 1, 0, convertConstraint};
   all["sdy.sharding_constraint"] = {1, 1, 1, 0, convertConstraint};
+  all["sdy.sharding_group"] = {1, 1, 0, 0, dropShardingGroup};
 }

@@ -25,7 +25,8 @@ ParseResult parseIntegers(AsmParser &parser, SmallVectorImpl<int64_t> &values);
 Attribute parseConvolutionDims(AsmParser &parser);
 
 /// Why an op that JAX emits cannot be imported, and what to do about it.
-std::string describeUnsupportedOp(StringRef name);
+/// `target` is what a custom call calls.
+std::string describeUnsupportedOp(StringRef name, StringAttr target = {});
 
 } // namespace mlir::spmd
 

@@ -13,6 +13,10 @@
 
 using namespace mlir;
 
+static llvm::cl::opt<bool> listImportedOps(
+    "list-imported-ops",
+    llvm::cl::desc("Print the StableHLO and Shardy ops that can be read"));
+
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   llvm::cl::SetVersionPrinter(spmd::printVersion);
@@ -24,6 +28,11 @@ int main(int argc, char **argv) {
   auto [input, output] = registerAndParseCLIOptions(
       argc, argv, "shard-opt: splits a tensor program across devices\n",
       registry);
+  if (listImportedOps) {
+    for (StringRef name : spmd::getImportedOps())
+      llvm::outs() << name << "\n";
+    return 0;
+  }
 
   const MlirOptMainConfig requested = MlirOptMainConfig::createFromCLOptions();
   MlirOptMainConfig config = requested;

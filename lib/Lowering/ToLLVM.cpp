@@ -11,13 +11,46 @@
 #include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
 #include "mlir/Dialect/Arith/Transforms/Passes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Math/Transforms/Passes.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
+/// Upstream's expansion takes a denormal for the least normal number.
+static void scaleDenormals(math::LogOp op) {
+  using namespace arith;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value x = op.getOperand();
+  auto real = [&](float value) -> Value {
+    return ConstantOp::create(b, b.getF32FloatAttr(value));
+  };
+  Value isTiny = CmpFOp::create(b, CmpFPredicate::OLT, x, real(0x1p-126));
+  op.setOperand(
+      SelectOp::create(b, isTiny, MulFOp::create(b, x, real(0x1p24)), x));
+  Value excess =
+      SelectOp::create(b, isTiny, real(24 * llvm::numbers::ln2), real(0));
+  b.setInsertionPointAfter(op);
+  auto result = SubFOp::create(b, op, excess);
+  op.getResult().replaceAllUsesExcept(result, result);
+}
+
+/// Upstream's expansion takes -0 to +0.
+static void keepSign(math::ErfOp op) {
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  b.setInsertionPointAfter(op);
+  auto result = math::CopySignOp::create(b, op, op.getOperand());
+  op.getResult().replaceAllUsesExcept(result, result);
+}
+
 LogicalResult spmd::convertToLLVM(ModuleOp module) {
   MLIRContext *context = module.getContext();
+  module.walk([](Operation *op) {
+    if (auto log = dyn_cast<math::LogOp>(op); log && log.getType().isF32())
+      scaleDenormals(log);
+    else if (auto erf = dyn_cast<math::ErfOp>(op))
+      keepSign(erf);
+  });
   // A call of the C library would keep a loop from being vectorized, and so
   // would LLVM's own conversions of bf16.
   RewritePatternSet expansions(context);

@@ -7,6 +7,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
+#include <unistd.h>
+
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -243,9 +245,28 @@ void Interpreter::run(Block &block) {
   }
 }
 
+/// The evaluator holds whole every tensor, even one that the compiler fuses
+/// away or shards.
+static LogicalResult verifyFits(func::FuncOp function) {
+  int64_t memory = int64_t(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
+    for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
+      if (int64_t bytes = llvm::product_of(getShape(result)) * sizeof(Scalar);
+          bytes > memory)
+        return emitError(op->getLoc())
+               << "evaluating " << result.getType() << " takes " << bytes
+               << " bytes, but this machine has " << memory
+               << "; check a smaller size";
+    return success();
+  });
+  return failure(walk.wasInterrupted());
+}
+
 FailureOr<std::vector<HostTensor>>
 spmd::evaluate(func::FuncOp function, ArrayRef<HostTensor> arguments,
                const EvaluatorOptions &options) {
+  if (failed(verifyFits(function)))
+    return failure();
   Interpreter interpreter(options);
   for (auto [argument, tensor] :
        llvm::zip_equal(function.getArguments(), arguments))

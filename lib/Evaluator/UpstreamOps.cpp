@@ -197,6 +197,13 @@ bool Interpreter::runTensorOp(Operation *op) {
         runSlice(slice, result,
                  [&](Scalar &element, int64_t i) { element = source[i]; });
       })
+      .Case([&](InsertOp insert) {
+        result = getArray(insert.getDest()).clone();
+        Shape position = getIndices(getAsOpFoldResult(insert.getIndices()));
+        if (!result.contains(position))
+          return fail(op, "this index is outside its tensor");
+        result.at(position) = getRegister(insert.getScalar());
+      })
       .Case([&](ConcatOp concat) {
         Shape starts(result.shape.size());
         for (const Array &input : getArrays(concat.getInputs())) {

@@ -160,7 +160,10 @@ FailureOr<double> spmd::checkResults(ModuleOp module, ModuleOp given,
   if (failed(reference))
     return failure();
   reference->setPublic();
-  if (failed(inlineCalls(*whole)) || failed(verifySupported(*reference)))
+  if (failed(inlineCalls(*whole)))
+    return failure();
+  resolveShapes(*reference);
+  if (failed(verifySupported(*reference)))
     return failure();
   auto matches = [](Type type, const HostTensor &tensor) {
     return getTensorSpec(type) == tensor.getSpec() ||

@@ -102,6 +102,16 @@ static Values rewriteInsertSlice(ImplicitLocOpBuilder &b,
   return {buildOverwrite(b, op.getDest(), indices, source, maps)};
 }
 
+static Values rewriteInsert(ImplicitLocOpBuilder &b, tensor::InsertOp op) {
+  Shape ones(op.getIndices().size(), 1);
+  SmallVector<OpFoldResult> units(ones.size(), b.getIndexAttr(1));
+  Value element = buildFill(b, op.getType().clone(ones), op.getScalar());
+  // Constant indices stay operands, since they may be out of bounds.
+  return {tensor::InsertSliceOp::create(
+      b, element, op.getDest(),
+      llvm::to_vector_of<OpFoldResult>(op.getIndices()), units, units)};
+}
+
 static Values rewritePad(ImplicitLocOpBuilder &b, tensor::PadOp op) {
   if (!op.getLow().empty() ||
       llvm::any_of(op.getStaticLow(), [](int64_t low) { return low < 0; }) ||
@@ -200,6 +210,7 @@ static Values rewrite(ImplicitLocOpBuilder &b, Operation *op) {
   return llvm::TypeSwitch<Operation *, Values>(op)
       .Case([&](ExtractSliceOp op) { return rewriteExtractSlice(b, op); })
       .Case([&](InsertSliceOp op) { return rewriteInsertSlice(b, op); })
+      .Case([&](InsertOp op) { return rewriteInsert(b, op); })
       .Case([&](PadOp op) { return rewritePad(b, op); })
       .Case([&](FromElementsOp op) { return rewriteFromElements(b, op); })
       .Case([&](ConcatOp op) {

@@ -5,6 +5,7 @@
 #include "Steps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -125,6 +126,9 @@ static LogicalResult prepareFunction(func::FuncOp function) {
 }
 
 LogicalResult spmd::prepare(ModuleOp module, MeshAttr mesh) {
+  module.getContext()
+      ->loadDialect<linalg::LinalgDialect, SpmdDialect,
+                    tensor::TensorDialect>();
   for (Operation &op : *module.getBody())
     if (isa<ModuleOp>(op) || op.getName().getDialectNamespace() == "llvm")
       return emitError(op.getLoc())
@@ -132,11 +136,13 @@ LogicalResult spmd::prepare(ModuleOp module, MeshAttr mesh) {
              << "module, not '" << op.getName() << "'";
   if (failed(inlineCalls(module)) || failed(unifyMeshes(module, mesh)))
     return failure();
-  for (auto function : module.getOps<func::FuncOp>())
+  for (auto function : module.getOps<func::FuncOp>()) {
+    resolveShapes(function);
     if (failed(verifySupported(function)) ||
         (!function->hasAttr(kPlannedAttr) &&
          !function->hasAttr(kPerDeviceAttr) &&
          failed(prepareFunction(function))))
       return failure();
+  }
   return success();
 }

@@ -12,6 +12,9 @@ namespace mlir::spmd {
 /// planned nor partitioned. `mesh` is for a module that has none.
 LogicalResult prepare(ModuleOp module, MeshAttr mesh = {});
 
+/// Removes casts to dynamic types from the inputs of concatenations.
+void resolveShapes(Operation *function);
+
 /// Checks that a function can be compiled or evaluated: its types, its nesting
 /// and its aliases.
 LogicalResult verifySupported(Operation *function);

@@ -1,0 +1,40 @@
+"""Holds the tools against JAX or PyTorch, on programs exported from them."""
+
+import argparse
+import importlib
+import re
+import sys
+from pathlib import Path
+
+from harness import Mismatch, Tools
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("framework", choices=["jax", "torch"])
+    parser.add_argument("pattern", nargs="?", default="", help="picks checks by name")
+    parser.add_argument("--every-type", action="store_true", help="not only the first")
+    parser.add_argument(
+        "--tools",
+        default=Path(__file__).parents[2] / "build" / "bin",
+        help="the folder of shard-opt and shard-run",
+    )
+    options = parser.parse_intermixed_args()
+
+    checks = importlib.import_module(f"{options.framework}_checks")
+    passed = failed = 0
+    for name, check in checks.list_checks(options.every_type):
+        if not re.search(options.pattern, name):
+            continue
+        try:
+            check(Tools(options.tools))
+            passed += 1
+        except Mismatch as mismatch:
+            failed += 1
+            print(f"FAILED {name}\n    {mismatch}", flush=True)
+    print(f"{passed} passed, {failed} failed")
+    return int(failed > 0 or passed == 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,3 +1,6 @@
 add_executable(TensorFilesFuzzer TensorFilesFuzzer.cpp)
 target_link_libraries(TensorFilesFuzzer PRIVATE SpmdTensors)
 target_link_options(TensorFilesFuzzer PRIVATE -fsanitize=fuzzer)
+
+add_spmd_tool(ImporterFuzzer ImporterFuzzer.cpp LINK SpmdImport SpmdPrepare)
+target_link_options(ImporterFuzzer PRIVATE -fsanitize=fuzzer)

@@ -127,7 +127,8 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
 
   // `kept` is what would stay in memory only for the sake of this value.
   int64_t last = getLastUse(value), read = 0, kept = 0;
-  bool isFar = last - positions.lookup(value.getDefiningOp()) > kNearOps;
+  int64_t near = getNearOps(positions.size());
+  bool isFar = last - positions.lookup(value.getDefiningOp()) > near;
   for (auto [leaf, bytes] : tree.leaves) {
     read += bytes;
     auto argument = dyn_cast<BlockArgument>(leaf);
@@ -136,7 +137,7 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
                  : nullptr;
     bool isPermanent =
         function && !getAliasedResult(function, argument.getArgNumber());
-    if (isFar && !isPermanent && getLastUse(leaf) + kNearOps < last)
+    if (isFar && !isPermanent && getLastUse(leaf) + near < last)
       kept += getNumBytes(leaf.getType());
   }
   double own = getNumBytes(value.getType());
@@ -164,9 +165,4 @@ Fusion::Fusion(Block &body) {
     }
     inlined[value] = std::move(tree);
   });
-}
-
-bool Fusion::isNear(Operation *earlier, Operation *later) const {
-  return earlier->getBlock() == later->getBlock() &&
-         positions.lookup(later) - positions.lookup(earlier) <= kNearOps;
 }

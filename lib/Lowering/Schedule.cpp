@@ -19,6 +19,10 @@ using namespace mlir::spmd;
 using linalg::GenericOp;
 using Kind = Step::Kind;
 
+/// A copy of an inlined value that waits longer than this is made again
+/// instead.
+static constexpr size_t kMaxIdleSteps = 6;
+
 namespace {
 class Scheduler {
 public:
@@ -67,8 +71,8 @@ private:
   Schedule schedule;
   Sharing sharing;
   DenseMap<Value, View> views;
-  /// Copies of inlined values, each with the op that last used it.
-  DenseMap<Value, std::pair<View, Operation *>> recent;
+  /// Copies of inlined values, each with the step that last used it.
+  DenseMap<Value, std::pair<View, size_t>> recent;
   DenseSet<std::pair<Value, char>> visited;
   Operation *current = nullptr;
   int64_t count = 1;
@@ -102,11 +106,10 @@ View Scheduler::getView(Value value, bool dense) {
   if (view && (!dense || view->isDense(getShape(value))))
     return *view;
   auto known = recent.find(value);
-  View made =
-      known != recent.end() && fusion.isNear(known->second.second, current)
-          ? known->second.first
-          : copy(value);
-  recent[value] = {made, current};
+  bool isRecent = known != recent.end() &&
+                  schedule.steps.size() - known->second.second <= kMaxIdleSteps;
+  View made = isRecent ? known->second.first : copy(value);
+  recent[value] = {made, schedule.steps.size()};
   return made;
 }
 
@@ -352,6 +355,7 @@ void Scheduler::addControlFlow(Operation *op) {
   count =
       llvm::SaturatingMultiply<uint64_t>(count, trips.value_or(1)) & INT64_MAX;
   for (Region &region : op->getRegions()) {
+    recent.clear();
     addStep(Kind::Enter, op).region = region.getRegionNumber();
     for (Block &block : region) {
       for (Value argument :
@@ -363,6 +367,7 @@ void Scheduler::addControlFlow(Operation *op) {
     addStep(Kind::Leave, op).region = region.getRegionNumber();
   }
   count = outer;
+  recent.clear();
   addStep(Kind::Nothing, op);
   for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
     touch(views[result]);

@@ -24,10 +24,14 @@ static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
 }
 
 Encoding::Encoding(const Graph &graph, const Plan &first, Resharder &resharder)
-    : graph(graph), resharder(resharder), lives(estimateLives(graph)) {
+    : graph(graph), resharder(resharder), lives(estimateLives(graph)),
+      nearOps(Fusion::getNearOps(graph.nodes.size())) {
   addOps(first);
   for (unsigned tensor : llvm::seq<unsigned>(graph.tensors.size()))
     addTensor(tensor);
+  for (auto [number, node] : llvm::enumerate(graph.nodes))
+    if (node.rule->isProduct)
+      addOperandCopies(number);
 }
 
 const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
@@ -258,8 +262,7 @@ bool Encoding::isRereadLater(Graph::Use use) const {
   if (!node.op || node.outputs.size() != 1 || node.outputs[0] == Graph::kNone)
     return false;
   const Life &life = lives[node.outputs[0]];
-  return life.storage == Life::Inlined &&
-         life.death - life.birth > Fusion::kNearOps;
+  return life.storage == Life::Inlined && life.death - life.birth > nearOps;
 }
 
 void Encoding::addTensor(unsigned number) {
@@ -279,7 +282,7 @@ void Encoding::addTensor(unsigned number) {
       order, [&](size_t a, size_t b) { return life.uses[a] < life.uses[b]; });
   int64_t firstUse = life.uses[order.front()],
           lastUse = life.uses[order.back()];
-  int64_t pause = Fusion::kNearOps;
+  int64_t pause = nearOps;
   size_t split = order.size();
   for (size_t i : llvm::seq<size_t>(1, order.size()))
     if (int64_t gap = life.uses[order[i]] - life.uses[order[i - 1]];
@@ -296,7 +299,7 @@ void Encoding::addTensor(unsigned number) {
   });
   int kept = -1;
   if (split < order.size() || isHoisted ||
-      (isStored && life.death - life.birth > Fusion::kNearOps)) {
+      (isStored && life.death - life.birth > nearOps)) {
     if (isStored)
       setUsage(source, number, life.birth, life.birth);
     source =
@@ -334,6 +337,44 @@ void Encoding::addTensor(unsigned number) {
     }
     relays.push_back(relay);
   }
+}
+
+void Encoding::addOperandCopies(unsigned number) {
+  // A node has one span of time, so a twin that must choose alike holds these.
+  const Graph::Node &node = graph.nodes[number];
+  size_t count = strategies[number]->size();
+  int64_t time = lives[node.outputs[0]].birth;
+  solver::Node twin{std::vector<Cost>(count), std::vector<int64_t>(count), time,
+                    time + 1};
+  for (unsigned operand : {0, 1}) {
+    unsigned input = node.inputs[operand];
+    if (input == Graph::kNone)
+      continue;
+    // What is in memory already is at least the least of its forms.
+    RankedTensorType type = graph.tensors[input].type;
+    int64_t present = 0;
+    if (lives[input].storage != Life::Inlined) {
+      present = INT64_MAX;
+      for (const Form &form : *getProducer(input).forms)
+        present = std::min(present, getLocalBytes(type, form.sharding));
+    }
+    for (auto [usage, form] :
+         llvm::zip(twin.usages, *getUser({number, operand}).forms))
+      usage +=
+          std::max<int64_t>(getLocalBytes(type, form.sharding) - present, 0);
+  }
+  auto [known, isNew] = knownMatrices.try_emplace(
+      {nullptr, nullptr, nullptr, count}, problem.matrices.size());
+  if (isNew) {
+    std::vector<Cost> &matrix =
+        problem.matrices.emplace_back(count * count, solver::kForbidden);
+    for (size_t i : llvm::seq(count))
+      matrix[i * count + i] = 0;
+  }
+  problem.edges.push_back(
+      {number, unsigned(problem.nodes.size()), known->second});
+  problem.nodes.push_back(std::move(twin));
+  initial.push_back(0);
 }
 
 Plan Encoding::decode(ArrayRef<unsigned> choices) const {

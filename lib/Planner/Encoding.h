@@ -64,6 +64,9 @@ private:
   std::vector<solver::Cost> getCosts(const Graph::Node &node,
                                      const std::vector<Strategy> &choices);
   void addTensor(unsigned tensor);
+  /// Charges a product for the copies of its operands that it needs while it
+  /// runs.
+  void addOperandCopies(unsigned node);
   /// Adds a node that may take any form of `source` or of `targets`.
   End addRelay(unsigned tensor, End source, ArrayRef<End> targets,
                bool marksOriginals);
@@ -78,6 +81,7 @@ private:
   const Graph &graph;
   Resharder &resharder;
   std::vector<Life> lives;
+  int64_t nearOps;
   /// For each op.
   std::vector<const std::vector<Strategy> *> strategies;
   std::vector<Relay> relays;

@@ -182,26 +182,39 @@ FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
 LogicalResult Planner::search(Candidate &candidate) {
   const solver::Solution &solution = candidate.solution;
   // The solver's limits under which a plan is known to fit, and not to.
-  int64_t limit = candidate.encoding->problem.usageLimit, fitting = 0,
-          failing = INT64_MAX;
+  int64_t limit = candidate.encoding->problem.usageLimit;
+  int64_t fitting = 0, failing = INT64_MAX;
   double previousCost = INFINITY;
-  for (unsigned round = 1;; ++round) {
+  bool isAtLeast = false;
+  for (unsigned round = 1; round <= (fitting ? 1 : 2) * kMaxRounds; ++round) {
+    if (round > 1)
+      solve(candidate, limit);
+    // The plan of least memory is found with no regard to its cost, so the
+    // cheapest one near it is tried as well.
+    if (!solution.fits) {
+      if (failed(
+              measure(candidate, candidate.encoding->decode(solution.choices))))
+        return failure();
+      isAtLeast = true;
+      solve(candidate, limit = 1.01 * solution.peakUsage);
+    }
     FailureOr<int64_t> peak =
         measure(candidate, candidate.encoding->decode(solution.choices));
     if (failed(peak))
       return failure();
-    bool fits = *peak <= budget;
-    (fits ? fitting : failing) =
-        fits ? std::max(limit, solution.peakUsage) : solution.peakUsage;
-    // A limit that leaves much unused did not shape the plan.
-    bool isBinding = !solution.fits || solution.peakUsage > 0.9 * limit;
-    if (fits ? !isBinding || *peak > 0.98 * budget : !solution.fits)
-      return success();
     double change =
         std::abs(std::exchange(previousCost, solution.cost) - solution.cost);
-    if (round >= (fitting ? kMaxRounds : 2 * kMaxRounds) ||
-        (fits && change < kNegligible * solution.cost))
-      return success();
+    if (*peak <= budget) {
+      // A limit that leaves much unused did not shape the plan.
+      if (solution.peakUsage < 0.9 * limit || *peak > 0.98 * budget ||
+          change < kNegligible * solution.cost)
+        break;
+      fitting = std::max(limit, solution.peakUsage);
+    } else {
+      if (isAtLeast && !fitting)
+        break;
+      failing = solution.peakUsage;
+    }
     // Until a plan fits, aim low, and lower each time.
     limit = solution.peakUsage + (budget - *peak) -
             0.005 * budget * (fitting ? 1 : 1 << round);
@@ -209,9 +222,9 @@ LogicalResult Planner::search(Candidate &candidate) {
       limit =
           failing == INT64_MAX ? fitting : fitting + (failing - fitting) / 2;
     if (fitting && limit <= 1.01 * fitting)
-      return success();
-    solve(candidate, limit);
+      break;
   }
+  return success();
 }
 
 LogicalResult Planner::reportNoFit() {

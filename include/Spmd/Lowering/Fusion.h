@@ -17,16 +17,17 @@ bool isInlinable(Operation *op);
 /// backward pass needs are computed again instead of kept.
 class Fusion {
 public:
-  /// Ops further apart than this are taken to be in different passes of a step.
-  static constexpr int64_t kNearOps = 96;
+  /// In a program of `numOps`, ops further apart than this are taken to be in
+  /// different passes of a step.
+  static int64_t getNearOps(int64_t numOps) {
+    return std::clamp<int64_t>(numOps / 16, 4, 96);
+  }
 
   explicit Fusion(Block &body);
 
   /// In program order, with a loop or branch after its contents.
   int64_t getPosition(Operation *op) const { return positions.lookup(op); }
   bool isInlined(Value value) const { return inlined.contains(value); }
-  /// Whether two ops are close enough for one temporary copy to serve both.
-  bool isNear(Operation *earlier, Operation *later) const;
 
 private:
   /// What an inlined value comes to.

@@ -108,9 +108,13 @@ Axes Axes::without(const Axes &other) const {
       if (axis.size == 1 || !axis.overlaps(cut))
         continue;
       int32_t top = axis.stride * axis.size, cutTop = cut.stride * cut.size;
-      if (top % cutTop == 0)
+      // A cut leaves a part only where it falls between two digits of `axis`.
+      auto isBetweenDigits = [&](int32_t stride) {
+        return stride % axis.stride == 0 && top % stride == 0;
+      };
+      if (isBetweenDigits(cutTop))
         rest.append({axis.meshAxis, cutTop, top / cutTop});
-      axis.size = cut.stride % axis.stride == 0 ? cut.stride / axis.stride : 1;
+      axis.size = isBetweenDigits(cut.stride) ? cut.stride / axis.stride : 1;
     }
     rest.append(axis);
   }

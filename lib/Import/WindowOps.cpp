@@ -290,7 +290,6 @@ static Values convertConvolution(SourceOp &op) {
     return {buildSplat(b, shape, b.getZeroAttr(op.getElementType()))};
 
   Value zero = buildSplat(b, {}, b.getZeroAttr(getElementTypeOrSelf(input)));
-  input = window.pad(b, input, zero);
   kernel = buildReverse(b, kernel, [&](int64_t dim) {
     int64_t role = llvm::find(ker, dim) - ker.begin();
     return role >= 2 && reversals[role - 2];
@@ -312,11 +311,17 @@ static Values convertConvolution(SourceOp &op) {
   inputIndices[in[0]] = resultLoop(0);
   inputIndices[in[1]] = kernelIndices[ker[0]] = b.getAffineDimExpr(numLoops++);
   kernelIndices[ker[1]] = resultLoop(1);
-  Shape inputShape = window.paddedShape;
+  Shape inputShape(getShape(input));
   if (grouped) {
     AffineExpr group = b.getAffineDimExpr(out[1]);
     SmallVector<AffineExpr> unused(rank);
-    splitGroups(inputShape, inputIndices, in[featureGroups > 1], groups, group);
+    // Splitting before padding lets the pad and the halos be one exchange.
+    int64_t dim = in[featureGroups > 1];
+    splitGroups(inputShape, inputIndices, dim, groups, group);
+    window.paddedShape[dim] /= groups;
+    window.paddedShape.insert(window.paddedShape.begin() + dim, groups);
+    window.lows.insert(window.lows.begin() + dim, 0);
+    window.baseDilations.insert(window.baseDilations.begin() + dim, 1);
     splitGroups(kernelShape, kernelIndices, ker[1], groups, group);
     splitGroups(shape, unused, out[1], groups, group);
   }
@@ -325,6 +330,7 @@ static Values convertConvolution(SourceOp &op) {
                   AffineMap::get(numLoops, 0, at, b.getContext()));
   };
   Access lhs = access(input, inputShape, inputIndices);
+  lhs.tensor = window.pad(b, lhs.tensor, zero);
   Access rhs = access(kernel, kernelShape, kernelIndices);
   return {buildReshape(b, buildProduct(op, numLoops, lhs, rhs, shape),
                        op.getShape())};

@@ -131,9 +131,8 @@ static Strategy choose(const Situation &situation, Resharder &resharder) {
     bool isAgreed = true;
     for (size_t i : order)
       isAgreed &= adopt(i);
-    if (llvm::is_contained(candidates, strategy))
-      continue;
-    candidates.push_back(strategy);
+    if (!llvm::is_contained(candidates, strategy))
+      candidates.push_back(strategy);
     if (isAgreed)
       break;
     Axes left = situation.shardings[first]->getSplitAxes().without(

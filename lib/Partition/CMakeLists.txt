@@ -1,5 +1,6 @@
 add_spmd_library(SpmdPartition
   Collectives.cpp
   Partition.cpp
+  Shortcuts.cpp
   LINK SpmdCost SpmdPrepare SpmdRules
 )

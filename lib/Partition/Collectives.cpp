@@ -115,42 +115,10 @@ Value CollectiveBuilder::buildReshard(ImplicitLocOpBuilder &b, Value local,
                       to.combiner);
 }
 
-/// Restates `outer`, which cuts halos from a padded tensor, on the tensor
-/// before it was padded by `inner`. Its elements then move once, not twice.
-static bool compose(Exchange &outer, const Exchange &inner) {
-  Exchange::Source source = inner.sources.front();
-  for (auto [route, cut] :
-       llvm::zip(source.routes, outer.sources.front().routes)) {
-    if (route.advance != 0 || cut.fromStep != 1 || cut.toStep != 1 ||
-        route.to != cut.from)
-      return false;
-    auto firstReaching = [&](int64_t index) {
-      return std::clamp<int64_t>(
-          llvm::divideCeilSigned(index - route.toStart, route.toStep), 0,
-          route.count);
-    };
-    int64_t first = firstReaching(cut.fromStart);
-    route.count = firstReaching(cut.fromStart + cut.count) - first;
-    route.fromStart += first * route.fromStep;
-    route.toStart += first * route.toStep - cut.fromStart + cut.toStart;
-    route.to = cut.to;
-    route.advance = cut.advance;
-  }
-  outer.sources = {source};
-  return true;
-}
-
 Value CollectiveBuilder::buildExchange(ImplicitLocOpBuilder &b,
                                        Exchange exchange, ValueRange given,
                                        Value dest) {
   SmallVector<Value> sources(given);
-  auto pad = sources[0].getDefiningOp<ExchangeOpInterface>();
-  if (TypedAttr fill = pad ? getSplatValue(pad.getDest()) : TypedAttr();
-      fill && !dest && sources.size() == 1 && pad.getSources().size() == 1 &&
-      compose(exchange, Exchange::get(pad, mesh))) {
-    sources = pad.getSources();
-    dest = buildSplat(b, exchange.localShape, fill);
-  }
   // What was sliced only to be moved is at hand wherever it is needed.
   for (auto [value, source] : llvm::zip(sources, exchange.sources)) {
     auto slice = value.getDefiningOp<SliceOp>();
@@ -169,16 +137,26 @@ Value CollectiveBuilder::buildExchange(ImplicitLocOpBuilder &b,
         route.from = {};
   }
 
-  Type element = getElementTypeOrSelf(sources[0]);
-  auto [known, isNew] = kinds.try_emplace(
+  return create(b, getPrice(exchange, getElementTypeOrSelf(sources[0])).kind,
+                exchange, sources, dest);
+}
+
+CollectiveBuilder::Price CollectiveBuilder::getPrice(const Exchange &exchange,
+                                                     Type element) {
+  auto sources = llvm::map_to_vector(
+      exchange.sources, [&](const Exchange::Source &source) -> Type {
+        return RankedTensorType::get(source.localShape, element);
+      });
+  auto [known, isNew] = prices.try_emplace(
       {exchange.getRoutesAttr(mesh),
-       b.getFunctionType(ValueRange(sources).getTypes(),
-                         RankedTensorType::get(exchange.localShape, element))},
-      CollectiveKind::Permute);
-  if (isNew)
-    for (const Call &call :
-         chooseCalls(Traffic(exchange, mesh), getByteWidth(element),
-                     resharder.getCluster()))
-      known->second = call.kind;
-  return create(b, known->second, exchange, sources, dest);
+       FunctionType::get(element.getContext(), sources,
+                         RankedTensorType::get(exchange.localShape, element))});
+  Price &price = known->second;
+  if (!isNew)
+    return price;
+  const Cluster &cluster = resharder.getCluster();
+  for (const Call &call :
+       chooseCalls(Traffic(exchange, mesh), getByteWidth(element), cluster))
+    price = {call.kind, price.seconds + cluster.getSeconds(call)};
+  return price;
 }

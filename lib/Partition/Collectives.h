@@ -24,6 +24,14 @@ public:
   Value buildPartial(ImplicitLocOpBuilder &b, Value local, const Axes &axes,
                      Combiner combiner);
 
+  struct Price {
+    CollectiveKind kind = CollectiveKind::Permute;
+    double seconds = 0;
+  };
+  /// The cheaper way to carry out `exchange`.
+  Price getPrice(const Exchange &exchange, Type element);
+  const Mesh &getMesh() const { return mesh; }
+
 private:
   Value buildStep(ImplicitLocOpBuilder &b, Value local, RankedTensorType type,
                   const Sharding &from, const ReshardStep &step);
@@ -33,7 +41,7 @@ private:
   Resharder &resharder;
   const Mesh &mesh;
   /// By routes and types, since layers repeat their exchanges.
-  DenseMap<std::pair<Attribute, Type>, CollectiveKind> kinds;
+  DenseMap<std::pair<Attribute, Type>, Price> prices;
 };
 
 } // namespace mlir::spmd

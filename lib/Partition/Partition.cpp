@@ -2,6 +2,7 @@
 
 #include "Spmd/Partition/Partition.h"
 #include "Collectives.h"
+#include "Shortcuts.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Rules/Shardable.h"
@@ -197,6 +198,20 @@ SmallVector<Value> Partitioner::buildLocal(Operation *op,
   return results;
 }
 
+/// Whether all of `dim` must reach each device, though `axes` split it.
+static bool isNeededWhole(const ShardingRule &rule, const DimRule &dim,
+                          const Axes &axes) {
+  if (dim.size <= 1 || axes.empty())
+    return false;
+  if (dim.factors.empty())
+    return true;
+  // A top-k condenses nothing if k covers a block.
+  const Factor &factor = rule.factors[dim.factors[0]];
+  return factor.kind == Factor::Whole ||
+         (factor.kind == Factor::Summarized && factor.summary > 1 &&
+          factor.summary >= axes.getBlockSize(dim.size));
+}
+
 void Partitioner::reportGathers(Operation *op, const ShardingRule &rule,
                                 const Strategy &strategy) {
   bool hasRule = isa<ShardableOpInterface>(op);
@@ -214,11 +229,10 @@ void Partitioner::reportGathers(Operation *op, const ShardingRule &rule,
       continue;
     const Sharding &have = local->second.sharding;
     for (auto [position, dim] : llvm::enumerate(rule.operands[i].dims)) {
-      if (dim.size == 1 || have.dims[position].empty() ||
-          (!dim.factors.empty() &&
-           rule.factors[dim.factors[0]].kind != Factor::Whole))
+      if (!isNeededWhole(rule, dim, have.dims[position]))
         continue;
       Sharding want = getOperandSharding(rule, strategy, i);
+      want.dims[position] = {};
       if (want.getSplitAxes().getSize() >= have.getSplitAxes().getSize())
         continue;
       hasFailed |= gathers == GatherPolicy::Error;
@@ -363,6 +377,7 @@ LogicalResult Partitioner::run() {
 
   partitionBlock(whole);
   eraseDeadOps(*entry);
+  takeShortcuts(*entry, collectives);
   function.getBody().takeBody(body);
   function.setFunctionType(b.getFunctionType(entry->getArgumentTypes(),
                                              entry->back().getOperandTypes()));

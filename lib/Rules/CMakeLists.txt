@@ -2,6 +2,7 @@ add_spmd_library(SpmdRules
   IndexingRules.cpp
   LinalgRules.cpp
   Linearity.cpp
+  Progressions.cpp
   Shardable.cpp
   ShardingRule.cpp
   SummaryRules.cpp

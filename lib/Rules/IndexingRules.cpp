@@ -93,7 +93,100 @@ static Values buildGather(GatherOp op, LocalBuilder &local) {
   return local.cloneOp();
 }
 
-static ShardingRule getScatterRule(ScatterOp op) {
+/// How the updates combine with the table, if their order is free.
+static std::optional<Combiner> getScatterCombiner(ScatterOp op) {
+  Block &body = op.getRegion().front();
+  Value yielded = body.back().getOperand(0);
+  if (op.getTables().size() != 1 ||
+      !matchCombiner(yielded, body.getArgument(1)))
+    return std::nullopt;
+  return matchCombiner(yielded, body.getArgument(0));
+}
+
+static bool overwrites(ScatterOp op) {
+  Block &body = op.getRegion().front();
+  return op.getTables().size() == 1 &&
+         body.back().getOperand(0) == body.getArgument(1);
+}
+
+/// Where along dimension `dim` of the table the updates go, if that is a slice.
+static std::optional<Progression> matchSlice(ScatterOp op, unsigned dim) {
+  auto getMap = [&](unsigned i) {
+    return cast<AffineMapAttr>(op.getMaps()[i]).getValue();
+  };
+  AffineExpr loop = getAffineDimExpr(dim, op.getContext());
+  AffineExpr position = getMap(0).getResult(dim);
+  if (position == loop)
+    return Progression{0, 1};
+  auto symbol = dyn_cast<AffineSymbolExpr>(position);
+  int64_t count = getShape(op.getUpdates()[0])[dim];
+  if (!symbol || count == 0)
+    return std::nullopt;
+  ArrayRef<AffineExpr> loops = getMap(symbol.getPosition() + 1).getResults();
+  if (loops.empty() ? count != 1 : loops != ArrayRef(loop))
+    return std::nullopt;
+  std::optional<Progression> slice =
+      matchProgression(op.getIndices()[symbol.getPosition()]);
+  if (!slice || slice->start < 0 || slice->step < 1 ||
+      slice->start + (count - 1) * slice->step >=
+          getShape(op.getResult(0))[dim])
+    return std::nullopt;
+  return slice;
+}
+
+/// The rule of a scatter that updates a fixed slice. Its updates can then move
+/// straight to the devices that own their places.
+static std::optional<ShardingRule> getSliceUpdateRule(ScatterOp op) {
+  if ((!overwrites(op) && !getScatterCombiner(op)) ||
+      getRank(op.getUpdates()[0]) != getRank(op.getResult(0)))
+    return std::nullopt;
+  ShardingRule rule = getWholeRule(op);
+  TensorRule &updates = rule.operands.back();
+  for (auto [i, dim, update] :
+       llvm::enumerate(rule.results[0].dims, updates.dims)) {
+    std::optional<Progression> slice = matchSlice(op, i);
+    if (!slice)
+      return std::nullopt;
+    update.factors = dim.factors = {rule.addFactor({dim.size})};
+    if (update.size != dim.size)
+      update = {update.size, dim.factors, DimRule::Placed, slice->start,
+                slice->step};
+  }
+  // Single rows are as well looked up, which leaves them nothing to exchange.
+  if (llvm::none_of(updates.dims, [](const DimRule &dim) {
+        return dim.kind == DimRule::Placed && dim.size > 1;
+      }))
+    return std::nullopt;
+  rule.operands[0] = rule.results[0];
+  return rule;
+}
+
+static Value buildSliceUpdate(ScatterOp op, LocalBuilder &local) {
+  ImplicitLocOpBuilder &b = local.b;
+  Value table = local.operands.front();
+  Type type = getElementTypeOrSelf(table);
+  std::optional<Combiner> combiner = getScatterCombiner(op);
+  Value dest = combiner ? buildSplat(b, getShape(table),
+                                     getNeutralValue(*combiner, type))
+                        : table;
+  std::optional<Value> placed = local.place([&] { return dest; });
+  if (!placed) {
+    Shape starts, steps;
+    for (const DimRule &dim : local.rule.operands.back().dims) {
+      starts.push_back(dim.offset);
+      steps.push_back(dim.step);
+    }
+    placed = buildInsertSlice(b, local.operands.back(), dest, starts, steps);
+  }
+  if (!combiner)
+    return *placed;
+  return buildElementwise(b, getShape(table), type, {table, *placed},
+                          [&](ImplicitLocOpBuilder &at, ValueRange x) {
+                            return inlineBody(at, op.getRegion().front(), x)[0];
+                          });
+}
+
+static ShardingRule getIndexedUpdateRule(ScatterOp op) {
   ShardingRule rule = getWholeRule(op);
   size_t count = op.getTables().size();
   MutableArrayRef<TensorRule> operands = rule.operands;
@@ -108,24 +201,27 @@ static ShardingRule getScatterRule(ScatterOp op) {
   }
 
   // Updates that may collide can be shared out only if their order is free.
-  Block &body = op.getRegion().front();
-  Value yielded = body.back().getOperand(0);
-  std::optional<Combiner> combiner;
-  if (count == 1 && matchCombiner(yielded, body.getArgument(1)))
-    combiner = matchCombiner(yielded, body.getArgument(0));
+  std::optional<Combiner> combiner = getScatterCombiner(op);
   rule.combiner = combiner.value_or(Combiner::Sum);
   AffineMap tableMap = cast<AffineMapAttr>(op.getMaps()[0]).getValue();
   for (unsigned loop : llvm::seq(loops.size()))
     if (!tableMap.isFunctionOfDim(loop))
       rule.factors[loop].kind = combiner ? Factor::Reduced : Factor::Whole;
-  if (combiner == Combiner::Sum ||
-      (count == 1 && yielded == body.getArgument(1) &&
-       !yielded.getType().isInteger(1)))
-    rule.linearSets = {{0, unsigned(operands.size() - 1)}};
+  return rule;
+}
+
+static ShardingRule getScatterRule(ScatterOp op) {
+  std::optional<ShardingRule> slice = getSliceUpdateRule(op);
+  ShardingRule rule = slice ? *slice : getIndexedUpdateRule(op);
+  if (getScatterCombiner(op) == Combiner::Sum ||
+      (overwrites(op) && !getElementTypeOrSelf(op.getResult(0)).isInteger(1)))
+    rule.linearSets = {{0, op->getNumOperands() - 1}};
   return rule;
 }
 
 static Values buildScatter(ScatterOp op, LocalBuilder &local) {
+  if (!local.rule.operands[0].isTable)
+    return {buildSliceUpdate(op, local)};
   shiftIndices(local, op.getTables().size(), op.getIndices().size());
   if (!getFactorAxes(local.rule, local.strategy, Factor::Reduced).empty()) {
     Type type = getElementTypeOrSelf(op.getResult(0));

@@ -15,6 +15,12 @@ void attachSummaryRules(MLIRContext &context);
 /// The sets of `body`'s arguments in which what it yields is linear.
 SmallVector<SmallVector<unsigned, 2>, 2> getLinearSets(Block &body);
 
+struct Progression {
+  int64_t start, step;
+};
+/// Succeeds if `indices`, of rank 0 or 1, are constants at even distances.
+std::optional<Progression> matchProgression(Value indices);
+
 /// Makes an interface of two functions.
 template <typename OpT, ShardingRule (*GetRule)(OpT),
           SmallVector<Value> (*BuildLocal)(OpT, LocalBuilder &) = nullptr>

@@ -2,10 +2,11 @@
 
 #include "Spmd/Execution/Check.h"
 #include "Spmd/Dialect/Program.h"
-#include "Spmd/Dialect/Sharding.h"
+#include "Spmd/Dialect/Structured.h"
 #include "Spmd/Evaluator/Evaluator.h"
 #include "Spmd/Prepare/Prepare.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -81,6 +82,42 @@ static double getTolerance(func::FuncOp function) {
   return tolerance;
 }
 
+/// Unrolls the counted loops of both functions, the outer ones first, for as
+/// long as that leaves them quick to compile. Each iteration can then be
+/// observed.
+static void unrollLoops(func::FuncOp reference, func::FuncOp local) {
+  int64_t room = 4000;
+  auto unroll = [](scf::ForOp loop, int64_t trips) {
+    ImplicitLocOpBuilder b(loop.getLoc(), loop);
+    Value index = loop.getLowerBound();
+    SmallVector<Value> carried(loop.getInitArgs());
+    for (; trips > 0; --trips) {
+      carried.insert(carried.begin(), index);
+      carried = inlineBody(b, *loop.getBody(), carried);
+      index = arith::AddIOp::create(b, index, loop.getStep());
+    }
+    loop.replaceAllUsesWith(carried);
+    loop.erase();
+  };
+  for (bool isChanged = true; std::exchange(isChanged, false);) {
+    auto shards = llvm::to_vector(local.getOps<scf::ForOp>());
+    for (scf::ForOp loop : llvm::to_vector(reference.getOps<scf::ForOp>())) {
+      auto *shard = llvm::find_if(shards, [&](scf::ForOp other) {
+        return other->getAttr(kIdAttr) == loop->getAttr(kIdAttr);
+      });
+      std::optional<int64_t> trips = getTripCount(loop);
+      int64_t size = loop.getBody()->getOperations().size();
+      if (shard == shards.end() || !trips || *trips > room / size)
+        continue;
+      room -= *trips * size;
+      unroll(loop, *trips);
+      unroll(*shard, *trips);
+      shards.erase(shard);
+      isChanged = true;
+    }
+  }
+}
+
 /// Runs `module` with every intermediate that it shares with `whole` as a
 /// further result, and reports the first that is wrong.
 static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
@@ -93,19 +130,31 @@ static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
     return;
   func::FuncOp reference = *findEntry(whole, entry),
                local = *findEntry(*probe, entry);
-  DenseMap<Attribute, Operation *> shards;
+  unrollLoops(reference, local);
+  // The copies that unrolling makes of an op share its id.
+  DenseMap<Attribute, SmallVector<Operation *, 1>> shards, originals;
   for (Operation &op : local.front())
     if (op.hasAttr(kIdAttr) && op.hasAttr(kShardingAttr))
-      shards[op.getAttr(kIdAttr)] = &op;
+      shards[op.getAttr(kIdAttr)].push_back(&op);
+  for (Operation &op : reference.front())
+    if (op.hasAttr(kIdAttr))
+      originals[op.getAttr(kIdAttr)].push_back(&op);
+  auto getRun = [&](Operation *op) -> size_t {
+    ArrayRef<Operation *> runs = originals[op->getAttr(kIdAttr)];
+    return llvm::find(runs, op) - runs.begin();
+  };
 
   Builder b(module.getContext());
   Mesh mesh = Mesh::of(*probe);
   size_t first = local.getNumResults();
   SmallVector<std::pair<Operation *, HostTensor>, 0> expected;
   auto observe = [&](OpResult result, const HostTensor &tensor) {
-    Operation *shard = shards.lookup(result.getOwner()->getAttr(kIdAttr));
+    Attribute id = result.getOwner()->getAttr(kIdAttr);
+    if (!id || shards[id].size() != originals[id].size())
+      return;
+    Operation *shard = shards[id][getRun(result.getOwner())];
     unsigned i = result.getResultNumber();
-    if (!shard || i >= shard->getNumResults())
+    if (i >= shard->getNumResults())
       return;
     auto sharding = dyn_cast<ShardingAttr>(
         shard->getAttrOfType<ArrayAttr>(kShardingAttr)[i]);
@@ -136,9 +185,11 @@ static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
     if (have.replicasAgree &&
         !Difference(have.tensor, want.second).exceeds(tolerance))
       continue;
-    emitError(want.first->getLoc())
-        << "'" << want.first->getName()
-        << "' is the first op that differs: " << describe(have, want.second);
+    InFlightDiagnostic error = emitError(want.first->getLoc());
+    error << "'" << want.first->getName() << "' is the first op that differs";
+    if (size_t runs = originals[want.first->getAttr(kIdAttr)].size(); runs > 1)
+      error << ", in iteration " << getRun(want.first) + 1 << " of " << runs;
+    error << ": " << describe(have, want.second);
     return;
   }
   emitError(reference.front().back().getLoc())

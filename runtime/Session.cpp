@@ -49,12 +49,15 @@ static SpmdStatus catchFailures(Fn body) {
   }
 }
 
-/// Runs a call that compiled code makes, which has no way to see a failure.
+/// Runs a call that compiled code makes, which has no way to see a failure. The
+/// manifest has `count` operations of its kind.
 template <typename Fn>
 static void callInStep(SpmdRank *rank, const char *operation, int64_t number,
-                       Fn body) {
+                       int64_t count, Fn body) {
   SpmdSession &session = *rank->session;
   try {
+    if (number < 0 || number >= count)
+      throw Failure("the manifest has only " + std::to_string(count));
     if (!session.hasFailed)
       body(*session.backend);
   } catch (const std::exception &error) {
@@ -93,7 +96,8 @@ const char *spmdGetErrorMessage(SpmdStatus error) {
 void spmdDestroyError(SpmdStatus error) { delete error; }
 
 SpmdStatus spmdCreateSession(const SpmdProgram *program,
-                             const SpmdOptions *options, SpmdSession **result) {
+                             const SpmdOptions *given, SpmdSession **result) {
+  SpmdOptions options = given ? *given : SpmdOptions{};
   return catchFailures([&] {
     std::optional<Manifest> manifest = Manifest::decode(program->manifest);
     if (!manifest)
@@ -102,9 +106,9 @@ SpmdStatus spmdCreateSession(const SpmdProgram *program,
                     " or is damaged; this runtime reads format " +
                     std::to_string(kManifestVersion));
     std::unique_ptr<SpmdSession> session(
-        new SpmdSession{*program, std::move(*manifest), options->poison != 0});
-    session->backend = createBackend(
-        options->backend ? options->backend : "cpu", session->manifest);
+        new SpmdSession{*program, std::move(*manifest), options.poison != 0});
+    session->backend = createBackend(options.backend ? options.backend : "cpu",
+                                     session->manifest);
     for (int64_t device : session->backend->getDevices()) {
       session->allocatedBytes = 0;
       auto allocate = [&](int64_t bytes) {
@@ -185,21 +189,23 @@ const char *spmdGetCounters(SpmdSession *session) {
 }
 
 void spmdStart(SpmdRank *rank, int64_t collective, void *const *buffers) {
-  callInStep(rank, "collective", collective, [&](Backend &backend) {
-    ++rank->counters.calls[collective];
-    backend.start(rank->device, collective, buffers);
-  });
+  callInStep(rank, "collective", collective, rank->counters.calls.size(),
+             [&](Backend &backend) {
+               ++rank->counters.calls[collective];
+               backend.start(rank->device, collective, buffers);
+             });
 }
 
 void spmdWait(SpmdRank *rank, int64_t collective) {
-  callInStep(rank, "collective", collective,
+  callInStep(rank, "collective", collective, rank->counters.calls.size(),
              [&](Backend &backend) { backend.wait(rank->device, collective); });
 }
 
 void spmdMultiply(SpmdRank *rank, int64_t number, const void *lhs,
                   const void *rhs, void *result) {
-  callInStep(rank, "product", number, [&](Backend &backend) {
-    const Product &product = rank->session->manifest.products[number];
+  const std::vector<Product> &products = rank->session->manifest.products;
+  callInStep(rank, "product", number, products.size(), [&](Backend &backend) {
+    const Product &product = products[number];
     rank->counters.flops += product.isConvolution ? 0 : product.getFlops();
     backend.multiply(rank->device, product, lhs, rhs, result);
   });

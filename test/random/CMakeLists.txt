@@ -1,0 +1,11 @@
+add_spmd_tool(shard-random
+  IndexingOps.cpp
+  Machine.cpp
+  Ops.cpp
+  ReductionOps.cpp
+  ShapeOps.cpp
+  Trial.cpp
+  Writer.cpp
+  shard-random.cpp
+  LINK SpmdExecution SpmdImport
+)

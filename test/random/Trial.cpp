@@ -1,0 +1,189 @@
+//===- Trial.cpp - Compile one random program and check it ----------------===//
+
+#include "Trial.h"
+#include "Machine.h"
+#include "Ops.h"
+#include "Spmd/Execution/Check.h"
+#include "Spmd/Import/Import.h"
+
+#include "mlir/IR/Verifier.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/PassManager.h"
+#include "llvm/Support/FormatVariadic.h"
+
+#include <map>
+
+using namespace mlir;
+using namespace mlir::spmd;
+using namespace mlir::spmd::generator;
+namespace json = llvm::json;
+
+Trial::Trial(uint64_t seed, TrialOptions options)
+    : name("seed-" + std::to_string(seed)), options(options) {
+  Random random(seed);
+  hasMesh = random.chance(90) || !options.minimizes;
+  Writer writer(random, hasMesh);
+  writeOps(writer, random.between(1, 6));
+  program = writer.finish();
+  budgetPercent = random.oneOf({0, 0, 100, 100, 100, 95, 80, 60});
+  if (random.chance(50) || options.minimizes)
+    cluster = drawCluster(random);
+}
+
+void Trial::print(raw_ostream &os) const {
+  // These come last, so that lines have the numbers that diagnostics give.
+  os << program.text;
+  if (!cluster.empty())
+    os << "// cluster: " << cluster << "\n";
+  if (!hasMesh)
+    os << "// devices: " << program.devices << "\n";
+  if (options.minimizes && budgetPercent)
+    os << "// budget: " << budgetPercent << "% of the propagated plan's peak\n";
+}
+
+Trial::Module Trial::transform(ModuleOp module, const Twine &passes) {
+  Module copy = module.clone();
+  PassManager manager(module.getContext());
+  if (failed(parsePassPipeline(passes.str(), manager)) ||
+      failed(manager.run(*copy)))
+    return nullptr;
+  return copy;
+}
+
+FailureOr<json::Value> Trial::getReport(ModuleOp local) {
+  std::string path = scratch + "/report.json";
+  if (!transform(local, "spmd-report{format=json file=\"" + path + "\"}"))
+    return failure();
+  return llvm::cantFail(
+      json::parse((*llvm::MemoryBuffer::getFile(path))->getBuffer()));
+}
+
+static int64_t getInteger(const json::Value &object, StringRef key) {
+  return *object.getAsObject()->getInteger(key);
+}
+
+Trial::Module Trial::minimize(ModuleOp whole, const std::string &common) {
+  auto plan = [&](int64_t budget) -> Module {
+    std::string flags = common;
+    if (!hasMesh)
+      flags += " devices=" + std::to_string(program.devices);
+    if (budget)
+      flags += " memory-budget=" + std::to_string(budget);
+    Module local =
+        transform(whole, "spmd-pipeline{plan=minimize " + flags + "}");
+    if (!local || !budget)
+      return local;
+    FailureOr<json::Value> report = getReport(*local);
+    if (failed(report))
+      return nullptr;
+    if (int64_t peak = getInteger(*report, "peak_bytes"); peak > budget) {
+      whole.emitError() << "the plan takes " << peak << " bytes of " << budget;
+      return nullptr;
+    }
+    return local;
+  };
+  if (!budgetPercent)
+    return plan(0);
+  Module propagated =
+      transform(whole, "spmd-pipeline{plan=propagate " + common + "}");
+  FailureOr<json::Value> report;
+  if (!propagated || failed(report = getReport(*propagated)))
+    return nullptr;
+  int64_t peak = getInteger(*report, "peak_bytes");
+  if (budgetPercent < 100) {
+    ScopedDiagnosticHandler handler(whole.getContext(), [&](Diagnostic &error) {
+      bool isRefusal = StringRef(error.str()).contains("does not fit");
+      wasRefusedBudget |= isRefusal;
+      return success(isRefusal);
+    });
+    if (Module local = plan(peak * budgetPercent / 100); !wasRefusedBudget)
+      return local;
+  }
+  return plan(peak);
+}
+
+Trial::Module Trial::partition(ModuleOp whole) {
+  if (cluster.empty())
+    return transform(whole, "spmd-prepare,spmd-propagate,"
+                            "spmd-insert-collectives");
+  std::string path = scratch + "/cluster.json";
+  llvm::cantFail(llvm::writeToOutput(path, [&](raw_ostream &os) {
+    os << cluster;
+    return llvm::Error::success();
+  }));
+  std::string common = "cluster=\"" + path + "\"";
+  if (options.minimizes)
+    return minimize(whole, common);
+  return transform(whole, "spmd-pipeline{plan=propagate " + common + "}");
+}
+
+static bool dropLastAllReduce(ModuleOp local) {
+  AllReduceOp last;
+  local.walk([&](AllReduceOp op) { last = op; });
+  if (!last)
+    return false;
+  last.replaceAllUsesWith(last.getInput());
+  last.erase();
+  return true;
+}
+
+/// How often each call is made, by its kind, group and bytes.
+static std::map<std::string, int64_t> countCalls(const json::Value &figures) {
+  std::map<std::string, int64_t> counts;
+  for (const json::Value &row :
+       *figures.getAsObject()->getArray("collectives")) {
+    const json::Object &call = *row.getAsObject();
+    counts[llvm::formatv("{0} {1} {2}", *call.get("kind"), *call.get("group"),
+                         *call.get("bytes"))] += getInteger(row, "count");
+  }
+  return counts;
+}
+
+static bool agree(const json::Value &report, const json::Value &counters) {
+  auto agreeOn = [&](StringRef key) {
+    return getInteger(report, key) == getInteger(counters, key);
+  };
+  return agreeOn("peak_bytes") &&
+         (!*report.getAsObject()->getBoolean("exact") ||
+          (agreeOn("matmul_flops") &&
+           countCalls(report) == countCalls(counters)));
+}
+
+LogicalResult Trial::run(MLIRContext &context, StringRef folder) {
+  scratch = folder;
+  Module whole = parseSourceString<ModuleOp>(program.text, &context, name);
+  if (!whole || failed(importStableHlo(*whole)) || failed(verify(*whole)))
+    return failure();
+  Module local = partition(*whole);
+  if (!local)
+    return failure();
+  hasDroppedAllReduce = options.dropsAllReduce && dropLastAllReduce(*local);
+
+  SpmdOptions runtime{"cpu", /*poison=*/true};
+  auto executable = Executable::compile(*local, "main", runtime);
+  if (failed(executable) ||
+      failed((*executable)->setArguments(program.inputs)) ||
+      failed((*executable)->runStep()))
+    return failure();
+  auto results = (*executable)->getResults();
+  FailureOr<double> error;
+  if (failed(results) ||
+      failed(error = checkResults(*local, *whole, "main", program.inputs,
+                                  *results, runtime)))
+    return failure();
+  if (*error != 0)
+    return whole->emitError() << "exact results are off by " << *error;
+
+  json::Value counters =
+      llvm::cantFail(json::parse((*executable)->getCounters()));
+  for (const auto &[call, count] : countCalls(counters))
+    numCalls += count;
+  FailureOr<json::Value> report = getReport(*local);
+  if (failed(report))
+    return failure();
+  if (!agree(*report, counters))
+    return whole->emitError()
+           << llvm::formatv("the report is {0}, but the counters are {1}",
+                            *report, counters);
+  return success();
+}

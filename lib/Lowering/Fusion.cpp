@@ -110,6 +110,18 @@ int64_t Fusion::getLastUse(Value value) const {
   return last;
 }
 
+bool Fusion::isInterrupted(Value value, int64_t last) const {
+  int64_t end = std::min(last, getPosition(value.getDefiningOp()) +
+                                   getNearOps(positions.size()));
+  for (Operation *op = value.getDefiningOp(); op && getPosition(op) < end;
+       op = op->getNextNode())
+    for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
+      if (!isInlinable(op) && !isa<tensor::CollapseShapeOp>(op) &&
+          2 * getNumBytes(result.getType()) > getNumBytes(value.getType()))
+        return true;
+  return false;
+}
+
 bool Fusion::shouldInline(Value value, const Tree &tree) const {
   if (tree.leaves.empty() && tree.cost == 0)
     return true;
@@ -125,10 +137,12 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
     isShared |= use.getOwner() != *value.user_begin();
   }
 
-  // `kept` is what would stay in memory only for the sake of this value.
-  int64_t last = getLastUse(value), read = 0, kept = 0;
+  // `kept` would stay in memory for long only for the sake of this value, and
+  // `dying` for at least a while.
+  int64_t last = getLastUse(value), read = 0, kept = 0, dying = 0;
+  int64_t position = positions.lookup(value.getDefiningOp());
   int64_t near = getNearOps(positions.size());
-  bool isFar = last - positions.lookup(value.getDefiningOp()) > near;
+  bool isFar = last - position > near;
   for (auto [leaf, bytes] : tree.leaves) {
     read += bytes;
     auto argument = dyn_cast<BlockArgument>(leaf);
@@ -139,9 +153,11 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
         function && !getAliasedResult(function, argument.getArgNumber());
     if (isFar && !isPermanent && getLastUse(leaf) + near < last)
       kept += getNumBytes(leaf.getType());
+    if (!argument && getLastUse(leaf) <= position)
+      dying += getNumBytes(leaf.getType());
   }
   double own = getNumBytes(value.getType());
-  if (kept > 1.25 * own)
+  if (kept > 1.25 * own || (dying > 1.75 * own && isInterrupted(value, last)))
     return false;
   return !isShared || (tree.cost <= kMaxSharedCost &&
                        read <= (isFar && kept < own / 4 ? 3.25 : 1.25) * own);

@@ -1,4 +1,5 @@
 add_spmd_library(SpmdPlanner
+  Duplicate.cpp
   Encoding.cpp
   Join.cpp
   Lives.cpp

@@ -11,6 +11,8 @@
 #include "Spmd/Lowering/Fusion.h"
 #include "Spmd/Lowering/Schedule.h"
 
+#include <list>
+
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -45,6 +47,8 @@ private:
   const Cluster &cluster;
   CallDescriber &calls;
   int64_t limit;
+  /// The bytes from which on a call gains nothing by growing.
+  int64_t amortized = 1;
   DenseMap<Operation *, int64_t> positions;
   /// The ops to put before each position.
   DenseMap<int64_t, SmallVector<Operation *>> arrivals;
@@ -66,32 +70,20 @@ Bucket Joiner::describe(Operation *op) {
 }
 
 bool Joiner::canAdd(const Bucket &open, const Bucket &next) {
-  Operation *op = next.ops.front();
-  Call call = calls.describe(op).front().call;
-  auto getSeconds = [&](int64_t bytes) {
-    return cluster.getSeconds({call.kind, call.group, bytes});
-  };
   // An all-reduce works in place, so waiting for others takes no more memory.
-  return std::max(open.ready, next.ready) <=
-             std::min(open.deadline, next.deadline) &&
+  return next.ready <= open.deadline &&
          (open.bytes + next.bytes <= limit ||
-          (limit > 0 && isa<AllReduceOp>(op))) &&
-         getSeconds(0) >
-             kLatencyShare * getSeconds(std::min(open.bytes, next.bytes)) &&
-         getSeconds(0) > kLatencyShare * getSeconds(open.bytes - next.bytes) &&
-         llvm::none_of(op->getOperands(), [&](Value operand) {
-           return llvm::is_contained(open.ops, operand.getDefiningOp());
-         });
+          isa<AllReduceOp>(next.ops.front())) &&
+         std::min(open.bytes, next.bytes) < amortized &&
+         open.bytes - next.bytes < amortized;
 }
 
 void Joiner::close(const Bucket &bucket) {
   if (bucket.ops.size() < 2)
     return;
   // A gather grows its tensor, so it waits as long as it can; the rest do not.
-  Operation *first = bucket.ops.front(), *last = bucket.ops.back();
-  int64_t position =
-      std::clamp(positions[isa<AllGatherOp>(first) ? last : first],
-                 bucket.ready, bucket.deadline);
+  Operation *first = bucket.ops.front();
+  int64_t position = isa<AllGatherOp>(first) ? bucket.deadline : bucket.ready;
   for (Operation *op : bucket.ops) {
     cast<CollectiveOpInterface>(op).setJoined(op != first);
     positions[op] = position;
@@ -101,19 +93,38 @@ void Joiner::close(const Bucket &bucket) {
 }
 
 void Joiner::run(ArrayRef<Operation *> ops) {
-  Bucket open;
-  for (Operation *op : ops) {
-    Bucket next = describe(op);
-    if (!canAdd(open, next)) {
-      close(std::exchange(open, {}));
-      next = describe(op);
-    }
-    open.ops.push_back(op);
-    open.ready = std::max(open.ready, next.ready);
-    open.deadline = std::min(open.deadline, next.deadline);
-    open.bytes += next.bytes;
+  Call call = calls.describe(ops.front()).front().call;
+  auto getSeconds = [&](int64_t bytes) {
+    return cluster.getSeconds({call.kind, call.group, bytes});
+  };
+  while (amortized < kMaxElements &&
+         getSeconds(0) > kLatencyShare * getSeconds(amortized))
+    amortized *= 2;
+
+  // One that another of these feeds stays put, as the other's deadline assumes.
+  std::list<Bucket> waiting;
+  DenseSet<Operation *> all(llvm::from_range, ops);
+  for (Operation *op : ops)
+    if (llvm::none_of(op->getOperands(), [&](Value operand) {
+          return all.contains(operand.getDefiningOp());
+        }))
+      waiting.push_back(describe(op));
+  // The most urgent takes along all that are ready by its deadline.
+  waiting.sort(
+      [](const Bucket &a, const Bucket &b) { return a.deadline < b.deadline; });
+  while (!waiting.empty()) {
+    Bucket open = std::move(waiting.front());
+    waiting.pop_front();
+    waiting.remove_if([&](const Bucket &next) {
+      if (!canAdd(open, next))
+        return false;
+      open.ops.push_back(next.ops.front());
+      open.ready = std::max(open.ready, next.ready);
+      open.bytes += next.bytes;
+      return true;
+    });
+    close(open);
   }
-  close(open);
   if (moved.empty())
     return;
   for (auto [position, op] :
@@ -125,14 +136,17 @@ void Joiner::run(ArrayRef<Operation *> ops) {
   }
 }
 
-/// Whether `op` only converts or scales a small tensor on its way out.
-static bool isSmallResult(Operation *op) {
+/// Whether `op` only converts or rearranges a tensor on its way out, so that
+/// doing so last holds little or no more memory.
+static bool isFinishingTouch(Operation *op) {
   constexpr int64_t kSmallBytes = 1 << 18;
-  return isInlinable(op) && op->hasOneUse() &&
-         isa<func::ReturnOp>(*op->user_begin()) &&
-         llvm::all_of(op->getOperandTypes(), [](Type type) {
-           return getNumBytes(type) <= kSmallBytes;
-         });
+  if (!isInlinable(op) || !op->hasOneUse() ||
+      !isa<func::ReturnOp>(*op->user_begin()))
+    return false;
+  int64_t bytes = -getNumBytes(op->getResult(0).getType());
+  for (OpOperand &operand : op->getOpOperands())
+    bytes += isRead(operand) ? getNumBytes(operand.get().getType()) : 0;
+  return bytes <= kSmallBytes;
 }
 
 /// Moves the ops that take no step out of the way: to the top if they depend
@@ -151,7 +165,7 @@ static void clearInlinedOps(Block &block, const Fusion &fusion) {
     slots[op] = isFree ? 0 : position + 1;
   }
   for (Operation *op : llvm::reverse(ops)) {
-    if (slots[op] == 0 || (!takesNoStep(op) && !isSmallResult(op)))
+    if (slots[op] == 0 || (!takesNoStep(op) && !isFinishingTouch(op)))
       continue;
     size_t first = ops.size();
     for (Operation *user : op->getUsers())

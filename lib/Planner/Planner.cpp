@@ -159,7 +159,8 @@ FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
   applyPlan(*candidate.graph, plan, candidate.resharder);
   Outcome outcome{candidate.function->clone(), candidate.attr,
                   candidate.solution.cost};
-  OwningOpRef<func::FuncOp> local = candidate.function->clone();
+  mergeDuplicates(*outcome.function);
+  OwningOpRef<func::FuncOp> local = outcome.function->clone();
   removePlan(*candidate.function);
   if (failed(partition(*local, candidate.resharder, GatherPolicy::Ignore)))
     return failure();
@@ -244,6 +245,7 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
   bool isRewritten = splitProducts(*rewritten);
   if (isRewritten)
     simplify(*rewritten);
+  isRewritten |= duplicateExpansions(*rewritten);
 
   std::unique_ptr<Candidate> chosen;
   for (MeshAttr mesh : meshes) {

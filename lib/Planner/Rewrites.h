@@ -13,6 +13,13 @@ namespace mlir::spmd {
 /// Returns whether it changed anything.
 bool splitProducts(func::FuncOp function);
 
+/// Gives each user its own copy of a cheap op that makes a large tensor from
+/// small ones, so that the large one need never be resharded. Returns whether
+/// it changed anything.
+bool duplicateExpansions(func::FuncOp function);
+/// Merges the copies that a plan has left alike.
+void mergeDuplicates(func::FuncOp function);
+
 /// Lets nearby collectives of one kind and group share a call, which then holds
 /// at most `limit` bytes.
 void joinCollectives(Block &block, const Mesh &mesh, const Cluster &cluster,

@@ -175,3 +175,20 @@ func.func @main(%a: tensor<1024xf32> {spmd.sharding = #spmd.sharding<@m, [{}], p
     -> (tensor<1024xf32> {spmd.sharding = #spmd.sharding<@m, [{}]>}) {
   return %a : tensor<1024xf32>
 }
+
+//--- twice.txt
+// A large tensor made from a small one is made in both layouts, not moved.
+// REDEFINE: %{case} = TWICE
+// RUN: %{check}
+// TWICE-COUNT-2: arith.mulf
+//--- TWICE.mlir
+#whole = #sdy.sharding<@m, [{}]>
+sdy.mesh @m = <["x"=4]>
+func.func @main(%a: tensor<64xf32> {sdy.sharding = #whole}) -> (tensor<64x64xf32>, tensor<64x64xf32>) {
+  %0 = stablehlo.broadcast_in_dim %a, dims = [0] : (tensor<64xf32>) -> tensor<64x64xf32>
+  %1 = stablehlo.broadcast_in_dim %a, dims = [1] : (tensor<64xf32>) -> tensor<64x64xf32>
+  %2 = stablehlo.multiply %0, %1 : tensor<64x64xf32>
+  %3 = sdy.sharding_constraint %2 <@m, [{"x"}, {}]> : tensor<64x64xf32>
+  %4 = sdy.sharding_constraint %2 <@m, [{}, {"x"}]> : tensor<64x64xf32>
+  return %3, %4 : tensor<64x64xf32>, tensor<64x64xf32>
+}

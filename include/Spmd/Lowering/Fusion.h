@@ -41,6 +41,9 @@ private:
 
   Tree getTree(Operation *op) const;
   bool shouldInline(Value value, const Tree &tree) const;
+  /// Whether a tensor of about its size is stored soon after `value`, before
+  /// `last`.
+  bool isInterrupted(Value value, int64_t last) const;
   int64_t getLastUse(Value value) const;
 
   DenseMap<Operation *, int64_t> positions;

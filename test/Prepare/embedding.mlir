@@ -1,7 +1,7 @@
 // An embedding as torch-mlir writes it, with its table in a resource.
 
 // RUN: %python %S/../Import/Inputs/show.py %s | FileCheck %s --check-prefix=VALUES
-// RUN: shard-opt %s --spmd-pipeline | FileCheck %s --implicit-check-not=all_gather
+// RUN: shard-opt %s --spmd-pipeline=plan=propagate | FileCheck %s --implicit-check-not=all_gather
 
 // VALUES{LITERAL}: [[5, 6], [1, 2], [5, 6], [3, 4]]
 // CHECK: spmd.gather {{.*}} (tensor<2x2xf32>,

@@ -216,8 +216,16 @@ struct ShardyDialect : OpenDialect<ShardyDialect> {
   using OpenDialect::OpenDialect;
   static constexpr StringLiteral getDialectNamespace() { return "sdy"; }
 };
+
+/// None of torch-mlir's own ops is imported. This is here to say so.
+struct TorchTensorDialect : OpenDialect<TorchTensorDialect> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TorchTensorDialect)
+  using OpenDialect::OpenDialect;
+  static constexpr StringLiteral getDialectNamespace() { return "tm_tensor"; }
+};
 } // namespace
 
 void spmd::registerStableHloSyntax(DialectRegistry &registry) {
-  registry.insert<StableHloDialect, ChloDialect, ShardyDialect>();
+  registry.insert<StableHloDialect, ChloDialect, ShardyDialect,
+                  TorchTensorDialect>();
 }

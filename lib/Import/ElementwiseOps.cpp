@@ -111,6 +111,29 @@ static Value power(Scalars x) {
   return choose(b, vanishes, number(b, x[0], 0), result);
 }
 
+/// The high half of a product, from half-words since no type is wider than i64.
+static Value multiplyHigh(Scalars x) {
+  ImplicitLocOpBuilder &b = x.b;
+  unsigned width = getWidth(x[0]);
+  Value half = number(b, x[0], width / 2);
+  Value mask = integer(b, APInt::getLowBitsSet(width, width / 2));
+  auto low = [&](Value word) -> Value { return AndIOp::create(b, word, mask); };
+  auto high = [&](Value word) -> Value {
+    if (x.isUnsigned)
+      return ShRUIOp::create(b, word, half);
+    return ShRSIOp::create(b, word, half);
+  };
+  auto addProduct = [&](Value sum, Value p, Value q) -> Value {
+    return AddIOp::create(b, sum, MulIOp::create(b, p, q));
+  };
+  Value low0 = low(x[0]), low1 = low(x[1]);
+  Value high0 = high(x[0]), high1 = high(x[1]);
+  Value carry = ShRUIOp::create(b, MulIOp::create(b, low0, low1), half);
+  Value first = addProduct(carry, high0, low1);
+  Value second = high(addProduct(low(first), low0, high1));
+  return addProduct(AddIOp::create(b, high(first), second), high0, high1);
+}
+
 /// A shift by the width or more moves every bit out.
 template <typename OpT>
 static Value shift(Scalars x) {
@@ -361,6 +384,7 @@ const llvm::StringMap<ScalarConverter> &spmd::getScalarConverters() {
       {"chlo.erf_inv", {1, Float, convertInverseErf}},
       {"chlo.erfc", {1, Float, unary<math::ErfcOp>}},
       {"chlo.lgamma", {1, Float, convertLogGamma}},
+      {"chlo.mulhi", {2, Integer, multiplyHigh}},
       {"chlo.next_after", {2, Float, nextAfter}},
       {"chlo.sinh", {1, Float, unary<math::SinhOp>}},
       {"chlo.square", {1, Number, square}},

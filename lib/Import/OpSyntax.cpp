@@ -339,6 +339,8 @@ static StringRef adviseOnCustomCall(StringRef target) {
       .StartsWith("stablehlo.dynamic_", kDynamicAdvice)
       .Cases({"Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape"},
              "it is GSPMD's; export with jax_use_shardy_partitioner on")
+      .Case("ApproxTopK", "use jax.lax.top_k")
+      .Case("LayoutConstraint", "the compiler chooses layouts; drop it")
       .Default("custom calls, which JAX emits for callbacks, kernels and "
                "factorizations, run code that is not in the program; write "
                "that part with jax.numpy or jax.lax");
@@ -361,6 +363,7 @@ std::string spmd::describeUnsupportedOp(StringRef name, StringAttr target) {
                  "use jax.random's default generator, threefry2x32")
           .Cases({"create_token", "after_all"},
                  "it orders callbacks and prints; export without them")
+          .Case("ragged_dot", "export for the CPU, where JAX expands it")
           .StartsWith("dynamic_", kDynamicAdvice)
           .Case("real_dynamic_slice", kDynamicAdvice)
           .Default("express it with the ops listed in docs/importing.md");

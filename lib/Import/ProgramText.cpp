@@ -4,6 +4,7 @@
 #include "Spmd/Import/Import.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -11,8 +12,16 @@ using namespace mlir;
 using namespace mlir::spmd;
 using llvm::MemoryBuffer;
 
-/// MLIR's parser recurses once for each open bracket, without a limit.
-static llvm::Error checkNesting(StringRef name, StringRef text) {
+static constexpr int64_t kMaxResults = 1'000'000;
+
+/// MLIR's parser recurses once for each open bracket, and makes room for N
+/// results on seeing `%x#N`, both without a limit.
+static llvm::Error checkLimits(StringRef name, StringRef text) {
+  auto refuse = [&](size_t position, StringRef what, int64_t limit) {
+    return llvm::createStringError(
+        llvm::formatv("{0}:{1}: {2} past the limit of {3}", name,
+                      text.take_front(position).count('\n') + 1, what, limit));
+  };
   int64_t depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
     char c = text[i];
@@ -26,9 +35,12 @@ static llvm::Error checkNesting(StringRef name, StringRef text) {
     } else if (StringRef(")]}>").contains(c)) {
       depth = std::max<int64_t>(depth - 1, 0);
     } else if (StringRef("([{<").contains(c) && ++depth > kMaxNesting) {
-      return llvm::createStringError(
-          llvm::formatv("{0}:{1}: brackets nest past the limit of {2}", name,
-                        text.take_front(i).count('\n') + 1, kMaxNesting));
+      return refuse(i, "brackets nest", kMaxNesting);
+    } else if (c == '#') {
+      StringRef digits = text.substr(i + 1).take_while(llvm::isDigit);
+      if (uint64_t number = 0;
+          !digits.getAsInteger(10, number) && number > kMaxResults)
+        return refuse(i, "a result's number is", kMaxResults);
     }
   }
   return llvm::Error::success();
@@ -66,7 +78,7 @@ spmd::cleanProgramText(std::unique_ptr<MemoryBuffer> file) {
   }
   if (file->getBuffer().trim().empty())
     return llvm::createStringError(name + ": the file is empty");
-  if (llvm::Error error = checkNesting(name, file->getBuffer()))
+  if (llvm::Error error = checkLimits(name, file->getBuffer()))
     return error;
   return file;
 }

@@ -1,4 +1,5 @@
 add_spmd_library(SpmdPrepare
+  Bounds.cpp
   Meshes.cpp
   Normalize.cpp
   Prepare.cpp

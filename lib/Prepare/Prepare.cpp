@@ -65,7 +65,9 @@ LogicalResult spmd::verifySupported(Operation *root) {
                << "expected signless integers, as linalg has them, not "
                << type;
     }
-    return success();
+    auto generic = dyn_cast<linalg::GenericOp>(op);
+    return generic && !function->hasAttr(kPerDeviceAttr) ? verifyBounds(generic)
+                                                         : success();
   });
   return walk.wasInterrupted() ? failure() : verifyAliases(function);
 }

@@ -11,6 +11,9 @@ namespace mlir::spmd {
 /// Leaves `module` with one mesh, and restates all shardings on that.
 LogicalResult unifyMeshes(ModuleOp module, MeshAttr requested);
 
+/// Checks that every iteration of `op` stays within its operands.
+LogicalResult verifyBounds(linalg::GenericOp op);
+
 /// Rewrites named linalg ops and the rarer tensor ops into those with rules.
 LogicalResult normalizeOps(func::FuncOp function);
 

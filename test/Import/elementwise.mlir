@@ -145,7 +145,7 @@ func.func @float_pairs() -> (tensor<5xf32>, tensor<5xf32>, tensor<5xf32>, tensor
 // CHECK-LABEL: @integers_never_trap
 func.func @integers_never_trap() -> (tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>,
     tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>,
-    tensor<5xi32>, tensor<5xi32>) {
+    tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>) {
   %whole_x = stablehlo.constant dense<[-2147483648, 7, -7, -1, 3]> : tensor<5xi32>
   %x = sdy.sharding_constraint %whole_x <@mesh, [{"x"}]> : tensor<5xi32>
   %y = stablehlo.constant dense<[-1, 0, 2, 33, 4]> : tensor<5xi32>
@@ -173,14 +173,18 @@ func.func @integers_never_trap() -> (tensor<5xi32>, tensor<5xi32>, tensor<5xi32>
   %10 = stablehlo.not %x : tensor<5xi32>
   // CHECK-NEXT: [1, 3, 30, 32, 2]
   %11 = stablehlo.popcnt %x : tensor<5xi32>
-  return %0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11 : tensor<5xi32>, tensor<5xi32>,
+  // CHECK-NEXT: [1073741824, 0, 0, 0, 0]
+  %12 = chlo.mulhi %x, %x : tensor<5xi32>, tensor<5xi32> -> tensor<5xi32>
+  // CHECK-NEXT: [0, 0, -1, -1, 0]
+  %13 = chlo.mulhi %x, %y : tensor<5xi32>, tensor<5xi32> -> tensor<5xi32>
+  return %0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13 : tensor<5xi32>, tensor<5xi32>,
       tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>,
-      tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>
+      tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>, tensor<5xi32>
 }
 
 // CHECK-LABEL: @unsigned_order
 func.func @unsigned_order() -> (tensor<5xui8>, tensor<5xui8>, tensor<5xui8>, tensor<5xui8>,
-    tensor<5xf32>) {
+    tensor<5xui8>, tensor<5xf32>) {
   %whole_x = stablehlo.constant dense<[0, 1, 127, 128, 255]> : tensor<5xui8>
   %x = sdy.sharding_constraint %whole_x <@mesh, [{"x"}]> : tensor<5xui8>
   %y = stablehlo.constant dense<[200, 0, 128, 3, 2]> : tensor<5xui8>
@@ -191,14 +195,16 @@ func.func @unsigned_order() -> (tensor<5xui8>, tensor<5xui8>, tensor<5xui8>, ten
   %0 = stablehlo.divide %x, %y : tensor<5xui8>
   // CHECK-NEXT: [200, 1, 128, 128, 255]
   %1 = stablehlo.maximum %x, %y : tensor<5xui8>
+  // CHECK-NEXT: [0, 0, 63, 64, 254]
+  %2 = chlo.mulhi %x, %x : tensor<5xui8>, tensor<5xui8> -> tensor<5xui8>
   // CHECK-NEXT: [1, 1, 127, 128, 130]
-  %2 = stablehlo.clamp %low, %x, %high : (tensor<ui8>, tensor<5xui8>, tensor<ui8>) -> tensor<5xui8>
+  %3 = stablehlo.clamp %low, %x, %high : (tensor<ui8>, tensor<5xui8>, tensor<ui8>) -> tensor<5xui8>
   // CHECK-NEXT: [0, 0, 127, 3, 2]
-  %3 = stablehlo.select %less, %x, %y : tensor<5xi1>, tensor<5xui8>
+  %4 = stablehlo.select %less, %x, %y : tensor<5xi1>, tensor<5xui8>
   // CHECK-NEXT: [0, 1, 127, 128, 255]
-  %4 = stablehlo.convert %x : (tensor<5xui8>) -> tensor<5xf32>
-  return %0, %1, %2, %3, %4 : tensor<5xui8>, tensor<5xui8>, tensor<5xui8>, tensor<5xui8>,
-      tensor<5xf32>
+  %5 = stablehlo.convert %x : (tensor<5xui8>) -> tensor<5xf32>
+  return %0, %1, %2, %3, %4, %5 : tensor<5xui8>, tensor<5xui8>, tensor<5xui8>, tensor<5xui8>,
+      tensor<5xui8>, tensor<5xf32>
 }
 
 // CHECK-LABEL: @conversions_saturate

@@ -52,6 +52,14 @@ func.func @shard_map(%x: tensor<4xf32>) {
 
 // -----
 
+func.func @torch_cumsum(%x: tensor<7xf32>, %sum: tensor<f32>) {
+  // expected-error @+1 {{'tm_tensor.scan' is not supported: express it with the ops listed in docs/importing.md}}
+  %0:2 = tm_tensor.scan dimension(0) inclusive(true) ins(%x : tensor<7xf32>) outs(%x, %sum : tensor<7xf32>, tensor<f32>)
+  return
+}
+
+// -----
+
 func.func @function_without_a_line(%x: tensor<f32>) -> tensor<f8E4M3FN> {
   // expected-error @+1 {{type 'f8E4M3FN' is not supported}}
   %0 = stablehlo.convert %x : (tensor<f32>) -> tensor<f8E4M3FN>

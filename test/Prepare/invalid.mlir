@@ -38,3 +38,18 @@ func.func @two_machines(%a: tensor<8xf32> {spmd.sharding = #spmd.sharding<@six, 
                         %b: tensor<8xf32> {spmd.sharding = #spmd.sharding<@four, [{x}]>}) {
   return
 }
+
+// -----
+
+func.func @window_starts_before_its_tensor(%x: tensor<5xf32>, %w: tensor<3xf32>) -> tensor<5xf32> {
+  // expected-error @+1 {{expected index 0 of affine_map<(d0, d1) -> (d0 - d1)> to stay within 'tensor<5xf32>'}}
+  %0 = linalg.generic {
+      indexing_maps = [affine_map<(i, k) -> (i - k)>, affine_map<(i, k) -> (k)>, affine_map<(i, k) -> (i)>],
+      iterator_types = ["parallel", "reduction"]}
+      ins(%x, %w : tensor<5xf32>, tensor<3xf32>) outs(%x : tensor<5xf32>) {
+  ^bb0(%a: f32, %b: f32, %sum: f32):
+    %next = arith.addf %sum, %a : f32
+    linalg.yield %next : f32
+  } -> tensor<5xf32>
+  return %0 : tensor<5xf32>
+}

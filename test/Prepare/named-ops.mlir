@@ -2,6 +2,7 @@
 // RUN: shard-run %s --check --entry=products
 // RUN: shard-run %s --check --entry=windows
 // RUN: shard-run %s --check --entry=elementwise
+// RUN: shard-run %s --check --entry=indices_that_divide
 
 spmd.mesh @m = <x = 2, y = 2>
 #grid = #spmd.sharding<@m, [{x}, {y}]>
@@ -55,4 +56,16 @@ func.func @elementwise(%a: !matrix {spmd.sharding = #grid}, %v: tensor<5xf32>) -
   %5 = arith.subf %4, %a : !matrix
   %6 = linalg.reduce { arith.addf } ins(%5 : !matrix) outs(%v : tensor<5xf32>) dimensions = [1]
   return %5, %6 : !matrix, tensor<5xf32>
+}
+
+// CHECK-LABEL: @indices_that_divide
+func.func @indices_that_divide(%v: tensor<4xf32>) -> tensor<5xf32> {
+  %empty = tensor.empty() : tensor<5xf32>
+  %0 = linalg.generic {
+      indexing_maps = [affine_map<(i) -> (i mod 2 + i floordiv 2)>, affine_map<(i) -> (i)>],
+      iterator_types = ["parallel"]} ins(%v : tensor<4xf32>) outs(%empty : tensor<5xf32>) {
+  ^bb0(%element: f32, %out: f32):
+    linalg.yield %element : f32
+  } -> tensor<5xf32>
+  return %0 : tensor<5xf32>
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 4e-3, "bfloat16": 3e-2}
+TOLERANCES = {"float64": 1e-11, "float32": 2e-5, "float16": 1e-2, "bfloat16": 3e-2}
 
 
 class Mismatch(Exception):

@@ -46,8 +46,10 @@ def use_type(dtype):
 @cache
 def get_expected(name, dtype):
     program = PROGRAMS[name]
+    options = {"xla_allow_excess_precision": False}
+    function = jax.jit(program.function, compiler_options=options)
     with use_type(dtype):
-        results = jax.jit(program.function)(*program.draw(dtype))
+        results = function(*program.draw(dtype))
     return {key: np.asarray(value) for key, value in results.items()}
 
 

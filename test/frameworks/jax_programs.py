@@ -129,7 +129,7 @@ def float_pairs(x, y):
 
 @program(INTEGERS, edge_rows, edge_columns)
 def integer_pairs(x, y):
-    names = """add sub mul div rem max min eq ne lt le gt ge bitwise_and bitwise_or
+    names = """add sub mul mulhi div rem max min eq ne lt le gt ge bitwise_and bitwise_or
         bitwise_xor shift_left shift_right_logical shift_right_arithmetic"""
     return (
         apply_all(lax, names, x, y)
@@ -444,6 +444,7 @@ def random_distributions(x, seed):
         "permutation": random.permutation(key, x, 1),
         "truncated": random.truncated_normal(key, -2, 2, x.shape),
         "choice": random.choice(key, 7, (3,), p=nn.softmax(x[0])),
+        "philox": random.uniform(random.key(seed, impl="philox4x32"), x.shape),
         "poisson": random.poisson(key, jnp.abs(x) * 12),
     }
 

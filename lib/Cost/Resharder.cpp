@@ -7,6 +7,8 @@ using namespace mlir::spmd;
 
 /// Past this many shardings, only those near the two ends are searched.
 static constexpr double kMaxNodes = 500;
+/// Past this many graphs, those that serve one pair of ends are forgotten.
+static constexpr size_t kMaxGraphs = 30000;
 /// Among paths of one price, this prefers the one of fewest steps.
 static constexpr double kStepSeconds = 1e-15;
 
@@ -306,6 +308,10 @@ auto Resharder::search(RankedTensorType type, const Sharding &source,
     estimate *= type.getRank() + 2 + i / 2.0;
   bool isExhaustive = atoms && estimate <= kMaxNodes;
 
+  if (graphs.size() > kMaxGraphs)
+    std::erase_if(graphs, [](const auto &entry) {
+      return !std::get<2>(entry.first).empty();
+    });
   std::unique_ptr<Graph> &graph =
       graphs[isExhaustive ? Key{type, *atoms, {}} : Key{type, {}, {from, to}}];
   if (!graph)

@@ -3,7 +3,6 @@
 #include "Encoding.h"
 #include "Spmd/Lowering/Fusion.h"
 #include "Spmd/Propagation/Propagation.h"
-#include "Strategies.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -23,8 +22,10 @@ static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
          getByteWidth(type.getElementType());
 }
 
-Encoding::Encoding(const Graph &graph, const Plan &first, Resharder &resharder)
-    : graph(graph), resharder(resharder), lives(estimateLives(graph)),
+Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
+                   Resharder &resharder)
+    : graph(graph), free(std::move(free)), resharder(resharder),
+      lives(estimateLives(graph)),
       nearOps(Fusion::getNearOps(graph.nodes.size())) {
   addOps(first);
   for (unsigned tensor : llvm::seq<unsigned>(graph.tensors.size()))
@@ -42,7 +43,7 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
   if (node.pin) {
     std::vector<Strategy> allowed{first};
     if (llvm::is_contained(node.pin->isOpen, true) && first.pending.empty()) {
-      allowed = getStrategies(*node.rule, graph.mesh, first, 0, limit);
+      allowed = getStrategies(*node.rule, free, first, 0, limit);
       llvm::erase_if(allowed, [&](const Strategy &strategy) {
         return strategy != first &&
                !node.pin->allows(getResultSharding(*node.rule, strategy, 0));
@@ -58,7 +59,7 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
     if (choices.front() == first)
       return choices;
   return known.emplace_back(
-      getStrategies(*node.rule, graph.mesh, first, pendingSets, limit));
+      getStrategies(*node.rule, free, first, pendingSets, limit));
 }
 
 /// The time of an op's arithmetic, its memory traffic and its own

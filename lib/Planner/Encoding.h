@@ -17,6 +17,7 @@
 
 #include "Lives.h"
 #include "Spmd/Solver/Solver.h"
+#include "Strategies.h"
 
 #include <list>
 #include <map>
@@ -26,7 +27,8 @@ namespace mlir::spmd {
 class Encoding {
 public:
   /// Choice 0 of each op is its strategy in `first`.
-  Encoding(const Graph &graph, const Plan &first, Resharder &resharder);
+  Encoding(const Graph &graph, const Plan &first, FreeAxes free,
+           Resharder &resharder);
 
   solver::Problem problem;
   /// The choices that make `first`.
@@ -79,6 +81,7 @@ private:
   Forms intern(std::vector<Form> forms);
 
   const Graph &graph;
+  FreeAxes free;
   Resharder &resharder;
   std::vector<Life> lives;
   int64_t nearOps;

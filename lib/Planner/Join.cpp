@@ -81,12 +81,12 @@ bool Joiner::canAdd(const Bucket &open, const Bucket &next) {
 void Joiner::close(const Bucket &bucket) {
   if (bucket.ops.size() < 2)
     return;
-  // A gather grows its tensor, so it waits as long as it can; the rest do not.
+  // A reduction lets its terms go, so it runs at once; the rest wait.
   Operation *first = bucket.ops.front();
-  int64_t position = isa<AllGatherOp>(first) ? bucket.deadline : bucket.ready;
+  int64_t position =
+      isa<AllReduceOp, ReduceScatterOp>(first) ? bucket.ready : bucket.deadline;
   for (Operation *op : bucket.ops) {
     cast<CollectiveOpInterface>(op).setJoined(op != first);
-    positions[op] = position;
     arrivals[position].push_back(op);
     moved.insert(op);
   }

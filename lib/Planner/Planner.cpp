@@ -26,6 +26,8 @@ using namespace mlir::spmd;
 static constexpr unsigned kMaxRounds = 6;
 /// The solver's full effort gains under 0.1% on real models.
 static constexpr double kEffort = 0.3;
+/// Bounds the ops times the turns of free axes, and with that the time.
+static constexpr size_t kMaxNodeTurns = 25000;
 /// A smaller gain in cost is not worth another solve.
 static constexpr double kNegligible = 0.005;
 
@@ -67,13 +69,15 @@ private:
     Resharder resharder;
     std::unique_ptr<Graph> graph;
     Plan propagated;
-    std::optional<Encoding> encoding;
+    std::unique_ptr<Encoding> encoding;
     solver::Solution solution{};
   };
 
   std::unique_ptr<Candidate> createCandidate(func::FuncOp source,
                                              MeshAttr mesh);
   void solve(Candidate &candidate, int64_t limit);
+  /// Solves for each turn of free axes, around the best solution so far.
+  void solveInTurns(Candidate &candidate);
   /// Returns the true peak of `plan`.
   FailureOr<int64_t> measure(Candidate &candidate, const Plan &plan);
   LogicalResult search(Candidate &candidate);
@@ -102,9 +106,6 @@ Planner::createCandidate(func::FuncOp source, MeshAttr mesh) {
 }
 
 void Planner::solve(Candidate &candidate, int64_t limit) {
-  if (!candidate.encoding)
-    candidate.encoding.emplace(*candidate.graph, candidate.propagated,
-                               candidate.resharder);
   Encoding &encoding = *candidate.encoding;
   encoding.problem.usageLimit = std::max<int64_t>(limit, 0);
   solver::Options settings{options.seconds, kEffort, encoding.initial};
@@ -119,6 +120,32 @@ void Planner::solve(Candidate &candidate, int64_t limit) {
   candidate.solution = solver::solve(encoding.problem, settings);
   if (hasShownProgress)
     llvm::errs() << "\r\033[K";
+}
+
+/// What makes one solution better than another, as a number to minimize.
+static std::pair<bool, double> getRank(const solver::Solution &solution) {
+  return {!solution.fits, solution.fits ? solution.cost : solution.peakUsage};
+}
+
+void Planner::solveInTurns(Candidate &candidate) {
+  SmallVector<FreeAxes> turns = getTurns(candidate.mesh);
+  turns.truncate(std::min(
+      turns.size(),
+      std::clamp<size_t>(kMaxNodeTurns / (candidate.graph->nodes.size() + 1), 2,
+                         10)));
+  for (const FreeAxes &free : turns) {
+    std::unique_ptr<Encoding> previous = std::move(candidate.encoding);
+    solver::Solution solution = candidate.solution;
+    candidate.encoding = std::make_unique<Encoding>(
+        *candidate.graph,
+        previous ? previous->decode(solution.choices) : candidate.propagated,
+        free, candidate.resharder);
+    solve(candidate, budget);
+    if (previous && getRank(solution) < getRank(candidate.solution)) {
+      candidate.encoding = std::move(previous);
+      candidate.solution = solution;
+    }
+  }
 }
 
 static SmallVector<std::pair<Type, Location>, 0>
@@ -252,10 +279,7 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
     std::unique_ptr<Candidate> candidate = createCandidate(*rewritten, mesh);
     if (!candidate)
       return failure();
-    solve(*candidate, budget);
-    auto getRank = [](const solver::Solution &solution) {
-      return std::pair(solution.fits ? 0 : solution.peakUsage, solution.cost);
-    };
+    solveInTurns(*candidate);
     if (!chosen || getRank(candidate->solution) < getRank(chosen->solution))
       chosen = std::move(candidate);
   }

@@ -19,15 +19,16 @@ static bool isWorthSplitting(const ShardingRule &rule, unsigned factor,
   return axes.getBlockSize(size) * axes.getSize() <= kMaxPadding * size;
 }
 
-/// Every way to add `axis` to `base`.
-static void extend(const ShardingRule &rule, const Strategy &base, Axis axis,
-                   unsigned pendingSets, std::vector<Strategy> &all) {
+/// Every way to add `group` to `base`.
+static void extend(const ShardingRule &rule, const Strategy &base,
+                   const Axes &group, unsigned pendingSets,
+                   std::vector<Strategy> &all) {
   all.push_back(base);
   for (auto [i, factor] : llvm::enumerate(rule.factors)) {
     if (factor.kind == Factor::Whole)
       continue;
-    Axes minor = base.axes[i], major(axis);
-    minor.append(axis);
+    Axes minor = base.axes[i], major = group;
+    minor.append(group);
     major.append(base.axes[i]);
     for (const Axes &axes : {minor, major}) {
       if (!isWorthSplitting(rule, i, axes))
@@ -43,51 +44,72 @@ static void extend(const ShardingRule &rule, const Strategy &base, Axis axis,
         (!base.pending.empty() && base.linearSet != set))
       continue;
     all.push_back(base);
-    all.back().pending.append(axis);
+    all.back().pending.append(group);
+    all.back().pending = all.back().pending.sorted();
     all.back().linearSet = set;
   }
 }
 
-/// On how many of the mesh's axes the two differ.
+/// On how many of the `free` groups the two differ.
 static int64_t getDistance(const Strategy &a, const Strategy &b,
-                           const Mesh &mesh) {
-  return llvm::count_if(mesh.getAxes(), [&](Axis axis) {
-    return a.pending.overlaps(axis) != b.pending.overlaps(axis) ||
+                           const FreeAxes &free) {
+  return llvm::count_if(free, [&](const Axes &group) {
+    return a.pending.overlaps(group) != b.pending.overlaps(group) ||
            !llvm::all_of_zip(a.axes, b.axes, [&](const Axes &x, const Axes &y) {
-             return x.overlaps(axis) == y.overlaps(axis);
+             return x.overlaps(group) == y.overlaps(group);
            });
   });
 }
 
+SmallVector<FreeAxes> spmd::getTurns(const Mesh &mesh) {
+  SmallVector<Axis> axes(mesh.getAxes().begin(), mesh.getAxes().end());
+  if (axes.size() <= 2)
+    return {FreeAxes(axes.begin(), axes.end())};
+  // First the mesh is seen as one of two axes, in each way, then refined by
+  // pairs.
+  SmallVector<FreeAxes> turns;
+  for (size_t cut : llvm::reverse(llvm::seq<size_t>(1, axes.size()))) {
+    FreeAxes &halves = turns.emplace_back(2);
+    for (auto [i, axis] : llvm::enumerate(axes))
+      halves[i >= cut].append(axis);
+  }
+  for (auto [outer, inner] : llvm::zip(axes, llvm::drop_begin(axes)))
+    turns.push_back({outer, inner});
+  return turns;
+}
+
 std::vector<Strategy> spmd::getStrategies(const ShardingRule &rule,
-                                          const Mesh &mesh,
+                                          const FreeAxes &free,
                                           const Strategy &first,
                                           unsigned pendingSets, size_t limit) {
-  auto keepNearest = [&](std::vector<Strategy> &all, size_t count) {
-    if (all.size() <= count)
-      return;
-    std::vector<std::tuple<int64_t, int64_t, size_t>> ranks;
-    for (auto [i, strategy] : llvm::enumerate(all))
-      ranks.emplace_back(getDistance(strategy, first, mesh),
-                         -strategy.getUsedAxes().getSize(), i);
-    llvm::sort(ranks);
-    std::vector<Strategy> nearest;
-    for (auto [distance, size, i] : ArrayRef(ranks).take_front(count))
-      nearest.push_back(all[i]);
-    all = std::move(nearest);
-  };
-  std::vector<Strategy> all{Strategy(rule)};
-  for (Axis axis : mesh.getAxes()) {
+  Strategy fixed = first;
+  for (const Axes &group : free) {
+    for (Axes &axes : fixed.axes)
+      axes = axes.without(group);
+    fixed.pending = fixed.pending.without(group);
+  }
+  if (fixed.pending.empty())
+    fixed.linearSet = 0;
+  std::vector<Strategy> all{fixed};
+  for (const Axes &group : free) {
     std::vector<Strategy> extended;
     for (const Strategy &base : all)
-      extend(rule, base, axis, pendingSets, extended);
+      extend(rule, base, group, pendingSets, extended);
     all = std::move(extended);
-    keepNearest(all, 8 * limit);
   }
   llvm::erase_if(all, [&](const Strategy &strategy) {
     return strategy == first || !isValid(rule, strategy);
   });
-  keepNearest(all, limit - 1);
+  if (all.size() >= limit) {
+    auto getRank = [&](const Strategy &strategy) {
+      return std::pair(getDistance(strategy, first, free),
+                       -strategy.getUsedAxes().getSize());
+    };
+    llvm::stable_sort(all, [&](const Strategy &a, const Strategy &b) {
+      return getRank(a) < getRank(b);
+    });
+    all.erase(all.begin() + limit - 1, all.end());
+  }
   all.insert(all.begin(), first);
   return all;
 }

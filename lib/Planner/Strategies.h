@@ -7,12 +7,19 @@
 
 namespace mlir::spmd {
 
-/// Ways to place the axes of `mesh` on the factors of `rule`, at most `limit`
-/// of them: `first`, then those most like it. An axis may also stay pending in
-/// the linear sets that `pendingSets` has a bit for.
-std::vector<Strategy> getStrategies(const ShardingRule &rule, const Mesh &mesh,
-                                    const Strategy &first, unsigned pendingSets,
-                                    size_t limit);
+/// One or two groups of axes that are placed afresh, each as a whole, while the
+/// other axes stay where they are.
+using FreeAxes = SmallVector<Axes, 2>;
+
+/// What to free in turn. A mesh of two axes needs one turn.
+SmallVector<FreeAxes> getTurns(const Mesh &mesh);
+
+/// `first`, then the other ways to place `free` on the factors of `rule`: at
+/// most `limit`, those most like `first`. Axes may also stay pending in the
+/// linear sets that `pendingSets` has a bit for.
+std::vector<Strategy> getStrategies(const ShardingRule &rule,
+                                    const FreeAxes &free, const Strategy &first,
+                                    unsigned pendingSets, size_t limit);
 
 } // namespace mlir::spmd
 

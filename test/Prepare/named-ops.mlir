@@ -1,8 +1,5 @@
 // RUN: shard-opt %s --spmd-prepare | FileCheck %s --implicit-check-not='linalg.{{[^giy]}}'
-// RUN: shard-run %s --check --entry=products
-// RUN: shard-run %s --check --entry=windows
-// RUN: shard-run %s --check --entry=elementwise
-// RUN: shard-run %s --check --entry=indices_that_divide
+// RUN: %python %S/../Import/Inputs/show.py %s
 
 spmd.mesh @m = <x = 2, y = 2>
 #grid = #spmd.sharding<@m, [{x}, {y}]>

@@ -27,25 +27,33 @@ class Tools:
             check=False,
         )
 
-    def run(self, text, inputs, options=()):
-        """The results of the module `text`, as shard-run stores them."""
+    def require(self, tool, *arguments):
+        done = self.call(tool, *arguments)
+        if done.returncode != 0:
+            lines = [x for x in done.stderr.splitlines() if "error" in x]
+            cause = lines[0] if lines else done.stderr
+            raise Mismatch(f"{tool} exited with {done.returncode}: {cause[:400]}")
+
+    def run(self, text, inputs, options=(), plan="propagate"):
+        """The results of the module `text`, as shard-run stores them.
+
+        Propagation keeps tensors split that are too small for it to pay.
+        """
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
-            (folder / "program.mlir").write_text(text)
-            if inputs:
-                np.savez(folder / "in.npz", *inputs)
-                options = [*options, f"--inputs={folder / 'in.npz'}"]
-            done = self.call(
+            whole, split = folder / "program.mlir", folder / "split.mlir"
+            whole.write_text(text)
+            np.savez(folder / "in.npz", *inputs)
+            self.require("shard-opt", whole, f"--spmd-pipeline=plan={plan}", "-o", split)
+            self.require(
                 "shard-run",
-                folder / "program.mlir",
+                split,
+                f"--reference={whole}",
+                f"--inputs={folder / 'in.npz'}",
                 f"--outputs={folder / 'out.npz'}",
                 "--poison",
                 *options,
             )
-            if done.returncode != 0:
-                lines = [x for x in done.stderr.splitlines() if "error" in x]
-                cause = lines[0] if lines else done.stderr
-                raise Mismatch(f"exit code {done.returncode}: {cause[:400]}")
             with np.load(folder / "out.npz") as results:
                 return [results[f"result{i}"] for i in range(len(results))]
 

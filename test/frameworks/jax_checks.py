@@ -65,8 +65,9 @@ def check_program(name, dtype, layout, form, tools):
 
     with use_type(dtype):
         text = FORMS[form](jax.jit(annotated, keep_unused=True).lower(*inputs))
-    results = tools.run(text, inputs)
-    compare(results, get_expected(name, dtype), dtype, program.per_element)
+    for plan in ["propagate", "minimize"] if layout == "leading" else ["propagate"]:
+        results = tools.run(text, inputs, plan=plan)
+        compare(results, get_expected(name, dtype), dtype, program.per_element)
 
 
 def list_annotated():

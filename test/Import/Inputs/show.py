@@ -15,17 +15,20 @@ def format_tensor(tensor):
     return f"{tensor:.4g}" if tensor.dtype.kind == "f" else str(int(tensor))
 
 
-def main(path):
+def main(path, folder):
+    split, outputs = f"{folder}/split.mlir", f"{folder}/out.npz"
+    # The planner would gather tensors this small, and so test no shard.
+    pipeline = "--spmd-pipeline=plan=propagate"
+    subprocess.run(["shard-opt", path, pipeline, "-o", split], check=True)
     for name in re.findall(r"func\.func @(\w+)", Path(path).read_text()):
-        with tempfile.TemporaryDirectory() as folder:
-            outputs = f"{folder}/out.npz"
-            options = [f"--entry={name}", "--check", f"--outputs={outputs}"]
-            subprocess.run(["shard-run", path, *options], stdout=sys.stderr, check=True)
-            print(f"@{name}")
-            with np.load(outputs) as results:
-                for i in range(len(results)):
-                    print(format_tensor(results[f"result{i}"]))
+        command = ["shard-run", split, f"--entry={name}", f"--outputs={outputs}"]
+        command += ["--check", f"--reference={path}"]
+        subprocess.run(command, stdout=sys.stderr, check=True)
+        print(f"@{name}")
+        with np.load(outputs) as results:
+            for i in range(len(results)):
+                print(format_tensor(results[f"result{i}"]))
 
 
-if __name__ == "__main__":
-    main(sys.argv[1])
+with tempfile.TemporaryDirectory() as scratch:
+    main(sys.argv[1], scratch)

@@ -50,8 +50,7 @@ for i in reversed(range(count)):
     lines.append(f"%new{i} = stablehlo.subtract %w{i}, %dw{i} : {own}")
 
 weights = [
-    f"%w{i}: {weight(i)} " + attributes(f"tf.aliasing_output = {i} : i32")
-    for i in range(count)
+    f"%w{i}: {weight(i)} " + attributes(f"tf.aliasing_output = {i} : i32") for i in range(count)
 ]
 results = ", ".join(weight(i) for i in range(count))
 if fsdp:

@@ -234,6 +234,14 @@ static std::optional<SmallVector<Axis>> getAtoms(const Mesh &mesh,
   return atoms;
 }
 
+/// Whether `part` is a digit of one of the `sorted` axes.
+static bool contains(const Axes &sorted, Axis part) {
+  return llvm::any_of(sorted, [&](Axis axis) {
+    return part.meshAxis == axis.meshAxis && part.stride % axis.stride == 0 &&
+           axis.stride * axis.size % (part.stride * part.size) == 0;
+  });
+}
+
 /// `base` with each dimension extended by the axes of `guide` that it is free
 /// to take: those in `reduced`, and if `slices`, the unused ones.
 static Sharding extendToward(Sharding base, const Sharding &guide,
@@ -243,9 +251,7 @@ static Sharding extendToward(Sharding base, const Sharding &guide,
     for (Axis axis : wanted)
       if (!taken.overlaps(axis) && (slices || reduced.overlaps(axis)) &&
           !base.getSplitAxes().overlaps(axis) &&
-          (!base.partial.overlaps(axis) ||
-           base.partial.without(axis).getSize() * axis.size ==
-               base.partial.getSize()))
+          (!base.partial.overlaps(axis) || contains(base.partial, axis)))
         axes.append(axis);
   base.partial = base.partial.without(base.getSplitAxes());
   return base;
@@ -290,8 +296,7 @@ auto Resharder::search(RankedTensorType type, const Sharding &source,
   Axes kept;
   if (source.combiner == target.combiner)
     for (Axis axis : target.partial)
-      if (source.partial.without(axis).getSize() * axis.size ==
-          source.partial.getSize())
+      if (contains(source.partial, axis))
         kept.append(axis);
   Sharding from = source.withPartial(source.partial, Combiner::Sum);
   Sharding to = target.withPartial(kept, Combiner::Sum);

@@ -48,11 +48,11 @@ class Tools:
             self.require(
                 "shard-run",
                 split,
-                f"--reference={whole}",
                 f"--inputs={folder / 'in.npz'}",
                 f"--outputs={folder / 'out.npz'}",
                 "--poison",
                 *options,
+                *([f"--reference={whole}"] if "--check" in options else []),
             )
             with np.load(folder / "out.npz") as results:
                 return [results[f"result{i}"] for i in range(len(results))]

@@ -157,14 +157,14 @@ Traffic::Traffic(const Exchange &exchange, const Mesh &mesh)
 
   // Colour the pairs greedily. Those of one shift go together, which for halos
   // gives a round a side.
-  SmallVector<Pair> pairs = llvm::to_vector(llvm::make_first_range(volumes));
   int64_t devices = mesh.getNumDevices();
-  llvm::stable_sort(pairs, [&](Pair a, Pair b) {
-    auto key = [&](Pair pair) {
-      return Pair(-volumes[pair],
-                  (pair.second - pair.first + devices) % devices);
+  auto byVolume = volumes.takeVector();
+  llvm::stable_sort(byVolume, [&](const auto &a, const auto &b) {
+    auto getShift = [&](Pair pair) {
+      return (pair.second - pair.first + devices) % devices;
     };
-    return key(a) < key(b);
+    return a.second != b.second ? a.second > b.second
+                                : getShift(a.first) < getShift(b.first);
   });
   auto distance = [&](Pair pair) {
     for (Axis axis : mesh.getAxes())
@@ -175,13 +175,13 @@ Traffic::Traffic(const Exchange &exchange, const Mesh &mesh)
   };
   SmallVector<llvm::BitVector> sending, receiving;
   DenseMap<Pair, unsigned> roundOf;
-  for (Pair pair : pairs) {
+  for (auto [pair, volume] : byVolume) {
     unsigned round = 0;
     while (round < rounds.size() &&
            (sending[round][pair.first] || receiving[round][pair.second]))
       ++round;
     if (round == rounds.size()) {
-      rounds.push_back({volumes[pair], pair});
+      rounds.push_back({volume, pair});
       sending.emplace_back(devices);
       receiving.emplace_back(devices);
     }
@@ -193,6 +193,7 @@ Traffic::Traffic(const Exchange &exchange, const Mesh &mesh)
   }
   for (Piece &piece : pieces)
     piece.round = roundOf.lookup({piece.sender, piece.receiver});
+  auto pairs = llvm::to_vector(llvm::make_first_range(byVolume));
   for (Axis axis : mesh.getAxes())
     group.append(getCrossedPart(axis, pairs));
 }

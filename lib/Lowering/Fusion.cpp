@@ -103,13 +103,6 @@ Fusion::Tree Fusion::getTree(Operation *op) const {
   return tree;
 }
 
-int64_t Fusion::getLastUse(Value value) const {
-  int64_t last = lastReads.lookup(value);
-  for (Operation *user : value.getUsers())
-    last = std::max(last, positions.lookup(user));
-  return last;
-}
-
 bool Fusion::isInterrupted(Value value, int64_t last) const {
   int64_t end = std::min(last, getPosition(value.getDefiningOp()) +
                                    getNearOps(positions.size()));
@@ -139,7 +132,7 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
 
   // `kept` would stay in memory for long only for the sake of this value, and
   // `dying` for at least a while.
-  int64_t last = getLastUse(value), read = 0, kept = 0, dying = 0;
+  int64_t last = lastUses.lookup(value), read = 0, kept = 0, dying = 0;
   int64_t position = positions.lookup(value.getDefiningOp());
   int64_t near = getNearOps(positions.size());
   bool isFar = last - position > near;
@@ -151,9 +144,9 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
                  : nullptr;
     bool isPermanent =
         function && !getAliasedResult(function, argument.getArgNumber());
-    if (isFar && !isPermanent && getLastUse(leaf) + near < last)
+    if (isFar && !isPermanent && lastUses.lookup(leaf) + near < last)
       kept += getNumBytes(leaf.getType());
-    if (!argument && getLastUse(leaf) <= position)
+    if (!argument && lastUses.lookup(leaf) <= position)
       dying += getNumBytes(leaf.getType());
   }
   double own = getNumBytes(value.getType());
@@ -166,6 +159,8 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
 Fusion::Fusion(Block &body) {
   walkProgram(body, [&](Operation *op) {
     positions.try_emplace(op, positions.size());
+    for (Value operand : op->getOperands())
+      lastUses[operand] = positions.size() - 1;
   });
   walkProgram(body, [&](Operation *op) {
     if (!isInlinable(op))
@@ -175,9 +170,9 @@ Fusion::Fusion(Block &body) {
     if (!shouldInline(value, tree))
       return;
     if (!tree.leaves.empty()) {
-      int64_t last = getLastUse(value);
+      int64_t last = lastUses.lookup(value);
       for (auto [leaf, bytes] : tree.leaves)
-        lastReads[leaf] = std::max(lastReads[leaf], last);
+        lastUses[leaf] = std::max(lastUses[leaf], last);
     }
     inlined[value] = std::move(tree);
   });

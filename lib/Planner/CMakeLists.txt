@@ -1,6 +1,7 @@
 add_spmd_library(SpmdPlanner
   Duplicate.cpp
   Encoding.cpp
+  Hoist.cpp
   Join.cpp
   Lives.cpp
   Order.cpp

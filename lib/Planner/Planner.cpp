@@ -272,6 +272,7 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
   bool isRewritten = splitProducts(*rewritten);
   if (isRewritten)
     simplify(*rewritten);
+  isRewritten |= hoistReductions(*rewritten);
   isRewritten |= duplicateExpansions(*rewritten);
 
   std::unique_ptr<Candidate> chosen;

@@ -13,6 +13,10 @@ namespace mlir::spmd {
 /// Returns whether it changed anything.
 bool splitProducts(func::FuncOp function);
 
+/// Moves the products and reductions that a loop does not change out of it.
+/// Returns whether it changed anything.
+bool hoistReductions(func::FuncOp function);
+
 /// Gives each user its own copy of a cheap op that makes a large tensor from
 /// small ones, so that the large one need never be resharded. Returns whether
 /// it changed anything.

@@ -74,10 +74,12 @@ static Sharding settle(const Sharding &produced, Sharding wanted) {
   return wanted;
 }
 
-static double getSeconds(const Situation &situation, const Strategy &strategy,
-                         Resharder &resharder) {
+/// The time of bringing the operands to `strategy`, and the results from it.
+static double getReshardSeconds(const Situation &situation,
+                                const Strategy &strategy,
+                                Resharder &resharder) {
   const ShardingRule &rule = *situation.rule;
-  double seconds = getInternalSeconds(rule, strategy, resharder);
+  double seconds = 0;
   for (auto [i, sharding] : llvm::enumerate(situation.shardings)) {
     if (!sharding)
       continue;
@@ -142,11 +144,18 @@ static Strategy choose(const Situation &situation, Resharder &resharder) {
   }
   if (candidates.size() <= 1)
     return candidates.empty() ? Strategy(rule) : candidates.front();
-  auto ranks = llvm::map_to_vector(candidates, [&](const Strategy &strategy) {
-    return std::pair(getSeconds(situation, strategy, resharder),
-                     -strategy.getUsedAxes().getSize());
-  });
-  return candidates[llvm::min_element(ranks) - ranks.begin()];
+  std::vector<std::tuple<double, int64_t, size_t>> ranks;
+  for (auto [i, strategy] : llvm::enumerate(candidates))
+    ranks.emplace_back(getReshardSeconds(situation, strategy, resharder),
+                       -strategy.getUsedAxes().getSize(), i);
+  // Pricing an exchange walks every device, so only contenders are priced.
+  llvm::sort(ranks);
+  double least = INFINITY;
+  for (auto &[seconds, size, i] : ranks)
+    if (seconds <= least)
+      least = std::min(
+          least, seconds += getInternalSeconds(rule, candidates[i], resharder));
+  return candidates[std::get<2>(*llvm::min_element(ranks))];
 }
 
 Plan spmd::propagate(const Graph &graph, Resharder &resharder) {

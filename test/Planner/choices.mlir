@@ -192,3 +192,28 @@ func.func @main(%a: tensor<64xf32> {sdy.sharding = #whole}) -> (tensor<64x64xf32
   %4 = sdy.sharding_constraint %2 <@m, [{}, {"x"}]> : tensor<64x64xf32>
   return %3, %4 : tensor<64x64xf32>, tensor<64x64xf32>
 }
+
+//--- invariant.txt
+// A product that the loop does not change is reduced once, before it.
+// REDEFINE: %{case} = INVARIANT
+// RUN: %{check}
+// INVARIANT: spmd.all_reduce sum
+// INVARIANT: scf.for
+//--- INVARIANT.mlir
+spmd.mesh @m = <x = 2>
+func.func @main(%a: tensor<4x512xf32> {spmd.sharding = #spmd.column<@m, x>},
+                %b: tensor<512x4xf32> {spmd.sharding = #spmd.row<@m, x>},
+                %start: tensor<4x4xf32> {spmd.sharding = #spmd.sharding<@m, [{}, {}]>})
+    -> (tensor<4x4xf32> {spmd.sharding = #spmd.sharding<@m, [{}, {}]>}) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %c5 = arith.constant 5 : index
+  %0 = scf.for %i = %c0 to %c5 step %c1 iter_args(%x = %start) -> tensor<4x4xf32> {
+    %zeros = arith.constant dense<0.0> : tensor<4x4xf32>
+    %p = linalg.matmul ins(%a, %b : tensor<4x512xf32>, tensor<512x4xf32>) outs(%zeros : tensor<4x4xf32>) -> tensor<4x4xf32>
+    %sum = arith.addf %x, %p : tensor<4x4xf32>
+    %next = math.tanh %sum : tensor<4x4xf32>
+    scf.yield %next : tensor<4x4xf32>
+  }
+  return %0 : tensor<4x4xf32>
+}

@@ -44,12 +44,11 @@ private:
   /// Whether a tensor of about its size is stored soon after `value`, before
   /// `last`.
   bool isInterrupted(Value value, int64_t last) const;
-  int64_t getLastUse(Value value) const;
 
   DenseMap<Operation *, int64_t> positions;
   DenseMap<Value, Tree> inlined;
-  /// For a stored value, the last use of anything inlined that reads it.
-  DenseMap<Value, int64_t> lastReads;
+  /// The last use of a value, or of anything inlined that reads it.
+  DenseMap<Value, int64_t> lastUses;
 };
 
 } // namespace mlir::spmd

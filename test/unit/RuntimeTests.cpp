@@ -84,10 +84,11 @@ public:
 INSTANTIATE_TEST_SUITE_P(Backends, Runtime, testing::Values("cpu"));
 
 TEST_P(Runtime, AllReducesByEachCombiner) {
-  for (auto [combiner, expected] : {std::pair(Combiner::Sum, Floats{9, 12}),
-                                    {Combiner::Max, {5, 6}},
-                                    {Combiner::Min, {1, 2}},
-                                    {Combiner::Product, {15, 48}}}) {
+  for (const auto &[combiner, expected] :
+       {std::pair(Combiner::Sum, Floats{9, 12}),
+        {Combiner::Max, {5, 6}},
+        {Combiner::Min, {1, 2}},
+        {Combiner::Product, {15, 48}}}) {
     useCollective(Kind::AllReduce, {ElementType::F32, {2}}, getVector(2, {}));
     manifest.collectives[0].combiner = combiner;
     EXPECT_EQ(run(), expected);

@@ -50,6 +50,12 @@ SmallVector<SmallVector<unsigned, 2>, 2> spmd::getLinearSets(Block &body) {
     return forms.lookup(value);
   };
 
+  // Terms of both signs that are multiplied by infinity, or divided by zero,
+  // add up to NaN. Data is often zero, so only a constant divisor will do.
+  mlir::detail::constant_float_predicate_matcher isInfinite{
+      [](const APFloat &value) { return value.isInfinity(); }};
+  mlir::detail::constant_float_predicate_matcher isNonZero{
+      [](const APFloat &value) { return value.isNonZero(); }};
   using namespace arith;
   for (Operation &op : body.without_terminator()) {
     auto x = llvm::map_to_vector<3>(op.getOperands(), getForm);
@@ -60,10 +66,14 @@ SmallVector<SmallVector<unsigned, 2>, 2> spmd::getLinearSets(Block &body) {
       return {};
     if (isa<AddFOp, SubFOp, AddIOp, SubIOp>(op)) {
       addSummed(form, x[0], x[1]);
-    } else if (isa<MulFOp, MulIOp, DivFOp>(op)) {
-      addScaled(form, x[0], x[1]);
-      if (!isa<DivFOp>(op))
+    } else if (isa<MulFOp, MulIOp>(op)) {
+      if (!matchPattern(op.getOperand(1), isInfinite))
+        addScaled(form, x[0], x[1]);
+      if (!matchPattern(op.getOperand(0), isInfinite))
         addScaled(form, x[1], x[0]);
+    } else if (isa<DivFOp>(op)) {
+      if (matchPattern(op.getOperand(1), isNonZero))
+        addScaled(form, x[0], x[1]);
     } else if (isa<NegFOp, ExtFOp>(op)) {
       // Other casts would round or wrap each term instead of the sum.
       form.linearIn = x[0].linearIn;

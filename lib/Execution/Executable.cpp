@@ -32,8 +32,11 @@ LogicalResult spmd::partitionWithDefaults(ModuleOp module) {
   bool isPlanned =
       llvm::any_of(module.getOps<func::FuncOp>(),
                    [](func::FuncOp op) { return op->hasAttr(kPlannedAttr); });
+  SpmdPipelinePassOptions options;
+  if (!module->hasAttr(kClusterAttr))
+    options.cluster = "host";
   return runPass(module, isPlanned ? createSpmdInsertCollectivesPass()
-                                   : createSpmdPipelinePass());
+                                   : createSpmdPipelinePass(options));
 }
 
 /// Lowers `module`, and returns the name of its entry.

@@ -24,7 +24,7 @@ using namespace mlir::spmd;
 
 /// The most solves for one mesh.
 static constexpr unsigned kMaxRounds = 6;
-/// The solver's full effort gains under 0.1% on real models.
+/// A share of the solver's usual effort, since it is called many times.
 static constexpr double kEffort = 0.3;
 /// Bounds the ops times the turns of free axes, and with that the time.
 static constexpr size_t kMaxNodeTurns = 25000;

@@ -105,6 +105,9 @@ Distributor::reshard(Version source, const Sharding &sharding, Graph::Use use) {
   if (source.value.getDefiningOp() &&
       (after > before || (after == before && !source.sharding.partial.empty())))
     b.setInsertionPointAfterValue(source.value);
+  // A sum is finished for the sake of the op that left it partial.
+  if (!source.sharding.partial.empty() && original.value.getDefiningOp())
+    b.setLoc(original.value.getLoc());
   return {ReshardOp::create(b, source.value, graph.mesh.getAttr(sharding)),
           sharding};
 }

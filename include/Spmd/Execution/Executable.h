@@ -17,8 +17,8 @@ namespace mlir::spmd {
 enum class Stage { Whole, PerDevice, Lowered };
 Stage getStage(ModuleOp module);
 
-/// Plans and partitions a whole program, with the default options unless it has
-/// a plan already.
+/// Partitions a whole program. It is planned for the `host` cluster, unless it
+/// has a plan or a cluster already.
 LogicalResult partitionWithDefaults(ModuleOp module);
 
 /// A compiled entry function, with its memory allocated. Failures are reported

@@ -20,7 +20,8 @@ def summarize(figures):
 program, *entries = sys.argv[1:]
 for entry in entries:
     report_flag = f"--spmd-report=format=json entry={entry}"
-    report = read_json("shard-opt", program, "--spmd-pipeline", report_flag, "-o", "/dev/null")
+    plan_flag = "--spmd-pipeline=cluster=host"
+    report = read_json("shard-opt", program, plan_flag, report_flag, "-o", "/dev/null")
     counters = read_json("shard-run", program, f"--entry={entry}", "--stats=-")
     assert report["collectives"], f"@{entry} sends nothing"
     assert summarize(report) == summarize(counters), (entry, report, counters)

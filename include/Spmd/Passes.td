@@ -108,8 +108,6 @@ def SpmdLowerPass : Spmd_Pass<"spmd-lower"> {
   let options = [
     Option<"target", "target", "std::string", [{"cpu"}], "What to compile for">,
   ];
-  let dependentDialects = !listconcat(
-      programDialects, ["cf::ControlFlowDialect", "LLVM::LLVMDialect"]);
 }
 
 def SpmdReportPass : Spmd_Pass<"spmd-report"> {

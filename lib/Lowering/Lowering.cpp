@@ -7,6 +7,7 @@
 #include "Spmd/Dialect/Structured.h"
 #include "ToLLVM.h"
 
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -301,7 +302,18 @@ void StepEmitter::run() {
             b.getI64TensorAttr(words), LLVM::Linkage::External);
 }
 
-LogicalResult spmd::lowerToCpu(ModuleOp module) {
+FailureOr<Target> spmd::parseTarget(StringRef name, Location loc) {
+  if (name == "cpu")
+    return Target::Cpu;
+  return emitError(loc) << "there is no target '" << name
+                        << "'; this release has 'cpu'";
+}
+
+void spmd::registerLoweringDialects(DialectRegistry &registry) {
+  registry.insert<cf::ControlFlowDialect, LLVM::LLVMDialect>();
+}
+
+LogicalResult spmd::lowerModule(ModuleOp module, Target target) {
   Mesh mesh = Mesh::of(module);
   KernelLibrary kernels(module);
   for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {

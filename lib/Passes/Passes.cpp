@@ -204,13 +204,16 @@ struct PipelinePass
 
 struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
   using FalliblePass::FalliblePass;
+  void getDependentDialects(DialectRegistry &registry) const override {
+    FalliblePass::getDependentDialects(registry);
+    registerLoweringDialects(registry);
+  }
   LogicalResult run(ModuleOp module) {
-    if (target != "cpu")
-      return emitError(module.getLoc())
-             << "there is no target '" << target << "'; this release has 'cpu'";
-    return failed(prepareAndPartition(module, GatherPolicy::Remark))
-               ? failure()
-               : lowerToCpu(module);
+    FailureOr<Target> parsed = parseTarget(target, module.getLoc());
+    return success(
+        succeeded(parsed) &&
+        succeeded(prepareAndPartition(module, GatherPolicy::Remark)) &&
+        succeeded(lowerModule(module, *parsed)));
   }
 };
 

@@ -12,8 +12,14 @@ namespace mlir::spmd {
 constexpr StringLiteral kStepPrefix = "spmd.step.";
 constexpr StringLiteral kManifestPrefix = "spmd.manifest.";
 
+enum class Target { Cpu };
+FailureOr<Target> parseTarget(StringRef name, Location loc);
+
+/// Adds the dialects that lowering makes.
+void registerLoweringDialects(DialectRegistry &registry);
+
 /// Replaces the per-device functions of `module` by the LLVM dialect.
-LogicalResult lowerToCpu(ModuleOp module);
+LogicalResult lowerModule(ModuleOp module, Target target);
 
 } // namespace mlir::spmd
 

@@ -28,7 +28,12 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${LLVM_INCLUDE_DIRS} ${
 # What everything built on LLVM alone links to.
 add_library(SpmdLLVM INTERFACE)
 if(TARGET LLVM)
-  target_link_libraries(SpmdLLVM INTERFACE LLVM)
+  # A program with this property runs where there is no LLVM. It takes the bare
+  # archives, whose targets would bring in Z3 and Zstandard.
+  set(is_alone $<BOOL:$<TARGET_PROPERTY:SPMD_STATIC_SUPPORT>>)
+  get_target_property(support LLVMSupport LOCATION)
+  get_target_property(demangle LLVMDemangle LOCATION)
+  target_link_libraries(SpmdLLVM INTERFACE $<IF:${is_alone},${support},LLVM> $<${is_alone}:${demangle}>)
 else()
   target_link_libraries(SpmdLLVM INTERFACE ${LLVM_AVAILABLE_LIBS})
 endif()

@@ -1,6 +1,7 @@
 add_subdirectory(Dialect)
 add_subdirectory(Import)
 add_subdirectory(Tensors)
+add_subdirectory(Launch)
 add_subdirectory(Cost)
 add_subdirectory(Rules)
 add_subdirectory(Prepare)

@@ -3,43 +3,75 @@
 #ifndef SPMD_RUNTIME_BACKEND_H
 #define SPMD_RUNTIME_BACKEND_H
 
-#include "spmd/Manifest.h"
+#include "Crew.h"
+#include "ProcessGroup.h"
 
-#include <functional>
 #include <memory>
-#include <stdexcept>
 
 namespace spmd_runtime {
 
-/// What a back end throws. The C interface catches it.
-using Failure = std::runtime_error;
-
-class Backend {
-public:
-  virtual ~Backend() = default;
-
-  /// The devices that this process drives.
-  virtual Ints getDevices() const = 0;
-  /// Memory of `device`, aligned to 64 bytes, which lasts as long as the back
-  /// end.
-  virtual void *allocate(int64_t device, int64_t bytes) = 0;
-  /// Lets `use` read and write some of that memory from the host.
-  virtual void map(int64_t device, void *memory, int64_t bytes,
-                   const std::function<void(char *)> &use) = 0;
-  /// Runs `step` for each of the devices at once, and waits for all.
-  virtual void runOnEach(const std::function<void(int64_t)> &step) = 0;
-  /// Releases the ranks that wait, since one has failed.
-  virtual void abort() = 0;
-
-  virtual void start(int64_t device, int64_t collective,
-                     void *const *buffers) = 0;
-  virtual void wait(int64_t device, int64_t collective) = 0;
-  virtual void multiply(int64_t device, const Product &product, const void *lhs,
-                        const void *rhs, void *result) = 0;
+/// What a back end is made from. It all outlives the back end, except what the
+/// options point to.
+struct Setup {
+  const SpmdProgram &program;
+  const Manifest &manifest;
+  const SpmdOptions &options;
+  const ProcessGroup &processes;
+  Health &health;
 };
 
-/// A thread for each device. `manifest` must outlive it.
-std::unique_ptr<Backend> createThreadBackend(const Manifest &manifest);
+/// One rank of a back end. Only one thread calls it at a time.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  /// Called for all ranks at once, before anything else.
+  virtual void connect() {}
+  /// Memory aligned to 64 bytes, which lasts as long as the device.
+  virtual char *allocate(int64_t bytes) = 0;
+  /// Makes the host's `bytes` readable by kernels, for as long.
+  virtual const void *share(const void *data, int64_t bytes) = 0;
+  /// Lets `use` read some of that memory from the host, or replace it.
+  virtual void read(const char *memory, int64_t bytes,
+                    const std::function<void(const char *)> &use) = 0;
+  virtual void write(char *memory, int64_t bytes,
+                     const std::function<void(char *)> &use) = 0;
+
+  /// Calls `step`, or if `mayReplay`, perhaps repeats what it did last. Returns
+  /// once its work is done.
+  virtual void run(const std::function<void()> &step, bool mayReplay,
+                   Activity &activity) = 0;
+  /// Notes the time at which the step's work gets here.
+  virtual void mark() = 0;
+  /// The marks of a finished step, in seconds after the first.
+  virtual std::vector<double> takeMarks() = 0;
+
+  // These carry out the calls of step.h.
+  virtual void clear(char *memory, int64_t bytes) = 0;
+  virtual void start(int64_t collective, void *const *buffers) = 0;
+  virtual void wait(int64_t collective) = 0;
+  virtual void multiply(const Product &product, const void *lhs,
+                        const void *rhs, void *result) = 0;
+  virtual int64_t fetch(const void *scalar, int64_t bytes) = 0;
+  virtual void launch(int64_t kernel, int64_t blocks, int64_t threads,
+                      std::span<int64_t> parameters) {
+    throw Failure("this back end runs no GPU kernels");
+  }
+  /// Calls `part(begin, end)` for ranges that cover 0 to `size`.
+  virtual void spread(int64_t size,
+                      const std::function<void(int64_t, int64_t)> &part) {
+    part(0, size);
+  }
+};
+
+/// The devices that this process drives, in order.
+using Devices = std::vector<std::unique_ptr<Device>>;
+
+/// Ranks that share this process's memory.
+Devices createThreadDevices(const Setup &setup);
+/// One rank, which sends messages to the other processes.
+Devices createMessageDevices(const Setup &setup);
+Devices createCudaDevices(const Setup &setup);
 
 } // namespace spmd_runtime
 

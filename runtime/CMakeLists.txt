@@ -4,14 +4,34 @@ find_package(Threads REQUIRED)
 add_library(SpmdManifest INTERFACE)
 target_include_directories(SpmdManifest INTERFACE include)
 
-add_library(SpmdRuntime STATIC
+# The sources, which the tests also build under ThreadSanitizer.
+add_library(SpmdRuntimeSources INTERFACE)
+target_sources(SpmdRuntimeSources INTERFACE
   Counters.cpp
+  Crew.cpp
   Elements.cpp
-  HostProducts.cpp
+  Health.cpp
+  Libraries.cpp
+  ProcessGroup.cpp
+  Profile.cpp
+  Rounds.cpp
   Session.cpp
   Shards.cpp
-  ThreadBackend.cpp
+  Step.cpp
+  host/HostDevice.cpp
+  host/HostProducts.cpp
+  host/MessageBackend.cpp
+  host/ThreadBackend.cpp
+  host/Worker.cpp
 )
 # Integers in tensors wrap.
-target_compile_options(SpmdRuntime PRIVATE -O3 -fwrapv)
-target_link_libraries(SpmdRuntime PUBLIC SpmdManifest PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(SpmdRuntimeSources INTERFACE -fwrapv)
+target_link_libraries(SpmdRuntimeSources INTERFACE SpmdManifest Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(SpmdRuntime SHARED)
+target_compile_options(SpmdRuntime PRIVATE -O3)
+target_link_libraries(SpmdRuntime PUBLIC SpmdManifest PRIVATE SpmdRuntimeSources)
+set_target_properties(SpmdRuntime PROPERTIES SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
+
+add_subdirectory(cuda)
+add_subdirectory(mpi)

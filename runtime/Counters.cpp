@@ -1,37 +1,12 @@
 //===- Counters.cpp - What a step sent, multiplied and held ---------------===//
 
-#include "Counters.h"
+#include "Session.h"
 
 #include <algorithm>
 #include <map>
 #include <sstream>
-#include <utility>
 
 using namespace spmd_runtime;
-
-static int64_t getBytes(const Collective &collective) {
-  // Each tensor of an exchange counts as the most that one pair sends of it.
-  int64_t bytes = 0, largest = 0;
-  std::map<std::pair<int64_t, int64_t>, int64_t> byPair;
-  for (const Part &part : collective.parts) {
-    int64_t width = getByteWidth(part.type);
-    if (!part.sharesTarget) {
-      bytes += std::exchange(largest, 0);
-      byPair.clear();
-    }
-    if (part.pieces.empty())
-      largest = getProduct(part.block) * width;
-    for (int64_t receiver = 0; receiver < std::ssize(part.pieces); ++receiver)
-      for (const Piece &piece : part.pieces[receiver])
-        if (piece.sender != receiver)
-          largest = std::max(largest, byPair[{piece.sender, receiver}] +=
-                                      getProduct(piece.sizes) * width);
-  }
-  bytes += largest;
-  bool isOneBlock =
-      collective.kind == Kind::AllReduce || collective.kind == Kind::Permute;
-  return isOneBlock ? bytes : bytes * collective.group.getSize();
-}
 
 static std::string formatList(const Ints &values) {
   std::string text;
@@ -40,11 +15,24 @@ static std::string formatList(const Ints &values) {
   return "[" + text + "]";
 }
 
-std::string spmd_runtime::formatCounters(const Manifest &manifest,
-                                         std::span<const Counters> ranks,
-                                         int64_t allocatedBytes) {
-  constexpr const char *kinds[] = {"all_reduce", "all_gather", "reduce_scatter",
-                                   "all_to_all", "collective_permute"};
+/// Each rank's FLOPs and lookups, in turn.
+static Ints collectWork(SpmdSession &session) {
+  Ints own, all;
+  for (auto &[number, rank] : session.ranks) {
+    own.push_back(rank.counters.flops);
+    rank.device->read(
+        rank.getExtra(Extra::Lookups), sizeof(int64_t), [&](const char *count) {
+          own.push_back(*reinterpret_cast<const int64_t *>(count));
+        });
+  }
+  for (const Ints &some : session.processes.allGather(own))
+    all.insert(all.end(), some.begin(), some.end());
+  return all;
+}
+
+static std::string formatCounters(SpmdSession &session) {
+  const Manifest &manifest = session.manifest;
+  const Ints &calls = session.ranks.begin()->second.counters.calls;
   std::map<std::tuple<Kind, Ints, int64_t>, int64_t> counts;
   for (size_t i = 0; i < manifest.collectives.size(); ++i) {
     const Collective &collective = manifest.collectives[i];
@@ -55,15 +43,16 @@ std::string spmd_runtime::formatCounters(const Manifest &manifest,
       std::ranges::sort(group);
     }
     // A group of one copies within each device, and sends nothing.
-    if (collective.group.getSize() > 1 && ranks[0].calls[i] != 0)
-      counts[{collective.kind, group, getBytes(collective)}] +=
-          ranks[0].calls[i];
+    if (collective.group.getSize() > 1 && calls[i] != 0)
+      counts[{collective.kind, group, collective.getBytes()}] += calls[i];
   }
-  int64_t flops = 0;
-  Ints lookups;
-  for (const Counters &rank : ranks) {
-    flops = std::max(flops, rank.flops);
-    lookups.push_back(rank.lookups);
+  int64_t flops = 0, allocatedBytes = manifest.arenaBytes;
+  for (const Tensor &argument : manifest.arguments)
+    allocatedBytes += argument.getLocalBytes();
+  Ints work = collectWork(session), lookups;
+  for (size_t i = 0; i < work.size(); i += 2) {
+    flops = std::max(flops, work[i]);
+    lookups.push_back(work[i + 1]);
   }
 
   std::ostringstream json;
@@ -71,7 +60,7 @@ std::string spmd_runtime::formatCounters(const Manifest &manifest,
   const char *separator = "";
   for (const auto &[call, count] : counts) {
     const auto &[kind, group, bytes] = call;
-    json << separator << "{\"kind\": \"" << kinds[int(kind)]
+    json << separator << "{\"kind\": \"" << getName(kind)
          << "\", \"group\": " << formatList(group) << ", \"bytes\": " << bytes
          << ", \"count\": " << count << "}";
     separator = ", ";
@@ -80,4 +69,11 @@ std::string spmd_runtime::formatCounters(const Manifest &manifest,
        << ", \"peak_bytes\": " << allocatedBytes
        << ", \"lookups\": " << formatList(lookups) << "}";
   return json.str();
+}
+
+SpmdStatus spmdGetCounters(SpmdSession *session, const char **json) {
+  return catchFailures(*session, "collecting the counters", [&] {
+    session->text = formatCounters(*session);
+    *json = session->text.c_str();
+  });
 }

@@ -5,21 +5,20 @@
 
 #include "spmd/Manifest.h"
 
-#include <span>
-#include <string>
-
 namespace spmd_runtime {
 
 /// What one rank has done in a step.
 struct Counters {
   /// How often it started each collective of the manifest.
   Ints calls;
-  int64_t flops = 0, lookups = 0;
+  int64_t flops = 0;
 };
 
-std::string formatCounters(const Manifest &manifest,
-                           std::span<const Counters> ranks,
-                           int64_t allocatedBytes);
+/// A call of `spmdStart` or `spmdWait` in a step that is profiled.
+struct MarkedCall {
+  int64_t collective;
+  bool isStart;
+};
 
 } // namespace spmd_runtime
 

@@ -1,26 +1,13 @@
 //===- Elements.cpp - Arithmetic and copies on the host -------------------===//
 
 #include "Elements.h"
+#include "Arithmetic.h"
 
 #include <algorithm>
 #include <cstring>
+#include <string_view>
 
 using namespace spmd_runtime;
-
-template <typename T>
-static T getGreater(T a, T b) {
-  // As IEEE's maximum: NaN wins, and -0 is under +0.
-  if constexpr (std::is_floating_point_v<T>)
-    return a > b || std::isnan(a) || (a == b && std::signbit(b)) ? a : b;
-  return std::max(a, b);
-}
-
-template <typename T>
-static T getLesser(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>)
-    return -getGreater(-a, -b);
-  return std::min(a, b);
-}
 
 template <typename Stored, typename Wide, typename Op>
 static void combineAs(std::span<const char *const> terms,
@@ -49,23 +36,10 @@ static void combineAs(std::span<const char *const> terms,
 void spmd_runtime::combine(ElementType type, Combiner combiner,
                            std::span<const char *const> terms,
                            std::span<char *const> targets, int64_t count) {
-  if (type == ElementType::Bool && combiner == Combiner::Sum)
-    combiner = Combiner::Max;
-  withType(type, [&]<typename Stored, typename Wide>(Stored, Wide) {
-    auto run = [&](auto op) {
-      combineAs<Stored, Wide>(terms, targets, count, op);
-    };
-    switch (combiner) {
-    case Combiner::Sum:
-      return run([](Wide a, Wide b) -> Wide { return a + b; });
-    case Combiner::Product:
-      return run([](Wide a, Wide b) -> Wide { return a * b; });
-    case Combiner::Max:
-      return run([](Wide a, Wide b) { return getGreater(a, b); });
-    case Combiner::Min:
-      return run([](Wide a, Wide b) { return getLesser(a, b); });
-    }
-  });
+  withCombiner(type, combiner,
+               [&]<typename Stored, typename Wide>(Stored, Wide, auto op) {
+                 combineAs<Stored, Wide>(terms, targets, count, op);
+               });
 }
 
 void spmd_runtime::fillNeutral(ElementType type, Combiner combiner,
@@ -83,12 +57,31 @@ Ints spmd_runtime::getRowMajorStrides(const Ints &shape) {
   return strides;
 }
 
+size_t spmd_runtime::countDenseDims(const Ints &sizes, const Placement &from,
+                                    const Placement &to) {
+  size_t outer = sizes.size();
+  for (int64_t length = 1; outer > 0; length *= sizes[--outer])
+    if (sizes[outer - 1] != 1 &&
+        (from.strides[outer - 1] != length || to.strides[outer - 1] != length))
+      break;
+  return sizes.size() - outer;
+}
+
 void spmd_runtime::copyBox(const Ints &sizes, int64_t width, const void *source,
                            const Placement &from, void *target,
-                           const Placement &to) {
-  forEachRun(sizes, from, to, [&](int64_t read, int64_t write, int64_t length) {
+                           const Placement &to, Range range) {
+  auto copyRun = [&](int64_t read, int64_t write, int64_t length) {
     std::memcpy(static_cast<char *>(target) + write * width,
                 static_cast<const char *>(source) + read * width,
                 length * width);
-  });
+  };
+  forEachRun(sizes, from, to, copyRun, range);
+}
+
+void spmd_runtime::poison(char *memory, int64_t bytes) {
+  std::memset(memory, 0xff, bytes);
+}
+
+int64_t spmd_runtime::hashBytes(const char *memory, int64_t bytes) {
+  return std::hash<std::string_view>()({memory, size_t(bytes)});
 }

@@ -5,50 +5,9 @@
 
 #include "spmd/Manifest.h"
 
-#include <bit>
-#include <cmath>
 #include <span>
 
 namespace spmd_runtime {
-
-struct BFloat16 {
-  uint16_t bits;
-
-  BFloat16() = default;
-  explicit BFloat16(float value) {
-    uint32_t wide = std::bit_cast<uint32_t>(value);
-    bits = std::isnan(value) ? wide >> 16 | 0x40
-                             : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
-  }
-  explicit operator float() const {
-    return std::bit_cast<float>(uint32_t(bits) << 16);
-  }
-};
-
-/// Calls `use` with a value of the type that stores `type`, and one of the type
-/// in which it accumulates.
-template <typename Fn>
-void withType(ElementType type, Fn use) {
-  switch (type) {
-  case ElementType::Bool:
-  case ElementType::I8:
-    return use(int8_t(), int8_t());
-  case ElementType::I16:
-    return use(int16_t(), int16_t());
-  case ElementType::I32:
-    return use(int32_t(), int32_t());
-  case ElementType::I64:
-    return use(int64_t(), int64_t());
-  case ElementType::F16:
-    return use(_Float16(), float());
-  case ElementType::BF16:
-    return use(BFloat16(), float());
-  case ElementType::F32:
-    return use(float(), float());
-  case ElementType::F64:
-    return use(double(), double());
-  }
-}
 
 /// Combines `count` elements of the `terms`, in order, and writes them to all
 /// the `targets`, which may be among the terms.
@@ -63,38 +22,48 @@ void fillNeutral(ElementType type, Combiner combiner, char *target,
 
 Ints getRowMajorStrides(const Ints &shape);
 
+/// Elements of a box, counted in row-major order.
+struct Range {
+  int64_t first = 0, count = INT64_MAX;
+};
+
+/// How many of the last dimensions of a box are dense on both sides.
+size_t countDenseDims(const Ints &sizes, const Placement &from,
+                      const Placement &to);
+
 /// Calls `use(from, to, length)` for each run of a box that is dense on both
 /// sides, with offsets in elements.
 template <typename Fn>
 void forEachRun(const Ints &sizes, const Placement &from, const Placement &to,
-                Fn use) {
-  if (getProduct(sizes) == 0)
+                Fn use, Range range = {}) {
+  int64_t left = std::min(range.count, getProduct(sizes) - range.first);
+  if (left <= 0)
     return;
-  size_t outer = sizes.size();
+  size_t outer = sizes.size() - countDenseDims(sizes, from, to);
   int64_t length = 1;
-  for (; outer > 0; length *= sizes[--outer])
-    if (sizes[outer - 1] != 1 &&
-        (from.strides[outer - 1] != length || to.strides[outer - 1] != length))
-      break;
-  auto walk = [&](auto &self, size_t dim, int64_t source,
-                  int64_t target) -> void {
-    if (dim == outer)
-      return use(source, target, length);
-    for (int64_t i = 0; i < sizes[dim]; ++i)
-      self(self, dim + 1, source + i * from.strides[dim],
-           target + i * to.strides[dim]);
-  };
-  walk(walk, 0, from.offset, to.offset);
+  for (size_t dim = outer; dim < sizes.size(); ++dim)
+    length *= sizes[dim];
+  int64_t skipped = range.first % length;
+  for (int64_t run = range.first / length; left > 0; ++run) {
+    int64_t source = from.offset + skipped, target = to.offset + skipped;
+    int64_t rest = run;
+    for (size_t dim = outer; dim-- > 0; rest /= sizes[dim]) {
+      source += rest % sizes[dim] * from.strides[dim];
+      target += rest % sizes[dim] * to.strides[dim];
+    }
+    int64_t count = std::min(left, length - std::exchange(skipped, 0));
+    use(source, target, count);
+    left -= count;
+  }
 }
 
 void copyBox(const Ints &sizes, int64_t width, const void *source,
-             const Placement &from, void *target, const Placement &to);
+             const Placement &from, void *target, const Placement &to,
+             Range range = {});
 
-/// Runs a product with BLAS, or for integers with plain loops.
-void multiplyOnHost(const Product &product, const void *lhs, const void *rhs,
-                    void *result);
-/// Loads BLAS, so that a missing one is reported before the first step.
-void prepareHostProducts();
+/// Fills memory with all ones, which is a NaN in every float type.
+void poison(char *memory, int64_t bytes);
+int64_t hashBytes(const char *memory, int64_t bytes);
 
 } // namespace spmd_runtime
 

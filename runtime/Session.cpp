@@ -1,93 +1,127 @@
-//===- Session.cpp - The C interface --------------------------------------===//
+//===- Session.cpp - Load programs, and create and run sessions -----------===//
 
-#include "Backend.h"
-#include "Counters.h"
-#include "Shards.h"
-#include "spmd/runtime.h"
+#include "Session.h"
+#include "Elements.h"
+#include "Libraries.h"
 
-#include <atomic>
+#include <algorithm>
 #include <cstring>
-#include <mutex>
+#include <elf.h>
+#include <fstream>
 
 using namespace spmd_runtime;
 
-struct SpmdError {
-  std::string message;
-};
+static constexpr double kDefaultTimeoutSeconds = 300;
 
-struct SpmdRank {
-  SpmdSession *session;
-  int64_t device;
-  std::vector<void *> arguments;
-  char *arena;
-  Counters counters;
-};
+static Manifest decode(const SpmdProgram &program) {
+  if (std::optional<Manifest> manifest = Manifest::decode(program.manifest))
+    return std::move(*manifest);
+  throw Failure("the program's manifest has format " +
+                std::to_string(program.manifest[0]) +
+                " or is damaged; this runtime reads format " +
+                std::to_string(kManifestVersion));
+}
 
-struct SpmdSession {
-  SpmdProgram program;
-  Manifest manifest;
-  bool poisons;
-  std::unique_ptr<Backend> backend;
-  std::map<int64_t, SpmdRank> ranks;
-  /// Of one rank.
-  int64_t allocatedBytes = 0;
-  std::string counters;
+static std::string chooseBackend(const SpmdProgram &program,
+                                 const SpmdOptions &options) {
+  std::string target = program.kernels ? "cuda" : "cpu";
+  std::string name = options.backend ? options.backend : target;
+  if (name != "cpu" && name != "mpi" && name != "cuda")
+    throw Failure("there is no back end '" + name +
+                  "'; there are 'cpu', 'mpi' and 'cuda'");
+  if ((name == "cuda") != (target == "cuda"))
+    throw Failure("the program was lowered with target=" + target +
+                  ", which the back end '" + name + "' cannot run");
+  if (name != "cpu" && options.collectiveSeconds)
+    throw Failure("only the back end 'cpu' can delay its collectives");
+  return name;
+}
 
-  /// The first failure of any rank. It ends the session's use.
-  std::string failure;
-  std::once_flag isFirstFailure;
-  std::atomic<bool> hasFailed = false;
-};
-
-template <typename Fn>
-static SpmdStatus catchFailures(Fn body) {
-  try {
-    body();
+static const SpmdProcesses *findProcesses(const std::string &backend,
+                                          const SpmdOptions &options,
+                                          const Health &health) {
+  if (backend == "cpu")
     return nullptr;
-  } catch (const std::exception &error) {
-    return new SpmdError{error.what()};
-  }
+  if (options.processes || (backend == "cuda" && !isLaunchedByMpi()))
+    return options.processes;
+  return joinMpi(health.timeout.count());
 }
 
-/// Runs a call that compiled code makes, which has no way to see a failure. The
-/// manifest has `count` operations of its kind.
-template <typename Fn>
-static void callInStep(SpmdRank *rank, const char *operation, int64_t number,
-                       int64_t count, Fn body) {
-  SpmdSession &session = *rank->session;
-  try {
-    if (number < 0 || number >= count)
-      throw Failure("the manifest has only " + std::to_string(count));
-    if (!session.hasFailed)
-      body(*session.backend);
-  } catch (const std::exception &error) {
-    std::call_once(session.isFirstFailure, [&] {
-      session.failure = "rank " + std::to_string(rank->device) + ", in " +
-                        operation + " " + std::to_string(number) + ": " +
-                        error.what();
-    });
-    session.hasFailed = true;
-    session.backend->abort();
-  }
+static void checkProcesses(const SpmdSession &session) {
+  int64_t count = session.processes.getSize(),
+          devices = session.manifest.devices;
+  if (count != devices && (count > 1 || session.backend == "mpi"))
+    throw Failure("the program is for " + std::to_string(devices) +
+                  " devices, but " + nameRank(session.processes.getIndex()) +
+                  " is one of " + std::to_string(count) +
+                  " processes; start it with mpirun -n " +
+                  std::to_string(devices));
+  const int64_t *words = session.program.manifest;
+  std::vector<Ints> hashes = session.processes.allGather(
+      {hashBytes(reinterpret_cast<const char *>(words), 8 * words[1])});
+  for (int64_t process = 1; process < count; ++process)
+    if (hashes[process] != hashes[0])
+      throw Failure(nameRank(process) + " has another program than rank 0");
 }
 
-static std::unique_ptr<Backend> createBackend(const std::string &name,
-                                              const Manifest &manifest) {
-  if (name == "cpu")
-    return createThreadBackend(manifest);
-  throw Failure("there is no back end '" + name + "'; this release has 'cpu'");
+char *SpmdRank::getExtra(Extra extra) const {
+  return static_cast<char *>(
+      arguments[session->manifest.arguments.size() + int(extra)]);
 }
 
-static const Tensor &getTensor(const std::vector<Tensor> &all, int64_t index) {
-  if (index < 0 || size_t(index) >= all.size())
-    throw Failure("index " + std::to_string(index) + " is not below " +
-                  std::to_string(all.size()));
-  return all[index];
+static void allocate(SpmdRank &rank) {
+  const Manifest &manifest = rank.session->manifest;
+  Device &device = *rank.device;
+  for (const Tensor &argument : manifest.arguments)
+    rank.arguments.push_back(device.allocate(argument.getLocalBytes()));
+  rank.arena = device.allocate(manifest.arenaBytes);
+  rank.arguments.push_back(const_cast<void *>(
+      device.share(rank.session->program.constants, manifest.constantBytes)));
+  rank.arguments.push_back(device.allocate(sizeof(int64_t)));
+  rank.arguments.push_back(device.allocate(manifest.scratchBytes));
+  rank.counters.calls.resize(manifest.collectives.size());
 }
 
-/// All ones is a NaN in every float type.
-static void poison(char *memory, int64_t bytes) {
-  std::memset(memory, 0xff, bytes);
+SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
+    : program(program), manifest(decode(program)), poisons(options.poison),
+      backend(chooseBackend(program, options)),
+      health(options.timeoutSeconds > 0 ? options.timeoutSeconds
+                                        : kDefaultTimeoutSeconds),
+      processes(findProcesses(backend, options, health), health) {
+  checkProcesses(*this);
+  Setup setup{this->program, manifest, options, processes, health};
+  Devices devices = backend == "cpu"   ? createThreadDevices(setup)
+                    : backend == "mpi" ? createMessageDevices(setup)
+                                       : createCudaDevices(setup);
+  Ints numbers = processes.getOwnDevices(manifest.devices);
+  for (size_t i = 0; i < numbers.size(); ++i)
+    ranks[numbers[i]] = {this, numbers[i], std::move(devices[i])};
+  crew.emplace(numbers, health);
+}
+
+void SpmdSession::runStep(bool profiles) {
+  crew->run([this, profiles](int64_t number, Activity &activity) {
+    SpmdRank &rank = ranks.at(number);
+    Device &device = *rank.device;
+    rank.activity = &activity;
+    rank.marked.reset();
+    if (poisons)
+      device.write(rank.arena, manifest.arenaBytes,
+                   [&](char *arena) { poison(arena, manifest.arenaBytes); });
+    auto step = [&] {
+      std::ranges::fill(rank.counters.calls, 0);
+      rank.counters.flops = 0;
+      device.clear(rank.getExtra(Extra::Lookups), sizeof(int64_t));
+      if (profiles) {
+        rank.marked.emplace();
+        device.mark();
+      }
+      program.step(&rank, number, rank.arguments.data(), rank.arena);
+      if (profiles)
+        device.mark();
+    };
+    device.run(step, /*mayReplay=*/!profiles, activity);
+  });
 }
 
 const char *spmdGetErrorMessage(SpmdStatus error) {
@@ -95,124 +129,86 @@ const char *spmdGetErrorMessage(SpmdStatus error) {
 }
 void spmdDestroyError(SpmdStatus error) { delete error; }
 
-SpmdStatus spmdCreateSession(const SpmdProgram *program,
-                             const SpmdOptions *given, SpmdSession **result) {
-  SpmdOptions options = given ? *given : SpmdOptions{};
+/// Whether this processor has the instructions of x86-64-v`level`.
+static bool hasProcessorLevel(int64_t level) {
+#ifdef __x86_64__
+  if (level >= 4)
+    return __builtin_cpu_supports("avx512vl") &&
+           __builtin_cpu_supports("avx512bw");
+  if (level == 3)
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#endif
+  return true;
+}
+
+/// The dynamic linker would crash on a file that is cut short.
+static void checkLength(const char *path) {
+  Elf64_Ehdr header{};
+  std::ifstream(path).read(reinterpret_cast<char *>(&header), sizeof(header));
+  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
+      header.e_shoff + header.e_shnum * uint64_t(header.e_shentsize) >
+          std::filesystem::file_size(path))
+    throw Failure(std::string(path) + " is truncated");
+}
+
+SpmdStatus spmdLoadProgram(const char *path, const SpmdProgram **program) {
   return catchFailures([&] {
-    std::optional<Manifest> manifest = Manifest::decode(program->manifest);
-    if (!manifest)
-      throw Failure("the program's manifest has format " +
-                    std::to_string(program->manifest[0]) +
-                    " or is damaged; this runtime reads format " +
-                    std::to_string(kManifestVersion));
-    std::unique_ptr<SpmdSession> session(
-        new SpmdSession{*program, std::move(*manifest), options.poison != 0});
-    session->backend = createBackend(options.backend ? options.backend : "cpu",
-                                     session->manifest);
-    for (int64_t device : session->backend->getDevices()) {
-      session->allocatedBytes = 0;
-      auto allocate = [&](int64_t bytes) {
-        session->allocatedBytes += bytes;
-        return static_cast<char *>(session->backend->allocate(device, bytes));
-      };
-      SpmdRank &rank = session->ranks[device] = {session.get(), device};
-      for (const Tensor &argument : session->manifest.arguments)
-        rank.arguments.push_back(allocate(getLocalBytes(argument)));
-      rank.arena = allocate(session->manifest.arenaBytes);
-      rank.counters.calls.resize(session->manifest.collectives.size());
-    }
+    const char *advice = "it must be what `shard-run --compile` writes";
+    checkLength(path);
+    // The dynamic linker would search for a bare name.
+    Library library(std::filesystem::absolute(path), "the program", advice);
+    auto *found = static_cast<SpmdProgram *>(library.find(kProgramSymbol));
+    if (!found)
+      throw Failure(std::string(path) + " holds no program; " + advice);
+    decode(*found);
+    if (int64_t level = *library.get<int64_t>(kProcessorSymbol);
+        !hasProcessorLevel(level))
+      throw Failure(std::string(path) + " needs an x86-64-v" +
+                    std::to_string(level) +
+                    " processor; compile it again with a lower --processor");
+    *program = found;
+  });
+}
+
+SpmdStatus spmdCreateSession(const SpmdProgram *program,
+                             const SpmdOptions *options, SpmdSession **result) {
+  return catchFailures([&] {
+    std::unique_ptr<SpmdSession, void (*)(SpmdSession *)> session(
+        new SpmdSession(*program, options ? *options : SpmdOptions{}),
+        spmdDestroySession);
+    session->crew->run(
+        [self = session.get()](int64_t number, Activity &activity) {
+          activity.enter("connecting");
+          self->ranks.at(number).device->connect();
+          activity.enter("allocating");
+          allocate(self->ranks.at(number));
+        });
     *result = session.release();
   });
 }
 
-void spmdDestroySession(SpmdSession *session) { delete session; }
-
-SpmdStatus spmdSetArgument(SpmdSession *session, int64_t index,
-                           const void *whole) {
-  return catchFailures([&] {
-    const Tensor &tensor = getTensor(session->manifest.arguments, index);
-    for (auto &[device, rank] : session->ranks)
-      session->backend->map(device, rank.arguments[index],
-                            getLocalBytes(tensor), [&](char *local) {
-                              if (session->poisons)
-                                poison(local, getLocalBytes(tensor));
-                              splitShard(tensor, device, whole, local);
-                            });
-  });
+void spmdDestroySession(SpmdSession *session) {
+  if (session && !session->crew->isStuck())
+    delete session;
 }
 
 SpmdStatus spmdRunStep(SpmdSession *session) {
-  return catchFailures([&] {
-    int64_t bytes = session->manifest.arenaBytes;
-    for (auto &[device, rank] : session->ranks) {
-      std::ranges::fill(rank.counters.calls, 0);
-      rank.counters.flops = rank.counters.lookups = 0;
-      if (session->poisons)
-        session->backend->map(device, rank.arena, bytes,
-                              [&](char *arena) { poison(arena, bytes); });
-    }
-    if (!session->hasFailed)
-      session->backend->runOnEach([&](int64_t device) {
-        SpmdRank &rank = session->ranks.at(device);
-        session->program.step(&rank, device, rank.arguments.data(), rank.arena);
-      });
-    if (session->hasFailed)
-      throw Failure(session->failure);
-  });
+  return catchFailures([&] { session->runStep(/*profiles=*/false); });
 }
 
-SpmdStatus spmdGetResult(SpmdSession *session, int64_t index, void *whole,
-                         int *replicasAgree) {
-  return catchFailures([&] {
-    const Tensor &tensor = getTensor(session->manifest.results, index);
-    Assembler assembler(tensor, whole);
-    for (auto &[device, rank] : session->ranks)
-      session->backend->map(device,
-                            tensor.argument < 0
-                                ? rank.arena + tensor.offset
-                                : rank.arguments[tensor.argument],
-                            getLocalBytes(tensor),
-                            [&](char *local) { assembler.add(device, local); });
-    bool agree = assembler.finish();
-    if (replicasAgree)
-      *replicasAgree = agree;
-  });
+int64_t spmdGetProcessIndex(const SpmdSession *session) {
+  return session->processes.getIndex();
 }
 
-const char *spmdGetCounters(SpmdSession *session) {
-  std::vector<Counters> all;
-  for (const auto &[device, rank] : session->ranks)
-    all.push_back(rank.counters);
-  session->counters =
-      formatCounters(session->manifest, all, session->allocatedBytes);
-  return session->counters.c_str();
+int64_t spmdGetNumProcesses(const SpmdSession *session) {
+  return session->processes.getSize();
 }
 
-void spmdStart(SpmdRank *rank, int64_t collective, void *const *buffers) {
-  callInStep(rank, "collective", collective, rank->counters.calls.size(),
-             [&](Backend &backend) {
-               ++rank->counters.calls[collective];
-               backend.start(rank->device, collective, buffers);
-             });
+SpmdStatus spmdBroadcast(SpmdSession *session, void *data, int64_t bytes) {
+  return catchFailures(*session, "meeting the other processes",
+                       [&] { session->processes.broadcast(data, bytes); });
 }
 
-void spmdWait(SpmdRank *rank, int64_t collective) {
-  callInStep(rank, "collective", collective, rank->counters.calls.size(),
-             [&](Backend &backend) { backend.wait(rank->device, collective); });
+void spmdGetActivity(const SpmdSession *session, char *text, int64_t capacity) {
+  std::snprintf(text, capacity, "%s", session->crew->describe().c_str());
 }
-
-void spmdMultiply(SpmdRank *rank, int64_t number, const void *lhs,
-                  const void *rhs, void *result) {
-  const std::vector<Product> &products = rank->session->manifest.products;
-  callInStep(rank, "product", number, products.size(), [&](Backend &backend) {
-    const Product &product = products[number];
-    rank->counters.flops += product.isConvolution ? 0 : product.getFlops();
-    backend.multiply(rank->device, product, lhs, rhs, result);
-  });
-}
-
-void spmdCountLookups(SpmdRank *rank, int64_t rows) {
-  rank->counters.lookups += rows;
-}
-
-int32_t spmdIsHealthy(SpmdRank *rank) { return !rank->session->hasFailed; }

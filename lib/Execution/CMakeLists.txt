@@ -1,7 +1,8 @@
 add_spmd_library(SpmdExecution
   Check.cpp
+  CodeGen.cpp
   Executable.cpp
   Inputs.cpp
-  Jit.cpp
-  LINK SpmdEvaluator SpmdPasses SpmdRuntime
+  Library.cpp
+  LINK SpmdEvaluator SpmdLaunch SpmdPasses
 )

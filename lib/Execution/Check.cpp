@@ -5,78 +5,32 @@
 #include "Spmd/Dialect/Structured.h"
 #include "Spmd/Evaluator/Evaluator.h"
 #include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Tensors/Difference.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
 
-namespace {
-struct Difference {
-  /// The norm of the difference, and of what was expected, over finite
-  /// elements.
-  double error = 0, size = 0;
-  /// The element that differs most.
-  int64_t worst = 0;
-  /// Whether an integer, a NaN or an infinity differs.
-  bool isDefinite = false;
-
-  Difference(const HostTensor &have, const HostTensor &want);
-  double getRelative() const { return error == 0 ? 0 : error / size; }
-  bool exceeds(double tolerance, double noise = 0) const {
-    return isDefinite || error > tolerance * size + 3 * noise;
-  }
-};
-} // namespace
-
-Difference::Difference(const HostTensor &have, const HostTensor &want) {
-  double largest = 0;
-  bool holdsFloats = isFloat(want.getSpec().dtype);
-  for (int64_t i : llvm::seq(want.getSpec().getNumElements())) {
-    double x = have.getAsDouble(i), y = want.getAsDouble(i);
-    if (!holdsFloats || !std::isfinite(x) || !std::isfinite(y)) {
-      bool isSame = holdsFloats ? x == y || (std::isnan(x) && std::isnan(y))
-                                : have.getAsInteger(i) == want.getAsInteger(i);
-      if (!isSame && !std::exchange(isDefinite, true))
-        worst = i;
-      continue;
-    }
-    error += (x - y) * (x - y);
-    size += y * y;
-    if (!isDefinite && std::abs(x - y) > largest)
-      std::tie(largest, worst) = std::pair(std::abs(x - y), i);
-  }
-  error = std::sqrt(error);
-  size = std::sqrt(size);
-}
-
 static std::string describe(const Executable::Result &have,
                             const HostTensor &want) {
-  if (!have.replicasAgree)
-    return "the devices that hold copies of it disagree";
-  int64_t worst = Difference(have.tensor, want).worst, rest = worst;
-  Shape position = want.getSpec().shape;
-  for (int64_t &index : llvm::reverse(position))
-    index = std::exchange(rest, rest / index) % index;
-  return llvm::formatv("element [{0:$[, ]}] is {1}, but should be {2}",
-                       llvm::make_range(position.begin(), position.end()),
-                       llvm::format("%.9g", have.tensor.getAsDouble(worst)),
-                       llvm::format("%.9g", want.getAsDouble(worst)));
+  return have.replicasAgree ? describeDifference(have.tensor, want)
+                            : "the devices that hold copies of it disagree";
 }
 
 /// The relative error allowed, by the narrowest float that `function` computes
 /// in.
-static double getTolerance(func::FuncOp function) {
-  double tolerance = 1e-10;
+static double findTolerance(func::FuncOp function) {
+  double tolerance = getTolerance(DType::F64);
   function.walk([&](Operation *op) {
     for (Type type : op->getOperandTypes()) {
       type = getElementTypeOrSelf(type);
-      tolerance = std::max(tolerance, type.isBF16()  ? 3e-2
-                                      : type.isF16() ? 4e-3
-                                      : type.isF32() ? 1e-4
-                                                     : 0);
+      tolerance =
+          std::max(tolerance, getTolerance(type.isBF16()  ? DType::BF16
+                                           : type.isF16() ? DType::F16
+                                           : type.isF32() ? DType::F32
+                                                          : DType::F64));
     }
   });
   return tolerance;
@@ -123,8 +77,8 @@ static void unrollLoops(func::FuncOp reference, func::FuncOp local) {
 static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
                            ArrayRef<HostTensor> inputs,
                            const SpmdOptions &options) {
-  OwningOpRef<ModuleOp> probe =
-      (getStage(module) == Stage::Lowered ? whole : module).clone();
+  bool isOpaque = !module || getStage(module) == Stage::Lowered;
+  OwningOpRef<ModuleOp> probe = (isOpaque ? whole : module).clone();
   if (failed(prepare(whole)) || (getStage(*probe) == Stage::Whole &&
                                  failed(partitionWithDefaults(*probe))))
     return;
@@ -179,7 +133,7 @@ static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
   auto results = (*executable)->getResults();
   if (failed(results))
     return;
-  double tolerance = getTolerance(reference);
+  double tolerance = findTolerance(reference);
   for (auto [have, want] :
        llvm::zip(llvm::drop_begin(*results, first), expected)) {
     if (have.replicasAgree &&
@@ -193,7 +147,7 @@ static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
     return;
   }
   emitError(reference.front().back().getLoc())
-      << (getStage(module) == Stage::Lowered
+      << (isOpaque
               ? "no op differs when the reference is compiled afresh, and a "
                 "lowered module "
                 "cannot be probed; check the module from before lowering"
@@ -233,7 +187,7 @@ FailureOr<double> spmd::checkResults(ModuleOp module, ModuleOp given,
                                      exact;
   if (failed(expected))
     return failure();
-  double tolerance = getTolerance(*reference), greatest = 0;
+  double tolerance = findTolerance(*reference), greatest = 0;
   for (auto [i, have, want] : llvm::enumerate(results, *expected)) {
     Difference difference(have.tensor, want);
     // Where terms cancel, rounding alone can pass the tolerance. How far the

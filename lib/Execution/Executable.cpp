@@ -1,14 +1,14 @@
 //===- Executable.cpp - Compile a module and run it -----------------------===//
 
 #include "Spmd/Execution/Executable.h"
-#include "Jit.h"
+#include "CodeGen.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Lowering/Lowering.h"
 #include "Spmd/Passes.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Pass/PassManager.h"
-#include "spmd/Manifest.h"
+#include "llvm/Support/BuryPointer.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -39,8 +39,9 @@ LogicalResult spmd::partitionWithDefaults(ModuleOp module) {
                                    : createSpmdPipelinePass(options));
 }
 
-/// Lowers `module`, and returns the name of its entry.
-static FailureOr<std::string> lower(ModuleOp module, StringRef entry) {
+/// Lowers `module`, and returns the symbol of its entry.
+static FailureOr<std::string> lower(ModuleOp module, StringRef entry,
+                                    StringRef backend) {
   if (getStage(module) != Stage::Lowered) {
     FailureOr<func::FuncOp> function = findEntry(module, entry);
     if (failed(function))
@@ -51,12 +52,13 @@ static FailureOr<std::string> lower(ModuleOp module, StringRef entry) {
                               : SymbolTable::Visibility::Private);
     if ((getStage(module) == Stage::Whole &&
          failed(partitionWithDefaults(module))) ||
-        failed(runPass(module, createSpmdLowerPass())))
+        failed(runPass(
+            module, createSpmdLowerPass({backend == "cuda" ? "cuda" : "cpu"}))))
       return failure();
   }
   SmallVector<StringRef> names;
-  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
-    if (StringRef name = function.getName(); name.consume_front(kStepPrefix))
+  for (auto global : module.getOps<LLVM::GlobalOp>())
+    if (StringRef name = global.getName(); name.consume_front(kProgramPrefix))
       names.push_back(name);
   StringRef wanted = !entry.empty()      ? entry
                      : names.size() == 1 ? names[0]
@@ -65,78 +67,77 @@ static FailureOr<std::string> lower(ModuleOp module, StringRef entry) {
     return emitError(module.getLoc())
            << "there is no lowered function @" << wanted
            << "; the module has: " << llvm::join(names, ", ");
-  return wanted.str();
+  return (kProgramPrefix + wanted).str();
 }
 
-static TensorSpec getSpec(const spmd_runtime::Tensor &tensor) {
-  using enum DType;
-  constexpr DType types[][9] = {{Bool, I8, I16, I32, I64, F16, BF16, F32, F64},
-                                {Bool, U8, U16, U32, U64, F16, BF16, F32, F64}};
-  return {types[tensor.isUnsigned][int(tensor.type)],
-          llvm::to_vector(tensor.shape)};
+static LogicalResult report(Location loc, llvm::Error error) {
+  return error ? emitError(loc, toString(std::move(error))) : success();
 }
 
-Executable::Executable(Location loc) : loc(loc) {}
-Executable::~Executable() { spmdDestroySession(session); }
+LogicalResult spmd::compileLibrary(ModuleOp given, StringRef entry,
+                                   StringRef backend, StringRef processor,
+                                   StringRef path) {
+  OwningOpRef<ModuleOp> module = given.clone();
+  FailureOr<std::string> symbol = lower(*module, entry, backend);
+  if (failed(symbol))
+    return failure();
+  return report(given.getLoc(),
+                writeLibrary(*module, *symbol, processor, path));
+}
 
-LogicalResult Executable::check(SpmdStatus status) {
-  if (!status)
-    return success();
-  emitError(loc, spmdGetErrorMessage(status));
-  spmdDestroyError(status);
-  return failure();
+FailureOr<JitProgram> JitProgram::compile(ModuleOp given, StringRef entry,
+                                          StringRef backend) {
+  OwningOpRef<ModuleOp> module = given.clone();
+  FailureOr<std::string> symbol = lower(*module, entry, backend);
+  JitProgram result;
+  llvm::orc::ExecutorAddr address;
+  if (failed(symbol) ||
+      failed(
+          report(given.getLoc(), createJit(*module).moveInto(result.code))) ||
+      failed(report(given.getLoc(),
+                    result.code->lookup(*symbol).moveInto(address))))
+    return failure();
+  result.program = address.toPtr<const SpmdProgram *>();
+  return result;
 }
 
 FailureOr<std::unique_ptr<Executable>>
-Executable::compile(ModuleOp given, StringRef entry,
+Executable::compile(ModuleOp module, StringRef entry,
                     const SpmdOptions &options) {
-  OwningOpRef<ModuleOp> module = given.clone();
-  FailureOr<std::string> name = lower(*module, entry);
-  if (failed(name))
+  FailureOr<JitProgram> compiled =
+      JitProgram::compile(module, entry, options.backend);
+  if (failed(compiled))
     return failure();
-  std::unique_ptr<Executable> result(new Executable(given.getLoc()));
-  llvm::orc::ExecutorAddr step, words;
-  llvm::Error error = createJit(*module).moveInto(result->jit);
-  if (!error)
-    error = result->jit->lookup(kStepPrefix.str() + *name).moveInto(step);
-  if (!error)
-    error = result->jit->lookup(kManifestPrefix.str() + *name).moveInto(words);
-  if (error)
-    return emitError(given.getLoc(), toString(std::move(error)));
-
-  result->program = {words.toPtr<const int64_t *>(),
-                     step.toPtr<decltype(SpmdProgram::step)>()};
-  if (failed(result->check(
-          spmdCreateSession(&result->program, &options, &result->session))))
+  std::unique_ptr<Executable> result(
+      new Executable(module.getLoc(), *compiled));
+  if (failed(report(result->loc, Session::create(*compiled->program, options)
+                                     .moveInto(result->session))))
     return failure();
-  spmd_runtime::Manifest manifest =
-      *spmd_runtime::Manifest::decode(result->program.manifest);
-  result->arguments = llvm::map_to_vector<0>(manifest.arguments, getSpec);
-  result->results = llvm::map_to_vector<0>(manifest.results, getSpec);
-  result->hasAliases =
-      llvm::any_of(manifest.results, [](const spmd_runtime::Tensor &tensor) {
-        return tensor.argument >= 0;
-      });
   return result;
 }
 
 LogicalResult Executable::setArguments(ArrayRef<HostTensor> tensors) {
-  for (auto [i, tensor] : llvm::enumerate(tensors))
-    if (failed(check(spmdSetArgument(session, i, tensor.data()))))
-      return failure();
-  return success();
+  return report(loc, session->setArguments(tensors));
 }
 
-LogicalResult Executable::runStep() { return check(spmdRunStep(session)); }
+LogicalResult Executable::runStep() {
+  if (succeeded(report(loc, session->runStep())))
+    return success();
+  // A stalled rank may still be in the code.
+  llvm::BuryPointer(new JitProgram(compiled));
+  return failure();
+}
 
 FailureOr<std::vector<Executable::Result>> Executable::getResults() {
-  std::vector<Result> all;
-  for (auto [i, spec] : llvm::enumerate(results)) {
-    HostTensor tensor(spec);
-    int agree;
-    if (failed(check(spmdGetResult(session, i, tensor.data(), &agree))))
-      return failure();
-    all.push_back({tensor, agree != 0});
-  }
-  return all;
+  std::vector<Result> results;
+  if (failed(report(loc, session->getResults().moveInto(results))))
+    return failure();
+  return results;
+}
+
+FailureOr<StringRef> Executable::getCounters() {
+  StringRef counters;
+  if (failed(report(loc, session->getCounters().moveInto(counters))))
+    return failure();
+  return counters;
 }

@@ -3,6 +3,8 @@ add_spmd_library(SpmdLowering
   CpuKernels.cpp
   Elements.cpp
   Fusion.cpp
+  KernelLibrary.cpp
+  Kernels.cpp
   Lowering.cpp
   ManifestBuilder.cpp
   Memory.cpp
@@ -10,5 +12,10 @@ add_spmd_library(SpmdLowering
   Schedule.cpp
   ToLLVM.cpp
   Views.cpp
+  gpu/GpuEmitter.cpp
+  gpu/Ptx.cpp
+  gpu/Reductions.cpp
+  gpu/Scatter.cpp
+  gpu/Sort.cpp
   LINK SpmdCost SpmdManifest
 )

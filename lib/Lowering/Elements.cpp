@@ -34,6 +34,50 @@ Value ElementEmitter::getBase(const View &view) {
                       LLVM::LLVMPointerType::get(b.getContext()));
 }
 
+Value ElementEmitter::getExtra(spmd_runtime::Extra extra) {
+  return getParameter(extra, LLVM::LLVMPointerType::get(b.getContext()));
+}
+
+Value ElementEmitter::getIndexParameter(Bound bound) {
+  return scalars.fromWord(getParameter(bound, b.getI64Type()),
+                          b.getIndexType());
+}
+
+Value ElementEmitter::addConstantParameter(int64_t value) {
+  parameters.emplace_back(value);
+  return scalars.fromWord(entry->addArgument(b.getI64Type(), b.getLoc()),
+                          b.getIndexType());
+}
+
+Shape ElementEmitter::countContiguousReads(
+    ArrayRef<int64_t> sizes, function_ref<void(ArrayRef<AffineExpr>)> emit) {
+  Block trial;
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(&trial);
+  size_t first = variables.size();
+  Indices loops;
+  while (loops.size() < sizes.size())
+    loops.push_back(addVariable(scalars.getIndex(0)));
+  offsets.clear();
+  inScope([&] { emit(loops); });
+
+  Shape reads(sizes.size());
+  for (AffineExpr offset : offsets) {
+    std::optional<LinearIndex> index =
+        LinearIndex::get(offset, variables.size());
+    if (!index)
+      continue;
+    auto strides = ArrayRef(index->coefficients).slice(first, sizes.size());
+    int64_t count = 1;
+    for (auto [size, stride] : llvm::zip(sizes, strides))
+      count *= stride ? size : 1;
+    for (auto [total, size, stride] : llvm::zip(reads, sizes, strides))
+      total += size > 1 && std::abs(stride) == 1 ? count : 0;
+  }
+  variables.truncate(first);
+  return reads;
+}
+
 AffineExpr ElementEmitter::addVariable(Value index) {
   variables.push_back(index);
   return b.getAffineDimExpr(variables.size() - 1);
@@ -56,7 +100,7 @@ Value ElementEmitter::getOffset(const View &view,
     offset = offset + addVariable(scalars.getCoordinate(axes)) * stride;
   for (auto [index, stride] : llvm::zip_equal(indices, view.strides))
     offset = offset + index * stride;
-  return evaluate(offset);
+  return evaluate(offsets.emplace_back(offset));
 }
 
 Value ElementEmitter::load(Type type, const View &view,
@@ -80,9 +124,8 @@ Values ElementEmitter::emitBody(Block &body, ValueRange arguments,
       return mapped;
     if (auto constant = value.getDefiningOp<arith::ConstantOp>())
       return scalars.emit(constant, {}).front();
-    Type type = value.getType();
-    return scalars.convert(
-        getParameter(value, type.isIndex() ? b.getI64Type() : type), type);
+    return scalars.fromWord(getParameter(value, b.getI64Type()),
+                            value.getType());
   };
   for (Operation &op : body.without_terminator()) {
     if (auto index = dyn_cast<linalg::IndexOp>(op))

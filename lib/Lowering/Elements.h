@@ -22,6 +22,9 @@ namespace mlir::spmd {
 using Indices = SmallVector<AffineExpr>;
 using Values = SmallVector<Value>;
 
+/// The ends of the part of a loop that one core takes.
+enum class Bound { Begin, End };
+
 /// A function being emitted for one step. It takes the device number, then
 /// whichever buffers and scalars it turns out to need.
 class ElementEmitter {
@@ -30,9 +33,15 @@ public:
   ElementEmitter(ImplicitLocOpBuilder &b, const Mesh &mesh,
                  const Schedule &schedule, const Step &step);
 
-  /// Each is the leader of a buffer, or a scalar of the per-device program.
-  using Parameter = std::variant<unsigned, Value>;
+  /// Each is a pointer or a word: the leader of a buffer, an extra, a scalar of
+  /// the per-device program, a bound, or a constant.
+  using Parameter =
+      std::variant<unsigned, spmd_runtime::Extra, Value, Bound, int64_t>;
   ArrayRef<Parameter> getParameters() const { return parameters; }
+  Value getExtra(spmd_runtime::Extra extra);
+  Value getIndexParameter(Bound bound);
+  /// An index that the caller gives, so that one kernel serves many values.
+  Value addConstantParameter(int64_t value);
 
   Value getElement(Value tensor, ArrayRef<AffineExpr> indices);
   /// The elements that `maps` pick from `tensors` at `loops`.
@@ -56,6 +65,11 @@ public:
   /// Runs `emit`, whose values must not be reused outside its region.
   void inScope(function_ref<void()> emit);
 
+  /// For each of the loops of `sizes`, how many elements `emit` reads from
+  /// views that are contiguous along it. Nothing that it emits is kept.
+  Shape countContiguousReads(ArrayRef<int64_t> sizes,
+                             function_ref<void(ArrayRef<AffineExpr>)> emit);
+
   ScalarEmitter scalars;
   ImplicitLocOpBuilder &b;
   const Step &step;
@@ -69,6 +83,8 @@ private:
   Block *entry;
   SmallVector<Parameter> parameters;
   Values variables;
+  /// The offset of everything that has been loaded or stored.
+  Indices offsets;
   std::map<SmallVector<const void *>, Value> known;
 };
 

@@ -1,11 +1,12 @@
 //===- Lowering.cpp - Emit the step function ------------------------------===//
 
 #include "Spmd/Lowering/Lowering.h"
-#include "CpuKernels.h"
+#include "KernelLibrary.h"
 #include "ManifestBuilder.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Dialect/Structured.h"
 #include "ToLLVM.h"
+#include "gpu/Ptx.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -14,22 +15,10 @@
 using namespace mlir;
 using namespace mlir::spmd;
 using LLVM::LLVMFuncOp;
+using spmd_runtime::Extra;
 using Kind = Step::Kind;
 
 namespace {
-/// The kernels of a module. Equal ones, as of repeated layers, are kept once.
-class KernelLibrary {
-public:
-  explicit KernelLibrary(ModuleOp module) : module(module) {}
-  /// Takes `kernel`, which is in no module, and returns it or its equal.
-  LLVMFuncOp add(LLVMFuncOp kernel);
-
-private:
-  ModuleOp module;
-  std::map<size_t, SmallVector<LLVMFuncOp, 1>> byHash;
-  unsigned count = 0;
-};
-
 class StepEmitter {
 public:
   StepEmitter(func::FuncOp function, const Schedule &schedule, const Mesh &mesh,
@@ -41,11 +30,20 @@ public:
 
 private:
   void emitStep(const Step &step);
-  Value emitKernelCall(const Step &step);
+  void emitKernels(const Step &step);
+  void emitCall(const KernelLibrary::Call &call);
+  void emitScalar(const Step &step);
+  void emitProgram(LLVMFuncOp step);
   void emitCollectives(const Step &step);
   void enter(const Step &step);
   void leave(const Step &step);
   Value getHome(unsigned buffer);
+  Value getExtra(Extra extra) {
+    return scalars->load(pointerType, arguments,
+                         getNumber(function.getNumArguments() + int(extra)));
+  }
+  /// Puts pointers and 64-bit numbers in an array that lasts until the next.
+  Value storeWords(ValueRange values);
   Value getAddress(const View &view, Value tensor);
   Value getNumber(int64_t value) {
     return buildNumber(b, b.getI64Type(), value);
@@ -53,8 +51,9 @@ private:
   /// The lowered forms of those of `values` that are scalars.
   Values getScalars(ValueRange values);
   void mapScalars(ValueRange values, ValueRange lowered);
-  LLVM::GlobalOp addGlobal(const Twine &name, Type type, Attribute value,
-                           LLVM::Linkage linkage);
+  std::string getName(StringRef kind) {
+    return ("spmd." + kind + "." + function.getName()).str();
+  }
 
   func::FuncOp function;
   const Schedule &schedule;
@@ -66,37 +65,20 @@ private:
 
   std::optional<ScalarEmitter> scalars;
   Value rank, arguments, arena;
-  /// Room for the buffer pointers of any one collective.
-  Value pointers;
+  LLVM::AllocaOp words;
+  size_t mostWords = 1;
   IRMapping mapping;
-  DenseMap<Attribute, LLVM::GlobalOp> constants;
+  std::string constants;
+  DenseMap<Attribute, int64_t> constantOffsets;
 };
 } // namespace
 
-LLVMFuncOp KernelLibrary::add(LLVMFuncOp kernel) {
-  llvm::hash_code hash = 0;
-  kernel.getBody().walk([&](Operation *op) {
-    hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
-  });
-  for (LLVMFuncOp other : byHash[hash]) {
-    if (!OperationEquivalence::isRegionEquivalentTo(
-            &kernel.getBody(), &other.getBody(),
-            OperationEquivalence::IgnoreLocations))
-      continue;
-    kernel.erase();
-    return other;
-  }
-  kernel.setName("spmd.kernel." + std::to_string(count++));
-  module.push_back(kernel);
-  byHash[hash].push_back(kernel);
-  return kernel;
-}
-
-LLVM::GlobalOp StepEmitter::addGlobal(const Twine &name, Type type,
-                                      Attribute value, LLVM::Linkage linkage) {
-  OpBuilder outside(function);
-  return LLVM::GlobalOp::create(outside, b.getLoc(), type, /*isConstant=*/true,
-                                linkage, name.str(), value, /*alignment=*/64);
+static LLVM::GlobalOp addBytes(ImplicitLocOpBuilder &b, StringRef name,
+                               StringRef bytes) {
+  return LLVM::GlobalOp::create(
+      b, LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
+      /*isConstant=*/true, LLVM::Linkage::Internal, name,
+      b.getStringAttr(bytes), kBufferAlignment);
 }
 
 Value StepEmitter::getHome(unsigned number) {
@@ -112,15 +94,20 @@ Value StepEmitter::getHome(unsigned number) {
   }
   auto elements = cast<ElementsAttr>(
       buffer.value.getDefiningOp<arith::ConstantOp>().getValue());
-  LLVM::GlobalOp &global = constants[elements];
-  if (!global) {
-    std::string bytes = *getElementBytes(elements);
-    global = addGlobal("spmd.constant." + function.getName() + "." +
-                           Twine(constants.size()),
-                       LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
-                       b.getStringAttr(bytes), LLVM::Linkage::Internal);
+  auto [entry, isNew] = constantOffsets.try_emplace(elements, constants.size());
+  if (isNew) {
+    constants += *getElementBytes(elements);
+    constants.resize(llvm::alignTo(constants.size(), kBufferAlignment));
   }
-  return LLVM::AddressOfOp::create(b, global);
+  Value base = getExtra(Extra::Constants);
+  return scalars->getAddress(b.getI8Type(), base, getNumber(entry->second));
+}
+
+Value StepEmitter::storeWords(ValueRange values) {
+  mostWords = std::max(mostWords, values.size());
+  for (auto [i, value] : llvm::enumerate(values))
+    scalars->store(value, words, getNumber(i));
+  return words;
 }
 
 Value StepEmitter::getAddress(const View &view, Value tensor) {
@@ -135,55 +122,72 @@ Value StepEmitter::getAddress(const View &view, Value tensor) {
                              offset);
 }
 
-Value StepEmitter::emitKernelCall(const Step &step) {
-  ImplicitLocOpBuilder inner(b.getLoc(), b.getContext());
-  Type none = LLVM::LLVMVoidType::get(b.getContext());
-  auto kernel =
-      LLVMFuncOp::create(inner, "kernel", LLVM::LLVMFunctionType::get(none, {}),
-                         LLVM::Linkage::Internal);
-  Block *entry =
-      inner.createBlock(&kernel.getBody(), {}, b.getI64Type(), b.getLoc());
-  ElementEmitter elements(inner, mesh, schedule, step);
-  Value result = emitCpuKernel(elements);
-  LLVM::ReturnOp::create(inner, result ? ValueRange(result) : ValueRange());
-  kernel.setFunctionType(
-      LLVM::LLVMFunctionType::get(result ? result.getType() : none,
-                                  llvm::to_vector(entry->getArgumentTypes())));
-  kernel.setNoInline(true);
-  kernel.setNoUnwind(true);
-
+void StepEmitter::emitCall(const KernelLibrary::Call &call) {
+  const Launch &launch = call.launch;
+  if (launch.parts == 0)
+    return;
+  manifest.reserveScratch(launch.scratchBytes);
   Values operands{scalars->device};
-  for (auto [i, parameter] : llvm::enumerate(elements.getParameters())) {
-    if (const unsigned *buffer = std::get_if<unsigned>(&parameter)) {
-      // Buffers that share a home are one parameter, and other homes are apart.
-      kernel.setArgAttr(i + 1, LLVM::LLVMDialect::getNoAliasAttrName(),
-                        b.getUnitAttr());
-      operands.push_back(getHome(*buffer));
-    } else {
-      operands.push_back(
-          scalars->convert(mapping.lookup(std::get<Value>(parameter)),
-                           entry->getArgument(i + 1).getType()));
-    }
-  }
-  return LLVM::CallOp::create(b, kernels.add(kernel), operands).getResult();
+  for (const ElementEmitter::Parameter &parameter : call.parameters)
+    operands.push_back(
+        std::visit(llvm::makeVisitor(
+                       [&](unsigned buffer) { return getHome(buffer); },
+                       [&](Extra extra) { return getExtra(extra); },
+                       [&](Value scalar) {
+                         return scalars->toWord(mapping.lookup(scalar));
+                       },
+                       [&](Bound) { return getNumber(0); },
+                       [&](int64_t constant) { return getNumber(constant); }),
+                   parameter));
+  if (kernels.target == Target::Cuda)
+    callExternal(b, "spmdLaunch", {},
+                 {rank, getNumber(call.number), getNumber(launch.parts),
+                  getNumber(launch.threads), storeWords(operands),
+                  getNumber(operands.size())});
+  else if (launch.parts > 1)
+    callExternal(b, "spmdSpread", {},
+                 {rank, LLVM::AddressOfOp::create(b, kernels.getUnpacker(call)),
+                  storeWords(operands), getNumber(launch.parts)});
+  else
+    LLVM::CallOp::create(b, call.function, operands);
+}
+
+void StepEmitter::emitKernels(const Step &step) {
+  auto addKernel = [&](function_ref<Launch(ElementEmitter &)> emit) {
+    emitCall(kernels.add(mesh, schedule, step, emit));
+  };
+  if (kernels.target == Target::Cuda)
+    emitGpuKernels(step, addKernel);
+  else
+    emitCpuKernels(addKernel);
 }
 
 void StepEmitter::emitCollectives(const Step &step) {
   const View *source = step.sources.begin();
-  int64_t position = 0;
+  Values buffers;
   for (auto [op, target] : llvm::zip(step.collectives, step.targets)) {
     size_t count = op->getNumOperands() - isa<ExchangeOpInterface>(op);
     for (const View *end = source + count; source != end; ++source)
-      for (unsigned buffer : {source->buffer, target.buffer}) {
-        Value home = getHome(buffer);
-        scalars->store(home, pointers, getNumber(position++));
-      }
+      buffers.append({getHome(source->buffer), getHome(target.buffer)});
   }
+  Value pointers = storeWords(buffers);
   for (int64_t call : manifest.addCollectives(step)) {
     Value number = getNumber(call);
     callExternal(b, "spmdStart", {}, {rank, number, pointers});
     callExternal(b, "spmdWait", {}, {rank, number});
   }
+}
+
+void StepEmitter::emitScalar(const Step &step) {
+  Operation *op = step.op;
+  if (!isa<tensor::ExtractOp>(op))
+    return mapping.map(op->getResults(),
+                       scalars->emit(op, getScalars(op->getOperands())));
+  Value address = getAddress(step.sources[0], op->getOperand(0));
+  Type type = op->getResult(0).getType();
+  Value word = callExternal(b, "spmdFetch", b.getI64Type(),
+                            {rank, address, getNumber(getByteWidth(type))});
+  mapping.map(op->getResult(0), scalars->fromWord(word, type));
 }
 
 Values StepEmitter::getScalars(ValueRange values) {
@@ -239,11 +243,8 @@ void StepEmitter::emitStep(const Step &step) {
   switch (step.kind) {
   case Kind::Evaluate:
   case Kind::Kernel:
-    emitKernelCall(step);
-    return;
   case Kind::CountLookups:
-    callExternal(b, "spmdCountLookups", {}, {rank, emitKernelCall(step)});
-    return;
+    return emitKernels(step);
   case Kind::Product:
     callExternal(b, "spmdMultiply", {},
                  {rank, getNumber(manifest.addProduct(step)),
@@ -254,14 +255,7 @@ void StepEmitter::emitStep(const Step &step) {
   case Kind::Collective:
     return emitCollectives(step);
   case Kind::Scalar:
-    if (isa<tensor::ExtractOp>(op)) {
-      Value address = getAddress(step.sources[0], op->getOperand(0));
-      return mapping.map(
-          op->getResult(0),
-          scalars->load(op->getResult(0).getType(), address, getNumber(0)));
-    }
-    return mapping.map(op->getResults(),
-                       scalars->emit(op, getScalars(op->getOperands())));
+    return emitScalar(step);
   case Kind::Enter:
     return enter(step);
   case Kind::Leave:
@@ -271,12 +265,39 @@ void StepEmitter::emitStep(const Step &step) {
   }
 }
 
+void StepEmitter::emitProgram(LLVMFuncOp step) {
+  b.setInsertionPoint(function);
+  std::vector<int64_t> encoded = manifest.encode(
+      constants.size(), kernels.target == Target::Cuda ? kernels.size() : 0);
+  auto words = LLVM::GlobalOp::create(
+      b, LLVM::LLVMArrayType::get(b.getI64Type(), encoded.size()),
+      /*isConstant=*/true, LLVM::Linkage::Internal, getName("manifest"),
+      b.getI64TensorAttr(encoded));
+  SmallVector<StringRef> fields{
+      words.getName(), step.getName(),
+      addBytes(b, getName("constants"), constants).getName()};
+  if (kernels.target == Target::Cuda)
+    fields.push_back(kPtxSymbol);
+
+  Type type = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), SmallVector<Type>(4, pointerType));
+  auto program = LLVM::GlobalOp::create(
+      b, type, /*isConstant=*/true, LLVM::Linkage::External,
+      (kProgramPrefix + function.getName()).str(), /*value=*/nullptr);
+  b.createBlock(&program.getInitializerRegion());
+  Value value = LLVM::ZeroOp::create(b, type);
+  for (auto [i, name] : llvm::enumerate(fields))
+    value = LLVM::InsertValueOp::create(
+        b, value, LLVM::AddressOfOp::create(b, pointerType, name), int64_t(i));
+  LLVM::ReturnOp::create(b, value);
+}
+
 void StepEmitter::run() {
   auto type = LLVM::LLVMFunctionType::get(
       LLVM::LLVMVoidType::get(b.getContext()),
       {pointerType, b.getI64Type(), pointerType, pointerType});
   auto lowered =
-      LLVMFuncOp::create(b, (kStepPrefix + function.getName()).str(), type);
+      LLVMFuncOp::create(b, getName("step"), type, LLVM::Linkage::Internal);
   // It is one long list of calls, which optimizing would only be slow on.
   lowered.setNoInline(true);
   lowered.setOptimizeNone(true);
@@ -286,42 +307,48 @@ void StepEmitter::run() {
   scalars.emplace(b, mesh, entry->getArgument(1));
   arguments = entry->getArgument(2);
   arena = entry->getArgument(3);
-  size_t mostSources = 1;
-  for (const Step &step : schedule.steps)
-    mostSources = std::max(mostSources, step.sources.size());
-  pointers = LLVM::AllocaOp::create(b, pointerType, pointerType,
-                                    getNumber(2 * mostSources), 8);
+  words = LLVM::AllocaOp::create(b, pointerType, pointerType, getNumber(1), 8);
 
   for (const Step &step : schedule.steps)
     emitStep(step);
   LLVM::ReturnOp::create(b, ValueRange());
-
-  std::vector<int64_t> words = manifest.encode();
-  addGlobal(kManifestPrefix + function.getName(),
-            LLVM::LLVMArrayType::get(b.getI64Type(), words.size()),
-            b.getI64TensorAttr(words), LLVM::Linkage::External);
+  b.setInsertionPoint(words);
+  words.getArraySizeMutable().assign(getNumber(mostWords));
+  emitProgram(lowered);
 }
 
 FailureOr<Target> spmd::parseTarget(StringRef name, Location loc) {
   if (name == "cpu")
     return Target::Cpu;
+  if (name == "cuda")
+    return Target::Cuda;
   return emitError(loc) << "there is no target '" << name
-                        << "'; this release has 'cpu'";
+                        << "'; there are 'cpu' and 'cuda'";
 }
 
 void spmd::registerLoweringDialects(DialectRegistry &registry) {
   registry.insert<cf::ControlFlowDialect, LLVM::LLVMDialect>();
+  registerPtxDialects(registry);
 }
 
 LogicalResult spmd::lowerModule(ModuleOp module, Target target) {
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
   Mesh mesh = Mesh::of(module);
-  KernelLibrary kernels(module);
-  for (auto function : llvm::to_vector(module.getOps<func::FuncOp>())) {
+  KernelLibrary kernels(module, target);
+  for (func::FuncOp function : functions) {
     FailureOr<Schedule> schedule = Schedule::build(function, mesh);
     if (failed(schedule))
       return failure();
     StepEmitter(function, *schedule, mesh, kernels).run();
     function.erase();
+  }
+  if (target == Target::Cuda) {
+    FailureOr<std::string> ptx = compileToPtx(kernels.body);
+    if (failed(ptx))
+      return failure();
+    auto b =
+        ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+    addBytes(b, kPtxSymbol, *ptx + '\0');
   }
   (*module.getOps<MeshOp>().begin()).erase();
   module->removeAttr(kClusterAttr);

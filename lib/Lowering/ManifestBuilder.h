@@ -15,7 +15,14 @@ public:
   /// Returns the numbers of the step's calls, to be made in that order.
   SmallVector<int64_t> addCollectives(const Step &step);
   int64_t addProduct(const Step &step);
-  std::vector<int64_t> encode() { return manifest.encode(); }
+  void reserveScratch(int64_t bytes) {
+    manifest.scratchBytes = std::max(manifest.scratchBytes, bytes);
+  }
+  std::vector<int64_t> encode(int64_t constantBytes, int64_t numKernels) {
+    manifest.constantBytes = constantBytes;
+    manifest.numKernels = numKernels;
+    return manifest.encode();
+  }
 
 private:
   spmd_runtime::Part describeBlocks(Operation *op, const Axes &group) const;

@@ -13,8 +13,6 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-static constexpr int64_t kAlignment = 64;
-
 namespace {
 class MemoryPlanner {
 public:
@@ -189,7 +187,7 @@ void MemoryPlanner::pack() {
   };
   std::vector<Placed> placed;
   for (Buffer *buffer : order) {
-    int64_t size = llvm::alignTo(buffer->bytes, kAlignment), start = 0;
+    int64_t size = llvm::alignTo(buffer->bytes, kBufferAlignment), start = 0;
     for (const Placed &other : placed) {
       if (other.start >= start + size)
         break;

@@ -17,14 +17,15 @@ Value spmd::callExternal(ImplicitLocOpBuilder &b, StringRef name,
   return resultType ? call.getResult() : Value();
 }
 
-void spmd::declareExternals(ModuleOp module) {
+void spmd::declareExternals(Operation *module) {
+  Block *body = &module->getRegion(0).front();
   llvm::StringSet<> declared;
-  for (auto function : module.getOps<LLVM::LLVMFuncOp>())
+  for (auto function : body->getOps<LLVM::LLVMFuncOp>())
     declared.insert(function.getName());
-  OpBuilder b = OpBuilder::atBlockBegin(module.getBody());
-  module.walk([&](LLVM::CallOp call) {
+  OpBuilder b = OpBuilder::atBlockBegin(body);
+  module->walk([&](LLVM::CallOp call) {
     if (declared.insert(*call.getCallee()).second)
-      LLVM::LLVMFuncOp::create(b, module.getLoc(), *call.getCallee(),
+      LLVM::LLVMFuncOp::create(b, module->getLoc(), *call.getCallee(),
                                call.getCalleeFunctionType());
   });
 }
@@ -62,6 +63,20 @@ Value ScalarEmitter::convert(Value value, Type type) {
     value = convert(value, b.getF32Type());
   return convertScalarToDtype(b, b.getLoc(), value, type,
                               /*isUnsignedCast=*/value.getType().isInteger(1));
+}
+
+Value ScalarEmitter::toWord(Value value) {
+  if (auto type = dyn_cast<FloatType>(value.getType()))
+    value =
+        arith::BitcastOp::create(b, b.getIntegerType(type.getWidth()), value);
+  return convert(value, b.getI64Type());
+}
+
+Value ScalarEmitter::fromWord(Value word, Type type) {
+  if (!isa<FloatType>(type))
+    return convert(word, type);
+  return arith::BitcastOp::create(
+      b, type, convert(word, b.getIntegerType(type.getIntOrFloatBitWidth())));
 }
 
 static Type getStoredType(Type type) {

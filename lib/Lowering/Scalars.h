@@ -24,6 +24,10 @@ public:
   static Type getWideType(Type type);
   Value convert(Value value, Type type);
 
+  /// A scalar's bits, in the low end of 64.
+  Value toWord(Value value);
+  Value fromWord(Value word, Type type);
+
   /// Elements of `type` from `base` on. A boolean takes a byte.
   Value load(Type type, Value base, Value offset);
   void store(Value value, Value base, Value offset);
@@ -38,7 +42,7 @@ public:
 Value callExternal(ImplicitLocOpBuilder &b, StringRef name, Type resultType,
                    ValueRange arguments);
 /// Declares the functions that `callExternal` has called.
-void declareExternals(ModuleOp module);
+void declareExternals(Operation *module);
 
 } // namespace mlir::spmd
 

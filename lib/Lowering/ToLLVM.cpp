@@ -60,28 +60,35 @@ LogicalResult spmd::convertToLLVM(ModuleOp module) {
         name.rsplit('.').second.empty() ? name : name.rsplit('.').second);
   });
   arith::populateExpandBFloat16Patterns(expansions);
+  return convertToLLVM(module, LLVMTypeConverter(context),
+                       std::move(expansions), RewritePatternSet(context));
+}
+
+LogicalResult spmd::convertToLLVM(Operation *module,
+                                  const LLVMTypeConverter &types,
+                                  RewritePatternSet expansions,
+                                  RewritePatternSet conversions) {
   arith::populateCeilFloorDivExpandOpsPatterns(expansions);
   if (failed(applyPatternsGreedily(
           module, std::move(expansions),
           GreedyRewriteConfig().setRegionSimplificationLevel(
               GreedySimplifyRegionLevel::Disabled))))
-    return emitError(module.getLoc(),
+    return emitError(module->getLoc(),
                      "expanding math functions did not converge");
 
-  LLVMTypeConverter types(context);
-  RewritePatternSet conversions(context);
   populateSCFToControlFlowConversionPatterns(conversions);
   cf::populateControlFlowToLLVMConversionPatterns(types, conversions);
   arith::populateArithToLLVMConversionPatterns(types, conversions);
   populateMathToLLVMConversionPatterns(types, conversions);
   ub::populateUBToLLVMConversionPatterns(types, conversions);
-  LLVMConversionTarget target(*context);
-  target.addLegalOp<ModuleOp>();
+  LLVMConversionTarget target(*module->getContext());
+  target.addLegalOp(module->getName());
+  target.addLegalDialect("nvvm");
   if (failed(applyFullConversion(module, target, std::move(conversions))))
     return failure();
 
   SmallVector<UnrealizedConversionCastOp> casts;
-  module.walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
+  module->walk([&](UnrealizedConversionCastOp cast) { casts.push_back(cast); });
   reconcileUnrealizedCasts(casts);
   return success();
 }

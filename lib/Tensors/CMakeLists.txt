@@ -2,11 +2,13 @@ find_package(ZLIB REQUIRED)
 
 add_library(SpmdTensors STATIC
   Conversion.cpp
+  Difference.cpp
   HostTensor.cpp
   Json.cpp
   Messages.cpp
   Npy.cpp
   OutputFiles.cpp
+  Random.cpp
   ReadArguments.cpp
   Safetensors.cpp
   SharedBytes.cpp

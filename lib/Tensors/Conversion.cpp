@@ -48,21 +48,22 @@ static bool copyElement(const HostTensor &from, bool isFromFloat,
   return getInteger(to, position) == *value;
 }
 
-/// For messages: "300 at [1, 2]".
-static std::string describeElement(const HostTensor &tensor, int64_t position) {
+/// Element `i` of `tensor`, which is at `position` in `shape`: "300 at [1, 2]".
+static std::string describeElement(const HostTensor &tensor, int64_t i,
+                                   ArrayRef<int64_t> shape, int64_t position) {
   const TensorSpec &spec = tensor.getSpec();
   std::string value;
   if (isFloat(spec.dtype)) {
     char digits[32];
-    value.assign(digits, std::to_chars(digits, std::end(digits),
-                                       tensor.getAsDouble(position))
-                             .ptr);
+    value.assign(
+        digits,
+        std::to_chars(digits, std::end(digits), tensor.getAsDouble(i)).ptr);
   } else {
-    int64_t bits = tensor.getAsInteger(position);
+    int64_t bits = tensor.getAsInteger(i);
     value = spec.dtype == DType::U64 ? std::to_string(uint64_t(bits))
                                      : std::to_string(bits);
   }
-  SmallVector<int64_t> index(spec.shape);
+  SmallVector<int64_t> index(shape);
   for (int64_t &coordinate : reverse(index)) {
     int64_t extent = std::exchange(coordinate, position % coordinate);
     position /= extent;
@@ -70,48 +71,7 @@ static std::string describeElement(const HostTensor &tensor, int64_t position) {
   return formatv("{0} at [{1}]", value, iterator_range(index));
 }
 
-static Expected<HostTensor> convertExactly(const HostTensor &from,
-                                           const TensorSpec &spec, Note note) {
-  DType source = from.getSpec().dtype;
-  bool isFromFloat = isFloat(source), isToFloat = isFloat(spec.dtype);
-  HostTensor to(spec);
-  for (int64_t i = 0, count = spec.getNumElements(); i < count; ++i)
-    if (!copyElement(from, isFromFloat, to, isToFloat, i))
-      return makeError("the {0} value {1} does not fit in {2}", getName(source),
-                       describeElement(from, i), getName(spec.dtype));
-  note("converted from " + getName(source) + " to " + getName(spec.dtype));
-  return to;
-}
-
-static HostTensor roundFloats(const HostTensor &from, const TensorSpec &spec,
-                              Note note) {
-  HostTensor to(spec);
-  std::string overflow;
-  for (int64_t i = 0, count = spec.getNumElements(); i < count; ++i) {
-    double value = from.getAsDouble(i);
-    to.setFloat(i, value);
-    if (std::isinf(to.getAsDouble(i)) && !std::isinf(value) && overflow.empty())
-      overflow = "; values too large became infinite, the first being " +
-                 describeElement(from, i);
-  }
-  note("converted from " + getName(from.getSpec().dtype) + " to " +
-       getName(spec.dtype) + " by rounding" + overflow);
-  return to;
-}
-
-/// NumPy takes any nonzero byte as true; compiled code would read its low bit.
-static HostTensor normalizeBools(const HostTensor &from, Note note) {
-  ArrayRef<char> bytes(from.data(), from.getSpec().getNumBytes());
-  if (none_of(bytes, [](char byte) { return byte & ~1; }))
-    return from;
-  HostTensor to(from.getSpec());
-  transform(bytes, to.data(), [](char byte) { return byte != 0; });
-  note("read bool bytes other than 0 and 1 as true");
-  return to;
-}
-
-static Error checkCompatible(const StoredTensor &stored,
-                             const TensorSpec &expected) {
+Error checkCompatible(const StoredTensor &stored, const TensorSpec &expected) {
   if (stored.spec.shape != expected.shape)
     return makeError("it is {0}, but the program takes {1}", stored.spec.str(),
                      expected.str());
@@ -128,22 +88,62 @@ static Error checkCompatible(const StoredTensor &stored,
   return Error::success();
 }
 
-Expected<HostTensor> loadAs(const StoredTensor &stored,
-                            const TensorSpec &expected, Note note) {
-  if (Error error = checkCompatible(stored, expected))
-    return error;
-  Expected<HostTensor> tensor = stored.load();
-  if (!tensor)
-    return tensor;
+constexpr int64_t blockSize = 4096;
 
-  DType from = stored.spec.dtype, to = expected.dtype;
-  if (from == DType::Bool)
-    *tensor = normalizeBools(*tensor, note);
-  if (from == to)
-    return tensor;
-  if (isFloat(from) && isFloat(to) && getByteWidth(from) > getByteWidth(to))
-    return roundFloats(*tensor, expected, note);
-  return convertExactly(*tensor, expected, note);
+Converter::Converter(const StoredTensor &stored, const char *data, DType type)
+    : stored(stored), data(data), type(type),
+      block({stored.spec.dtype, {blockSize}}) {}
+
+bool Converter::rounds() const {
+  DType from = stored.spec.dtype;
+  return isFloat(from) && isFloat(type) &&
+         getByteWidth(from) > getByteWidth(type);
+}
+
+void Converter::convert(int64_t first, int64_t count, HostTensor target) {
+  bool isFromFloat = isFloat(stored.spec.dtype), isToFloat = isFloat(type);
+  bool mayRound = rounds();
+  for (int64_t i = 0; i < count; ++i) {
+    if (copyElement(block, isFromFloat, target, isToFloat, i) ||
+        !misfit.empty())
+      continue;
+    if (!mayRound || std::isinf(target.getAsDouble(i)))
+      misfit = describeElement(block, i, stored.spec.shape, first + i);
+  }
+}
+
+void Converter::read(int64_t first, int64_t count, char *target) {
+  DType from = stored.spec.dtype;
+  for (int64_t done = 0; done < count; done += blockSize) {
+    int64_t size = std::min(blockSize, count - done);
+    char *next = target + done * getByteWidth(type);
+    char *raw = from == type ? next : block.data();
+    stored.copy(data, first + done, size, raw);
+    // NumPy takes any nonzero byte as true; compiled code would read its low
+    // bit.
+    for (int64_t i = 0; from == DType::Bool && i < size; ++i)
+      hasOddBools |= std::exchange(raw[i], raw[i] != 0) & ~1;
+    if (from != type)
+      convert(first + done, size,
+              HostTensor({type, {size}}, {std::shared_ptr<char>(), next}));
+  }
+}
+
+Error Converter::finish(Note note) const {
+  DType from = stored.spec.dtype;
+  if (hasOddBools)
+    note("read bool bytes other than 0 and 1 as true");
+  if (!misfit.empty() && !rounds())
+    return makeError("the {0} value {1} does not fit in {2}", getName(from),
+                     misfit, getName(type));
+  if (from != type)
+    note("converted from " + getName(from) + " to " + getName(type) +
+         (rounds() ? " by rounding" : "") +
+         (misfit.empty()
+              ? ""
+              : "; values too large became infinite, the first being " +
+                    misfit));
+  return Error::success();
 }
 
 } // namespace mlir::spmd

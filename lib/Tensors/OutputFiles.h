@@ -25,6 +25,10 @@ public:
 
   /// A device or a pipe cannot be replaced, and is written at once.
   llvm::Error add(llvm::StringRef path, Writer writer);
+  /// Where the last file that was added waits, or "" if there is none.
+  std::string getLastTemporary() const {
+    return staged.empty() ? "" : staged.back().temporary;
+  }
   llvm::Error commit();
 
 private:

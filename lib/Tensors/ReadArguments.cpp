@@ -34,7 +34,8 @@ static Expected<TensorCatalog> openNpz(const SharedBytes &file) {
   return catalog;
 }
 
-static Expected<TensorCatalog> openFile(StringRef path, size_t numArguments) {
+static Expected<TensorCatalog>
+openFile(StringRef path, const std::string &prefix, size_t numArguments) {
   Expected<SharedBytes> file = mapFile(path);
   if (!file)
     return file.takeError();
@@ -46,7 +47,7 @@ static Expected<TensorCatalog> openFile(StringRef path, size_t numArguments) {
                        "{0}; use a folder, .npz or safetensors",
                        numArguments);
     TensorCatalog catalog;
-    catalog.add("arg0", [bytes = *file] { return readNpy(bytes); });
+    catalog.add(prefix + "0", [bytes = *file] { return readNpy(bytes); });
     return catalog;
   }
   if (isZip(contents))
@@ -82,8 +83,8 @@ static Expected<StoredTensor> readNpyFile(StringRef path) {
   return readNpy(*file);
 }
 
-static Expected<TensorCatalog> openFolder(StringRef folder,
-                                          size_t numArguments) {
+static Expected<TensorCatalog>
+openFolder(StringRef folder, const std::string &prefix, size_t numArguments) {
   Expected<std::vector<std::string>> paths = listFolder(folder);
   if (!paths)
     return paths.takeError();
@@ -104,7 +105,7 @@ static Expected<TensorCatalog> openFolder(StringRef folder,
   // Safetensors files beside an index are its shards, and beside argument
   // arrays they are likely to be results.
   std::vector<std::string> sources = indexes;
-  for (StringRef first : {"arg0", "arr_0"})
+  for (const std::string &first : {prefix + "0", std::string("arr_0")})
     if (arrays.contains(first)) {
       if (indexes.empty())
         return arrays;
@@ -120,60 +121,113 @@ static Expected<TensorCatalog> openFolder(StringRef folder,
 
   SmallString<128> path(folder);
   sys::path::append(path, sources.front());
-  Expected<TensorCatalog> catalog = openFile(path, numArguments);
+  Expected<TensorCatalog> catalog = openFile(path, prefix, numArguments);
   if (!catalog)
     return addContext(quote(sources.front()), catalog.takeError());
   return catalog;
 }
 
-static Expected<HostTensor>
-readArgument(const TensorCatalog &catalog, StringRef name,
-             const TensorSpec &expected,
-             function_ref<void(const Twine &)> note) {
+static Expected<ArgumentReader> openTensor(const TensorCatalog &catalog,
+                                           StringRef name,
+                                           const TensorSpec &expected,
+                                           const std::string &subject,
+                                           NoteFn note) {
   Expected<StoredTensor> stored = catalog.read(name);
   if (!stored)
     return stored.takeError();
-  return loadAs(*stored, expected, note);
+  if (Error error = checkCompatible(*stored, expected))
+    return error;
+  return [stored = std::move(*stored), type = expected.dtype, subject,
+          note](function_ref<void(ReadRunFn)> use) -> Error {
+    Expected<SharedBytes> bytes = stored.fetch();
+    if (!bytes)
+      return addContext("cannot read " + subject, bytes.takeError());
+    Converter converter(stored, bytes->start.get(), type);
+    use([&](int64_t first, int64_t count, char *target) {
+      converter.read(first, count, target);
+    });
+    if (Error error = converter.finish(
+            [&](const Twine &text) { note(subject + ": " + text); }))
+      return addContext("cannot read " + subject, std::move(error));
+    return Error::success();
+  };
 }
 
-Expected<std::vector<HostTensor>>
-readArguments(StringRef path, ArrayRef<TensorSpec> expected,
-              function_ref<void(const Twine &)> note) {
+/// Opens the tensors whose names are `prefix` and a number.
+static Expected<std::vector<ArgumentReader>>
+openTensors(StringRef path, const std::string &prefix,
+            ArrayRef<TensorSpec> expected, NoteFn note) {
   size_t count = expected.size();
   Expected<TensorCatalog> catalog = sys::fs::is_directory(path)
-                                        ? openFolder(path, count)
-                                        : openFile(path, count);
+                                        ? openFolder(path, prefix, count)
+                                        : openFile(path, prefix, count);
   if (!catalog) {
-    std::string subject = count == 0 ? "arguments" : "arg0";
+    std::string subject = count == 0 ? "arguments" : prefix + "0";
     if (count > 1)
-      subject += formatv(" to arg{0}", count - 1);
+      subject += formatv(" to {0}{1}", prefix, count - 1);
     return addContext("cannot read " + subject + " from '" + path + "'",
                       catalog.takeError());
   }
 
-  bool isPositional = catalog->contains("arr_0") && !catalog->contains("arg0");
+  bool isPositional =
+      catalog->contains("arr_0") && !catalog->contains(prefix + "0");
   auto getStoredName = [&](size_t i) {
-    return (isPositional ? "arr_" : "arg") + std::to_string(i);
+    return (isPositional ? "arr_" : prefix) + std::to_string(i);
   };
 
-  std::vector<HostTensor> arguments;
+  std::vector<ArgumentReader> readers;
   for (auto [i, spec] : enumerate(expected)) {
     std::string name = getStoredName(i);
-    std::string subject = formatv("arg{0} from '{1}'", i, path);
+    std::string subject = formatv("{0}{1} from '{2}'", prefix, i, path);
     if (StringRef part = catalog->getPart(name); !part.empty())
       subject += " (in " + quote(part) + ")";
-    auto noteOnArgument = [&](const Twine &text) {
-      note(subject + ": " + text);
-    };
-    if (Error error = readArgument(*catalog, name, spec, noteOnArgument)
-                          .moveInto(arguments.emplace_back()))
+    if (Error error = openTensor(*catalog, name, spec, subject, note)
+                          .moveInto(readers.emplace_back()))
       return addContext("cannot read " + subject, std::move(error));
   }
   // The file may have been made for another program, with other numbering.
   if (std::string surplus = getStoredName(count); catalog->contains(surplus))
     note("'" + path + "' also holds " + surplus +
          ", which the program does not take");
-  return arguments;
+  return readers;
+}
+
+Expected<std::vector<ArgumentReader>>
+openArguments(StringRef path, ArrayRef<TensorSpec> expected, NoteFn note) {
+  return openTensors(path, "arg", expected, note);
+}
+
+Expected<HostTensor> readWhole(const ArgumentReader &reader,
+                               const TensorSpec &spec) {
+  HostTensor tensor(spec);
+  if (Error error = reader([&](ReadRunFn read) {
+        read(0, spec.getNumElements(), tensor.data());
+      }))
+    return error;
+  return tensor;
+}
+
+static Expected<std::vector<HostTensor>>
+readTensors(StringRef path, const std::string &prefix,
+            ArrayRef<TensorSpec> expected, NoteFn note) {
+  auto readers = openTensors(path, prefix, expected, note);
+  if (!readers)
+    return readers.takeError();
+  std::vector<HostTensor> tensors;
+  for (auto [reader, spec] : zip(*readers, expected))
+    if (Error error = readWhole(reader, spec).moveInto(tensors.emplace_back()))
+      return error;
+  return tensors;
+}
+
+Expected<std::vector<HostTensor>>
+readArguments(StringRef path, ArrayRef<TensorSpec> expected, NoteFn note) {
+  return readTensors(path, "arg", expected, note);
+}
+
+Expected<std::vector<HostTensor>>
+readResults(StringRef path, ArrayRef<TensorSpec> expected, NoteFn note) {
+  return readTensors(path, "result", expected, note);
 }
 
 } // namespace mlir::spmd

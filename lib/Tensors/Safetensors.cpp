@@ -174,7 +174,8 @@ Expected<TensorCatalog> readSafetensorsIndex(StringRef text, StringRef folder) {
   return catalog;
 }
 
-void writeSafetensors(raw_ostream &os, ArrayRef<NamedTensor> tensors) {
+std::vector<int64_t> writeSafetensors(raw_ostream &os,
+                                      ArrayRef<NamedTensor> tensors) {
   // With wider types first and a padded header, every tensor is aligned.
   SmallVector<NamedTensor> ordered(tensors);
   sort(ordered, [](const NamedTensor &a, const NamedTensor &b) {
@@ -183,12 +184,14 @@ void writeSafetensors(raw_ostream &os, ArrayRef<NamedTensor> tensors) {
   });
 
   json::Object entries;
+  StringMap<int64_t> starts;
   uint64_t offset = 0;
   for (const NamedTensor &tensor : ordered) {
     const auto *type = find_if(typeNames, [&](auto known) {
       return known.first == tensor.spec.dtype;
     });
-    uint64_t end = offset + tensor.bytes.size();
+    uint64_t end = offset + tensor.spec.getNumBytes();
+    starts[tensor.name] = offset;
     entries[tensor.name] =
         json::Object{{"dtype", type->second},
                      {"shape", json::Array(tensor.spec.shape)},
@@ -202,6 +205,10 @@ void writeSafetensors(raw_ostream &os, ArrayRef<NamedTensor> tensors) {
   os << header;
   for (const NamedTensor &tensor : ordered)
     os << tensor.bytes;
+  std::vector<int64_t> offsets;
+  for (const NamedTensor &tensor : tensors)
+    offsets.push_back(8 + header.size() + starts[tensor.name]);
+  return offsets;
 }
 
 } // namespace mlir::spmd

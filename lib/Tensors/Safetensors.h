@@ -22,8 +22,9 @@ llvm::Expected<TensorCatalog> readSafetensors(const SharedBytes &file);
 llvm::Expected<TensorCatalog> readSafetensorsIndex(llvm::StringRef text,
                                                    llvm::StringRef folder);
 
-void writeSafetensors(llvm::raw_ostream &os,
-                      llvm::ArrayRef<NamedTensor> tensors);
+/// Returns the offset of each tensor's data.
+std::vector<int64_t> writeSafetensors(llvm::raw_ostream &os,
+                                      llvm::ArrayRef<NamedTensor> tensors);
 
 } // namespace mlir::spmd
 

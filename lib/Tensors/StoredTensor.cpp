@@ -32,11 +32,16 @@ namespace {
 /// Visits a column-major tensor's elements in row-major order.
 class ColumnMajorWalk {
 public:
-  explicit ColumnMajorWalk(ArrayRef<int64_t> shape) {
+  ColumnMajorWalk(ArrayRef<int64_t> shape, int64_t first) {
     int64_t stride = 1;
     for (int64_t extent : shape) {
       dimensions.push_back({extent, stride});
       stride *= extent;
+    }
+    for (Dimension &dimension : reverse(dimensions)) {
+      dimension.index = first % dimension.extent;
+      position += dimension.index * dimension.stride;
+      first /= dimension.extent;
     }
   }
 
@@ -61,30 +66,21 @@ private:
 };
 } // namespace
 
-Expected<HostTensor> StoredTensor::load() const {
-  Expected<SharedBytes> bytes = fetch();
-  if (!bytes)
-    return bytes.takeError();
-
+void StoredTensor::copy(const char *data, int64_t first, int64_t count,
+                        char *target) const {
   int64_t width = getByteWidth(spec.dtype);
-  bool swaps = isBigEndian && width > 1;
-  bool transposes = isColumnMajor &&
-                    count_if(spec.shape, [](int64_t n) { return n > 1; }) > 1;
-  if (!swaps && !transposes)
-    return HostTensor(spec, bytes->start);
-
-  HostTensor tensor(spec);
-  ColumnMajorWalk walk(spec.shape);
-  for (int64_t i = 0, count = spec.getNumElements(); i < count; ++i) {
-    const char *from =
-        bytes->start.get() + (transposes ? walk.next() : i) * width;
-    char *to = tensor.data() + i * width;
-    if (swaps)
-      std::reverse_copy(from, from + width, to);
-    else
-      std::copy_n(from, width, to);
+  if (count == 0 || (!isBigEndian && !isColumnMajor)) {
+    std::copy_n(data + first * width, count * width, target);
+    return;
   }
-  return tensor;
+  ColumnMajorWalk walk(spec.shape, first);
+  for (int64_t i = 0; i < count; ++i) {
+    const char *from = data + (isColumnMajor ? walk.next() : first + i) * width;
+    if (isBigEndian)
+      std::reverse_copy(from, from + width, target + i * width);
+    else
+      std::copy_n(from, width, target + i * width);
+  }
 }
 
 } // namespace mlir::spmd

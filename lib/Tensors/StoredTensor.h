@@ -25,11 +25,12 @@ struct StoredTensor {
   /// Returns the `spec.getNumBytes()` bytes of data.
   std::function<llvm::Expected<SharedBytes>()> fetch;
 
-  /// Copies only to change the order of bytes or of elements.
-  llvm::Expected<HostTensor> load() const;
+  /// Copies `count` elements of the fetched `data`, from `first` on, in
+  /// row-major order and the host's byte order.
+  void copy(const char *data, int64_t first, int64_t count, char *target) const;
 };
 
-/// A tensor to be written.
+/// A tensor to be written. With no bytes, only its header is.
 struct NamedTensor {
   std::string name;
   TensorSpec spec;

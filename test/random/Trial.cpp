@@ -159,7 +159,7 @@ LogicalResult Trial::run(MLIRContext &context, StringRef folder) {
     return failure();
   hasDroppedAllReduce = options.dropsAllReduce && dropLastAllReduce(*local);
 
-  SpmdOptions runtime{"cpu", /*poison=*/true};
+  SpmdOptions runtime{options.backend, /*poison=*/true};
   auto executable = Executable::compile(*local, "main", runtime);
   if (failed(executable) ||
       failed((*executable)->setArguments(program.inputs)) ||
@@ -174,8 +174,10 @@ LogicalResult Trial::run(MLIRContext &context, StringRef folder) {
   if (*error != 0)
     return whole->emitError() << "exact results are off by " << *error;
 
-  json::Value counters =
-      llvm::cantFail(json::parse((*executable)->getCounters()));
+  FailureOr<StringRef> text = (*executable)->getCounters();
+  if (failed(text))
+    return failure();
+  json::Value counters = llvm::cantFail(json::parse(*text));
   for (const auto &[call, count] : countCalls(counters))
     numCalls += count;
   FailureOr<json::Value> report = getReport(*local);

@@ -13,6 +13,7 @@ struct TrialOptions {
   bool minimizes = false;
   /// Plants a bug: takes the last all-reduce out of the per-device program.
   bool dropsAllReduce = false;
+  const char *backend = "cpu";
 };
 
 /// A program and a way to compile it, all drawn from one seed.

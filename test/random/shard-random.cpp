@@ -31,6 +31,9 @@ static cl::opt<Plans> plans(
                clEnumValN(Plans::Minimize, "minimize", "By the planner"),
                clEnumValN(Plans::Both, "both",
                           "Even seeds by propagation, odd by the planner")));
+static cl::opt<std::string> backend("backend", cl::init("cpu"),
+                                    cl::cat(category),
+                                    cl::desc("Where ranks run: cpu or cuda"));
 static cl::opt<bool> prints("print", cl::cat(category),
                             cl::desc("Print the programs instead"));
 static cl::opt<bool> dropsAllReduce(
@@ -40,7 +43,7 @@ static cl::opt<bool> dropsAllReduce(
 static Trial drawTrial(uint64_t seed) {
   return Trial(seed, {plans == Plans::Minimize ||
                           (plans == Plans::Both && seed % 2 == 1),
-                      dropsAllReduce});
+                      dropsAllReduce, backend.c_str()});
 }
 
 static std::unique_ptr<MLIRContext> createContext() {

@@ -20,7 +20,6 @@ add_spmd_unit_test(TensorsTests
 )
 target_include_directories(TensorsTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Tensors)
 add_spmd_unit_test(SolverTests SolverTests.cpp LINK SpmdSolver)
-add_spmd_unit_test(RuntimeTests RuntimeFromC.c RuntimeTests.cpp LINK SpmdRuntime)
 add_spmd_unit_test(ShardingTests
   ShardingAxes.cpp
   ShardingPaths.cpp

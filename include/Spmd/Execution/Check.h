@@ -7,15 +7,14 @@
 
 namespace mlir::spmd {
 
-/// Seeded inputs of a scale that keeps a model's values moderate. Integers fit
-/// the tables that `module` looks up, where it still shows them.
-std::vector<HostTensor> drawInputs(ArrayRef<TensorSpec> specs, ModuleOp module,
-                                   uint64_t seed);
+/// The shortest dimension that `module` looks up by an index from its data, if
+/// it still shows one. Random integers should be below it.
+std::optional<int64_t> findIndexBound(ModuleOp module);
 
 /// Compares `results`, which `module` gave for `inputs`, with what the
 /// evaluator makes of the whole program `reference`. Returns the greatest
 /// relative error. On a mismatch, runs `module` again to name the first op that
-/// differs.
+/// differs. It is null for a library.
 FailureOr<double> checkResults(ModuleOp module, ModuleOp reference,
                                StringRef entry, ArrayRef<HostTensor> inputs,
                                ArrayRef<Executable::Result> results,

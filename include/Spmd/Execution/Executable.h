@@ -3,9 +3,8 @@
 #ifndef SPMD_EXECUTION_EXECUTABLE_H
 #define SPMD_EXECUTION_EXECUTABLE_H
 
-#include "Spmd/Tensors/HostTensor.h"
+#include "Spmd/Launch/Session.h"
 #include "mlir/IR/BuiltinOps.h"
-#include "spmd/runtime.h"
 
 namespace llvm::orc {
 class LLJIT;
@@ -21,39 +20,46 @@ Stage getStage(ModuleOp module);
 /// has a plan or a cluster already.
 LogicalResult partitionWithDefaults(ModuleOp module);
 
+/// Runs the stages that a copy of `module` still needs, and writes its entry as
+/// a shared library. `processor` is "x86-64" or one of its levels, or "" for
+/// the highest of this machine.
+LogicalResult compileLibrary(ModuleOp module, StringRef entry,
+                             StringRef backend, StringRef processor,
+                             StringRef path);
+
+/// An entry function, compiled in this process.
+class JitProgram {
+public:
+  /// Runs the stages that `module` still needs on a copy of it.
+  static FailureOr<JitProgram> compile(ModuleOp module, StringRef entry,
+                                       StringRef backend);
+
+  const SpmdProgram *program = nullptr;
+  std::shared_ptr<llvm::orc::LLJIT> code;
+};
+
 /// A compiled entry function, with its memory allocated. Failures are reported
 /// at the module's location.
 class Executable {
 public:
-  /// Runs the stages that `module` still needs on a copy of it.
   static FailureOr<std::unique_ptr<Executable>>
   compile(ModuleOp module, StringRef entry, const SpmdOptions &options);
-  ~Executable();
 
-  ArrayRef<TensorSpec> getArguments() const { return arguments; }
-  /// Whether a step overwrites an argument.
-  bool updatesArguments() const { return hasAliases; }
-
+  ArrayRef<TensorSpec> getArguments() const { return session->getArguments(); }
   LogicalResult setArguments(ArrayRef<HostTensor> tensors);
   LogicalResult runStep();
-  struct Result {
-    HostTensor tensor;
-    bool replicasAgree;
-  };
+  using Result = Session::Result;
   FailureOr<std::vector<Result>> getResults();
   /// As JSON.
-  StringRef getCounters() { return spmdGetCounters(session); }
+  FailureOr<StringRef> getCounters();
 
 private:
-  explicit Executable(Location loc);
-  LogicalResult check(SpmdStatus status);
+  Executable(Location loc, JitProgram compiled)
+      : loc(loc), compiled(std::move(compiled)) {}
 
   Location loc;
-  std::unique_ptr<llvm::orc::LLJIT> jit;
-  SpmdProgram program;
-  SpmdSession *session = nullptr;
-  SmallVector<TensorSpec, 0> arguments, results;
-  bool hasAliases = false;
+  JitProgram compiled;
+  std::unique_ptr<Session> session;
 };
 
 } // namespace mlir::spmd

@@ -7,12 +7,13 @@
 
 namespace mlir::spmd {
 
-/// The entry `f` of a lowered module is the step function `spmd.step.f` and the
-/// array `spmd.manifest.f`, as the runtime's `SpmdProgram` describes them.
-constexpr StringLiteral kStepPrefix = "spmd.step.";
-constexpr StringLiteral kManifestPrefix = "spmd.manifest.";
+/// The entry `f` of a lowered module is the global `spmd.program.f`, which is
+/// the runtime's `SpmdProgram`.
+constexpr StringLiteral kProgramPrefix = "spmd.program.";
+/// In a module that was lowered for GPUs, this global holds the PTX.
+constexpr StringLiteral kPtxSymbol = "spmd.ptx";
 
-enum class Target { Cpu };
+enum class Target { Cpu, Cuda };
 FailureOr<Target> parseTarget(StringRef name, Location loc);
 
 /// Adds the dialects that lowering makes.

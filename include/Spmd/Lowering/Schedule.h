@@ -32,6 +32,9 @@ struct View {
 
 Shape getRowMajorStrides(ArrayRef<int64_t> shape);
 
+/// Every buffer starts at a multiple of this many bytes.
+constexpr int64_t kBufferAlignment = 64;
+
 /// The memory of one value. Several may come to share one home.
 struct Buffer {
   enum class Home { Arena, Argument, Constant };

@@ -10,24 +10,39 @@
 #ifndef SPMD_MANIFEST_H
 #define SPMD_MANIFEST_H
 
+#include "spmd/ElementType.h"
+
+#include <algorithm>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace spmd_runtime {
 
 constexpr int64_t kManifestVersion = 1;
 
+/// What a compiled library exports: its `SpmdProgram`, and a word with the
+/// level of x86-64 that its code needs.
+constexpr const char *kProgramSymbol = "spmd_program";
+constexpr const char *kProcessorSymbol = "spmd_processor_level";
+/// A GPU kernel's name is this and its number.
+constexpr const char *kKernelPrefix = "spmd_kernel_";
+
+/// What follows a step's arguments: the program's constants, a 64-bit count of
+/// the rows that it looks up, and space that any one kernel may use.
+enum class Extra { Constants, Lookups, Scratch };
+
 using Ints = std::vector<int64_t>;
 
-enum class ElementType { Bool, I8, I16, I32, I64, F16, BF16, F32, F64 };
-enum class Combiner { Sum, Max, Min, Product };
 enum class Kind { AllReduce, AllGather, ReduceScatter, AllToAll, Permute };
 
-inline int64_t getByteWidth(ElementType type) {
-  constexpr int64_t widths[] = {1, 1, 2, 4, 8, 2, 2, 4, 8};
-  return widths[int(type)];
+inline const char *getName(Kind kind) {
+  constexpr const char *names[] = {"all_reduce", "all_gather", "reduce_scatter",
+                                   "all_to_all", "collective_permute"};
+  return names[int(kind)];
 }
 
 inline int64_t getProduct(const Ints &sizes) {
@@ -75,6 +90,9 @@ struct Tensor {
       local.push_back((shape[i] + dims[i].getSize() - 1) / dims[i].getSize());
     return local;
   }
+  int64_t getLocalBytes() const {
+    return getProduct(getLocalShape()) * getByteWidth(type);
+  }
   void visit(auto &fields) {
     fields(type, isUnsigned, shape, dims, partial, combiner, argument, offset);
   }
@@ -119,7 +137,14 @@ struct Collective {
   std::vector<Part> parts;
   /// For a permute, a pair that crosses the slowest link.
   Ints farthest;
-  void visit(auto &fields) { fields(kind, group, combiner, parts, farthest); }
+  /// Whether the step does other work between its start and its wait.
+  bool isOverlapped = false;
+
+  /// Its size, as the report counts it.
+  int64_t getBytes() const;
+  void visit(auto &fields) {
+    fields(kind, group, combiner, parts, farthest, isOverlapped);
+  }
 };
 
 /// A loop of a product, and its stride in each matrix.
@@ -154,14 +179,39 @@ struct Manifest {
   std::vector<Tensor> arguments, results;
   std::vector<Collective> collectives;
   std::vector<Product> products;
+  int64_t constantBytes = 0, scratchBytes = 0, numKernels = 0;
 
   void visit(auto &fields) {
-    fields(devices, arenaBytes, arguments, results, collectives, products);
+    fields(devices, arenaBytes, arguments, results, collectives, products,
+           constantBytes, scratchBytes, numKernels);
   }
   Ints encode();
   /// Fails if the words are of another version, or cut short.
   static std::optional<Manifest> decode(const int64_t *words);
 };
+
+inline int64_t Collective::getBytes() const {
+  // Each tensor of an exchange counts as the most that one pair sends of it.
+  int64_t bytes = 0, largest = 0;
+  std::map<std::pair<int64_t, int64_t>, int64_t> byPair;
+  for (const Part &part : parts) {
+    int64_t width = getByteWidth(part.type);
+    if (!part.sharesTarget) {
+      bytes += std::exchange(largest, 0);
+      byPair.clear();
+    }
+    if (part.pieces.empty())
+      largest = getProduct(part.block) * width;
+    for (int64_t receiver = 0; receiver < std::ssize(part.pieces); ++receiver)
+      for (const Piece &piece : part.pieces[receiver])
+        if (piece.sender != receiver)
+          largest = std::max(largest, byPair[{piece.sender, receiver}] +=
+                                      getProduct(piece.sizes) * width);
+  }
+  bytes += largest;
+  bool isOneBlock = kind == Kind::AllReduce || kind == Kind::Permute;
+  return isOneBlock ? bytes : bytes * group.getSize();
+}
 
 namespace detail {
 /// Passes every number in some fields to `Derived::word`.

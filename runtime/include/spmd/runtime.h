@@ -1,12 +1,15 @@
 //===- runtime.h - The runtime's C interface --------------------*- C++ -*-===//
 //
-// A compiled program is a manifest and a step function. A session runs it on a
-// back end:
+// A session runs a compiled program on a back end:
 //
-//   spmdCreateSession(&program, &options, &session);
+//   spmdLoadProgram("./model.so", &program);
+//   spmdCreateSession(program, &options, &session);
 //   spmdSetArgument(session, 0, input);
 //   spmdRunStep(session);
 //   spmdGetResult(session, 0, output, NULL);
+//
+// Where there is a process for each rank, all make the same calls in the same
+// order.
 //
 //===----------------------------------------------------------------------===//
 
@@ -15,69 +18,133 @@
 
 #include <stdint.h>
 
+#define SPMD_API __attribute__((visibility("default")))
+#define SPMD_FALLIBLE SPMD_API __attribute__((warn_unused_result)) SpmdStatus
+
 #ifdef __cplusplus
 extern "C" {
-#define SPMD_MUST_USE [[nodiscard]]
-#else
-#define SPMD_MUST_USE __attribute__((warn_unused_result))
 #endif
 
 /// Null for success. The caller owns an error, and frees it with
 /// `spmdDestroyError`.
 typedef struct SpmdError *SpmdStatus;
-const char *spmdGetErrorMessage(SpmdStatus error);
-void spmdDestroyError(SpmdStatus error);
+SPMD_API const char *spmdGetErrorMessage(SpmdStatus error);
+SPMD_API void spmdDestroyError(SpmdStatus error);
 
 typedef struct SpmdSession SpmdSession;
 /// One device's view of a session.
 typedef struct SpmdRank SpmdRank;
 
 typedef struct SpmdProgram {
-  /// See Manifest.h.
+  /// See Manifest.h. Its first word is the version of all that is here.
   const int64_t *manifest;
   void (*step)(SpmdRank *rank, int64_t device, void *const *arguments,
                void *arena);
+  const void *constants;
+  /// The PTX of a program for GPUs, and null for CPUs.
+  const char *kernels;
 } SpmdProgram;
 
+/// Opens a library that `shard-run --compile` wrote. It is never closed.
+SPMD_FALLIBLE spmdLoadProgram(const char *path, const SpmdProgram **program);
+
+typedef struct SpmdMessage {
+  int64_t peer;
+  void *data;
+  /// At most 2^30.
+  int64_t bytes;
+  int isSend;
+} SpmdMessage;
+
+/// How processes reach each other, if not by MPI.
+typedef struct SpmdProcesses {
+  int64_t index, count;
+  /// Sends and receives all of `messages` within `seconds`. Those of one pair
+  /// match in order. Returns null, or why it failed. Calls never overlap.
+  const char *(*exchange)(void *context, const SpmdMessage *messages,
+                          int64_t count, double seconds);
+  void *context;
+} SpmdProcesses;
+
+/// Zeros give the defaults.
 typedef struct SpmdOptions {
-  /// Null stands for "cpu".
+  /// "cpu", "mpi" or "cuda"; by default, "cuda" for a program with kernels.
   const char *backend;
   /// If not zero, padding and fresh buffers are filled with NaN.
   int poison;
+  /// How long a rank may wait, or stay in one operation: 300 by default.
+  double timeoutSeconds;
+  /// If not zero, f32 products on a GPU round their inputs to TF32.
+  int allowsTf32;
+  /// Folders, separated by colons, under which to look for NVIDIA's libraries.
+  const char *libraryPath;
+  /// It must outlive the session.
+  const SpmdProcesses *processes;
+  /// For "cpu": the least seconds that each collective of the manifest takes.
+  const double *collectiveSeconds;
 } SpmdOptions;
 
 /// Allocates all the memory that a step needs. `program` must outlive the
-/// session.
-SPMD_MUST_USE SpmdStatus spmdCreateSession(const SpmdProgram *program,
-                                           const SpmdOptions *options,
-                                           SpmdSession **session);
-void spmdDestroySession(SpmdSession *session);
+/// session, and after a failed step, stay: a stalled rank cannot be stopped.
+SPMD_FALLIBLE spmdCreateSession(const SpmdProgram *program,
+                                const SpmdOptions *options,
+                                SpmdSession **session);
+SPMD_API void spmdDestroySession(SpmdSession *session);
+
+/// A whole tensor. The session owns what it points to.
+typedef struct SpmdTensorInfo {
+  /// As MLIR spells it: "f32", "bf16", "ui8", or "i1", which takes a byte.
+  const char *elementType;
+  int64_t rank;
+  const int64_t *shape;
+  int64_t bytes;
+} SpmdTensorInfo;
+
+SPMD_API int64_t spmdGetNumArguments(const SpmdSession *session);
+SPMD_API int64_t spmdGetNumResults(const SpmdSession *session);
+SPMD_FALLIBLE spmdDescribeArgument(const SpmdSession *session, int64_t index,
+                                   SpmdTensorInfo *info);
+SPMD_FALLIBLE spmdDescribeResult(const SpmdSession *session, int64_t index,
+                                 SpmdTensorInfo *info);
 
 /// Gives each device its part of a whole, row-major tensor.
-SPMD_MUST_USE SpmdStatus spmdSetArgument(SpmdSession *session, int64_t index,
-                                         const void *whole);
+SPMD_FALLIBLE spmdSetArgument(SpmdSession *session, int64_t index,
+                              const void *whole);
 /// Runs one step. An argument that a result aliases then holds that result.
-SPMD_MUST_USE SpmdStatus spmdRunStep(SpmdSession *session);
-/// Assembles a whole result. Unless null, `replicasAgree` is set to whether all
-/// the devices that hold an element hold the same bits.
-SPMD_MUST_USE SpmdStatus spmdGetResult(SpmdSession *session, int64_t index,
-                                       void *whole, int *replicasAgree);
+SPMD_FALLIBLE spmdRunStep(SpmdSession *session);
+/// Assembles a whole result, in every process. Unless null, `replicasAgree` is
+/// set to whether all the devices that hold an element hold the same bits.
+SPMD_FALLIBLE spmdGetResult(SpmdSession *session, int64_t index, void *whole,
+                            int *replicasAgree);
+
+/// Moves `count` elements, from element `first` of a whole tensor on, to or
+/// from `data`. These calls never need a whole tensor in one place.
+typedef void (*SpmdMover)(void *context, int64_t first, int64_t count,
+                          void *data);
+/// Asks `read` for just the elements that this process holds.
+SPMD_FALLIBLE spmdReadArgument(SpmdSession *session, int64_t index,
+                               SpmdMover read, void *context);
+/// Hands each element to `write` once: in a process that holds it, or if
+/// `gathers` is not zero, in process 0.
+SPMD_FALLIBLE spmdWriteResult(SpmdSession *session, int64_t index, int gathers,
+                              SpmdMover write, void *context,
+                              int *replicasAgree);
+
+SPMD_API int64_t spmdGetProcessIndex(const SpmdSession *session);
+SPMD_API int64_t spmdGetNumProcesses(const SpmdSession *session);
+/// Returns once every process has called it, with the `data` of process 0.
+SPMD_FALLIBLE spmdBroadcast(SpmdSession *session, void *data, int64_t bytes);
+
 /// What the last step sent, multiplied and held, as JSON. The session owns the
 /// text, which lasts until the next call.
-const char *spmdGetCounters(SpmdSession *session);
-
-// Compiled code calls the rest. Numbers are positions in the manifest. Once a
-// call fails, later ones do nothing, and `spmdRunStep` returns the failure.
-
-/// Starts a collective. `buffers` has the source and target of each part, and
-/// none of them may be touched until `spmdWait` returns.
-void spmdStart(SpmdRank *rank, int64_t collective, void *const *buffers);
-void spmdWait(SpmdRank *rank, int64_t collective);
-void spmdMultiply(SpmdRank *rank, int64_t product, const void *lhs,
-                  const void *rhs, void *result);
-void spmdCountLookups(SpmdRank *rank, int64_t rows);
-/// Lets a loop whose condition depends on data end after a failure.
-int32_t spmdIsHealthy(SpmdRank *rank);
+SPMD_FALLIBLE spmdGetCounters(SpmdSession *session, const char **json);
+/// Runs one step, and gives when each rank computed, communicated and waited,
+/// as a trace in Chrome's JSON format. The text lasts as above.
+SPMD_FALLIBLE spmdProfileStep(SpmdSession *session, const char **json);
+/// Writes what the ranks are doing now, as "rank 1, in all_reduce 7", or
+/// nothing between steps. Any thread may call it.
+SPMD_API void spmdGetActivity(const SpmdSession *session, char *text,
+                              int64_t capacity);
 
 #ifdef __cplusplus
 }

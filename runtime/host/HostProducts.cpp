@@ -1,12 +1,15 @@
 //===- HostProducts.cpp - Matrix products on the CPU ----------------------===//
 
-#include "Backend.h"
-#include "Elements.h"
+#include "HostProducts.h"
+#include "../Arithmetic.h"
+#include "../Gemm.h"
+#include "../Health.h"
+#include "../Libraries.h"
 
 #include <algorithm>
 #include <climits>
 #include <cstdlib>
-#include <dlfcn.h>
+#include <memory>
 #include <semaphore>
 #include <string>
 
@@ -22,12 +25,11 @@ public:
   }
 
   template <typename T>
-  using Gemm = void (*)(int order, int lhsForm, int rhsForm, int m, int n,
-                        int k, T alpha, const T *lhs, int lhsPitch,
-                        const T *rhs, int rhsPitch, T beta, T *result,
-                        int resultPitch);
-  Gemm<float> sgemm;
-  Gemm<double> dgemm;
+  using Routine = void(int order, int lhsForm, int rhsForm, int m, int n, int k,
+                       T alpha, const T *lhs, int lhsPitch, const T *rhs,
+                       int rhsPitch, T beta, T *result, int resultPitch);
+  Routine<float> *sgemm;
+  Routine<double> *dgemm;
   /// OpenBLAS has a fixed number of work buffers, and ranks may be many.
   std::counting_semaphore<> callers{32};
 
@@ -43,15 +45,8 @@ struct Matrix {
   T &operator()(int64_t row, int64_t column) const {
     return data[row * rowStride + column * columnStride];
   }
-  Matrix transposed() const { return {data, columnStride, rowStride}; }
   Matrix from(int64_t row, int64_t column) const {
     return {&(*this)(row, column), rowStride, columnStride};
-  }
-  /// The pitch with which BLAS can read it by rows, or 0.
-  int64_t getPitch(int64_t rows, int64_t columns) const {
-    if (columns > 1 && columnStride != 1)
-      return 0;
-    return rows == 1 ? columns : rowStride >= columns ? rowStride : 0;
   }
 };
 } // namespace
@@ -66,15 +61,11 @@ Blas::Blas() {
   else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
     setenv("OPENBLAS_CORETYPE", "Haswell", /*overwrite=*/0);
 #endif
-  void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
-  if (!library)
-    throw Failure(std::string("cannot load OpenBLAS (") + dlerror() +
-                  "); install libopenblas0-pthread");
-  sgemm = reinterpret_cast<Gemm<float>>(dlsym(library, "cblas_sgemm"));
-  dgemm = reinterpret_cast<Gemm<double>>(dlsym(library, "cblas_dgemm"));
-  auto getThreading =
-      reinterpret_cast<int (*)()>(dlsym(library, "openblas_get_parallel"));
-  if (!sgemm || !dgemm || !getThreading || getThreading() == 0)
+  Library library("libopenblas.so.0", "OpenBLAS",
+                  "install libopenblas0-pthread");
+  sgemm = library.get<Routine<float>>("cblas_sgemm");
+  dgemm = library.get<Routine<double>>("cblas_dgemm");
+  if (library.get<int()>("openblas_get_parallel")() == 0)
     throw Failure(
         "this OpenBLAS is the serial build, which gives wrong results "
         "when several threads call it; install libopenblas0-pthread");
@@ -98,27 +89,24 @@ static void multiplyByLoops(int64_t m, int64_t n, int64_t k, Matrix<const In> a,
 template <typename T>
 static void multiplyByBlas(int64_t m, int64_t n, int64_t k, Matrix<const T> a,
                            Matrix<const T> b, Matrix<T> c, bool accumulates) {
-  if (!c.getPitch(m, n))
-    return multiplyByBlas(n, m, k, b.transposed(), a.transposed(),
-                          c.transposed(), accumulates);
-  constexpr int kRowMajor = 101, kPlain = 111, kTransposed = 112;
-  auto describe = [&](Matrix<const T> matrix, int64_t rows, int64_t columns) {
-    int64_t pitch = matrix.getPitch(rows, columns);
-    return pitch ? std::pair(kPlain, pitch)
-                 : std::pair(kTransposed,
-                             matrix.transposed().getPitch(columns, rows));
-  };
-  auto [lhsForm, lhsPitch] = describe(a, m, k);
-  auto [rhsForm, rhsPitch] = describe(b, k, n);
-  if (std::max({m, n, k, lhsPitch, rhsPitch, c.getPitch(m, n)}) > INT_MAX)
+  Gemm call({m, a.rowStride, 0, c.rowStride},
+            {n, 0, b.columnStride, c.columnStride},
+            {k, a.columnStride, b.rowStride});
+  if (std::max({m, n, k, call.first.pitch, call.second.pitch,
+                call.resultPitch}) > INT_MAX)
     return multiplyByLoops(m, n, k, a, b, c, accumulates);
-  Blas::Gemm<T> gemm;
+  Blas::Routine<T> *gemm;
   if constexpr (std::is_same_v<T, float>)
     gemm = Blas::get().sgemm;
   else
     gemm = Blas::get().dgemm;
-  gemm(kRowMajor, lhsForm, rhsForm, m, n, k, 1, a.data, lhsPitch, b.data,
-       rhsPitch, accumulates, c.data, c.getPitch(m, n));
+  if (call.isSwapped)
+    std::swap(a, b);
+  constexpr int kRowMajor = 101, kPlain = 111, kTransposed = 112;
+  gemm(kRowMajor, call.first.isTransposed ? kTransposed : kPlain,
+       call.second.isTransposed ? kTransposed : kPlain, call.rows, call.columns,
+       k, 1, a.data, call.first.pitch, b.data, call.second.pitch, accumulates,
+       c.data, call.resultPitch);
 }
 
 /// Widens tiles for BLAS, which has no narrow floats, and rounds each sum once.

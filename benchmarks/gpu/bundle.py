@@ -1,0 +1,62 @@
+"""Packs what checks and times the CUDA back end on a machine that has only NVIDIA's libraries.
+
+usage: bundle.py BUILD ARCHIVE
+"""
+
+import pathlib
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+
+from programs import PROGRAMS
+
+HERE = pathlib.Path(__file__).resolve().parent
+EXAMPLES = HERE.parent.parent / "examples"
+
+
+def on_one_rank(text: str) -> str:
+    """The same program, with every axis of its mesh of size 1."""
+    mesh = r"(?m)^\s*(sdy|spmd)\.mesh .*$"
+    return re.sub(mesh, lambda line: re.sub(r"(=\s*)\d+", r"\g<1>1", line[0]), text)
+
+
+def fill(bundle: pathlib.Path, build: pathlib.Path) -> None:
+    for folder in ("bin", "lib", "checks", "timings"):
+        (bundle / folder).mkdir(parents=True)
+    for tool in ("shard-launch", "runtime-conformance", "gpu-bench"):
+        shutil.copy(build / "bin" / tool, bundle / "bin")
+    shutil.copy(build / "lib/libSpmdRuntime.so.1", bundle / "lib")
+    shutil.copy(HERE / "check", bundle)
+
+    def run(text: str, *flags: str) -> None:
+        command = [str(build / "bin/shard-run"), "-", *flags]
+        subprocess.run(command, input=text, text=True, check=True, stdout=subprocess.DEVNULL)
+
+    for path in sorted(EXAMPLES.glob("*.mlir")):
+        text = path.read_text()
+        for name in re.findall(r"func\.func (?:public )?@(\w+)", text):
+            entry, stem = f"--entry={name}", bundle / "checks" / f"{path.stem}.{name}"
+            run(text, entry, "--check", f"--save-inputs={stem}.in", f"--outputs={stem}.out")
+            run(on_one_rank(text), entry, "--backend=cuda", f"--compile={stem}.whole.so")
+            if on_one_rank(text) != text:
+                run(text, entry, "--backend=cuda", f"--compile={stem}.sharded.so")
+    for name, text in PROGRAMS.items():
+        run(text, "--backend=cuda", f"--compile={bundle}/timings/{name}.so")
+
+
+def main() -> None:
+    build, archive = map(pathlib.Path, sys.argv[1:])
+    with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
+        bundle, packed = pathlib.Path(scratch, "gpu-bundle"), pathlib.Path(scratch, "packed")
+        fill(bundle, build)
+        with tarfile.open(packed, "w:gz") as tar:
+            tar.add(bundle, bundle.name)
+        packed.replace(archive)
+    print(f"{archive}: {archive.stat().st_size / 1e6:.1f} MB; unpack it and run gpu-bundle/check")
+
+
+if __name__ == "__main__":
+    main()

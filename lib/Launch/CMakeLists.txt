@@ -1,0 +1,2 @@
+add_library(SpmdLaunch STATIC Session.cpp WriteInParts.cpp)
+target_link_libraries(SpmdLaunch PUBLIC SpmdRuntime SpmdTensors)

@@ -1,0 +1,82 @@
+//===- Session.h - What the C interface works on ----------------*- C++ -*-===//
+
+#ifndef SPMD_RUNTIME_SESSION_H
+#define SPMD_RUNTIME_SESSION_H
+
+#include "Backend.h"
+#include "Counters.h"
+
+#include <map>
+#include <optional>
+
+struct SpmdError {
+  std::string message;
+};
+
+struct SpmdRank {
+  SpmdSession *session;
+  int64_t number;
+  std::unique_ptr<spmd_runtime::Device> device;
+  /// The arguments, and then the extras that Manifest.h lists.
+  std::vector<void *> arguments;
+  char *arena = nullptr;
+
+  // These are about the current or last step.
+  spmd_runtime::Activity *activity = nullptr;
+  spmd_runtime::Counters counters;
+  /// While profiling, the call that each pair of marks is around.
+  std::optional<std::vector<spmd_runtime::MarkedCall>> marked;
+
+  char *getExtra(spmd_runtime::Extra extra) const;
+};
+
+struct SpmdSession {
+  SpmdSession(const SpmdProgram &program, const SpmdOptions &options);
+
+  void runStep(bool profiles);
+
+  const SpmdProgram program;
+  const spmd_runtime::Manifest manifest;
+  const bool poisons;
+  const std::string backend;
+  spmd_runtime::Health health;
+  const spmd_runtime::ProcessGroup processes;
+  /// Those of this process, by number.
+  std::map<int64_t, SpmdRank> ranks;
+  std::optional<spmd_runtime::Crew> crew;
+  /// What was last returned as text.
+  std::string text;
+};
+
+namespace spmd_runtime {
+
+template <typename Fn>
+SpmdStatus catchFailures(Fn body) {
+  try {
+    body();
+    return nullptr;
+  } catch (const std::exception &error) {
+    return new SpmdError{error.what()};
+  }
+}
+
+/// The same, for work between steps: its failure names the process and `task`,
+/// and ends the session's use, as the other processes are out of step.
+template <typename Fn>
+SpmdStatus catchFailures(SpmdSession &session, const std::string &task,
+                         Fn body) {
+  return catchFailures([&] {
+    session.health.throwIfFailed();
+    try {
+      body();
+    } catch (const std::exception &error) {
+      session.health.fail(nameRank(session.processes.getIndex()) + ", " + task +
+                          ": " + error.what());
+      session.health.throwIfFailed();
+    }
+  });
+}
+
+} // namespace spmd_runtime
+
+#endif // SPMD_RUNTIME_SESSION_H

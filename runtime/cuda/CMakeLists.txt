@@ -1,0 +1,39 @@
+# Only headers are needed, since the libraries are loaded at run time.
+if(SPMD_CUDA)
+  set(toolkits ${CUDAToolkit_ROOT} $ENV{CUDA_HOME} $ENV{CUDA_PATH} /usr/local/cuda)
+  foreach(header cuda cublas_v2 nccl)
+    find_path(SPMD_${header}_DIR ${header}.h HINTS ${toolkits} PATH_SUFFIXES include)
+    list(APPEND header_folders ${SPMD_${header}_DIR})
+  endforeach()
+  find_program(SPMD_CLANG NAMES clang++-22 clang++ HINTS ${LLVM_TOOLS_BINARY_DIR})
+endif()
+if(NOT SPMD_CUDA OR NOT SPMD_CLANG OR header_folders MATCHES NOTFOUND)
+  message(STATUS "Building without CUDA")
+  target_sources(SpmdRuntime PRIVATE NoCuda.cpp)
+  return()
+endif()
+
+add_library(SpmdCudaHeaders INTERFACE)
+target_include_directories(SpmdCudaHeaders SYSTEM INTERFACE ${header_folders})
+
+add_custom_command(OUTPUT Kernels.ptx Kernels.ptx.inc
+  COMMAND ${SPMD_CLANG} @${CMAKE_CURRENT_SOURCE_DIR}/Kernels.flags -I${PROJECT_SOURCE_DIR}/runtime/include
+    -MD -MF Kernels.d -S ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cpp -o Kernels.ptx
+  COMMAND ${CMAKE_COMMAND} -DIN=Kernels.ptx -DOUT=Kernels.ptx.inc -P ${PROJECT_SOURCE_DIR}/cmake/Quote.cmake
+  DEPENDS Kernels.cpp Kernels.flags
+  DEPFILE Kernels.d
+)
+add_library(SpmdCuda OBJECT
+  Api.cpp
+  CopyTransport.cpp
+  Cublas.cpp
+  CudaBackend.cpp
+  CudaDevice.cpp
+  Gpu.cpp
+  NcclTransport.cpp
+  ${CMAKE_CURRENT_BINARY_DIR}/Kernels.ptx.inc
+)
+target_include_directories(SpmdCuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(SpmdCuda PRIVATE SpmdCudaHeaders SpmdManifest)
+set_target_properties(SpmdCuda PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_sources(SpmdRuntime PRIVATE $<TARGET_OBJECTS:SpmdCuda>)

@@ -1,0 +1,246 @@
+//===- CudaDevice.cpp - A rank on a GPU -----------------------------------===//
+
+#include "CudaDevice.h"
+
+using namespace spmd_runtime;
+using namespace spmd_runtime::cuda;
+
+static constexpr int64_t kStagingBytes = 128 << 20;
+/// A graph unrolls every loop, and its nodes take memory.
+static constexpr int64_t kMostCaptured = 100000;
+
+CudaDevice::CudaDevice(const Setup &setup, int64_t device,
+                       std::shared_ptr<Gpu> gpu, Links links)
+    : program(setup.program), manifest(setup.manifest), health(setup.health),
+      allowsTf32(setup.options.allowsTf32), gpu(std::move(gpu)),
+      links(std::move(links)),
+      plan(manifest, device, kStagingBytes, this->links.isNative) {}
+
+CudaDevice::~CudaDevice() {
+  DRIVER(cuCtxSetCurrent)(gpu->context);
+  if (health.hasFailed()) {
+    links.transport->abort();
+    // Freeing waits for the GPU, which might never finish.
+    for (CUstream stream : {compute, communication})
+      if (stream && DRIVER(cuStreamQuery)(stream) == CUDA_ERROR_NOT_READY)
+        gpu->abandon();
+  }
+  if (gpu->isAbandoned()) {
+    std::ignore = cublas.release();
+    return;
+  }
+  if (graph)
+    DRIVER(cuGraphExecDestroy)(graph);
+  links.transport.reset();
+  cublas.reset();
+  for (CUdeviceptr memory : allocations)
+    DRIVER(cuMemFree)(memory);
+  if (fetched)
+    DRIVER(cuMemFreeHost)(fetched);
+  for (CUevent event : events)
+    DRIVER(cuEventDestroy)(event);
+  for (CUstream stream : {compute, communication})
+    if (stream)
+      DRIVER(cuStreamDestroy)(stream);
+}
+
+CUevent CudaDevice::createEvent(unsigned flags) {
+  CUevent event;
+  CALL_DRIVER(cuEventCreate, &event, flags);
+  return events.emplace_back(event);
+}
+
+void CudaDevice::connect() {
+  gpu->makeCurrent();
+  gpu->load(program.kernels, manifest.numKernels);
+  CALL_DRIVER(cuStreamCreate, &compute, CU_STREAM_NON_BLOCKING);
+  // A collective needs few blocks, and should not queue behind a product's.
+  CALL_DRIVER(cuStreamCreateWithPriority, &communication,
+              CU_STREAM_NON_BLOCKING, -1);
+  isReady = createEvent();
+  while (isDone.size() < manifest.collectives.size())
+    isDone.push_back(createEvent());
+  CALL_DRIVER(cuMemHostAlloc, reinterpret_cast<void **>(&fetched),
+              sizeof(*fetched), 0);
+  staging = allocate(plan.stagingBytes);
+  if (std::ranges::any_of(manifest.products, Cublas::canMultiply))
+    cublas = std::make_unique<Cublas>(
+        compute, allocate(Cublas::kWorkspaceBytes), allowsTf32);
+  links.transport->connect(communication);
+}
+
+char *CudaDevice::allocate(int64_t bytes) {
+  CUdeviceptr memory;
+  check(("cuMemAlloc of " + std::to_string(bytes) + " bytes").c_str(),
+        DRIVER(cuMemAlloc)(&memory, std::max<int64_t>(bytes, 1)));
+  return reinterpret_cast<char *>(allocations.emplace_back(memory));
+}
+
+void CudaDevice::upload(char *memory, const void *data, int64_t bytes) {
+  if (bytes == 0)
+    return;
+  gpu->makeCurrent();
+  CALL_DRIVER(cuMemcpyHtoDAsync, toDevice(memory), data, bytes, compute);
+  drain();
+}
+
+const void *CudaDevice::share(const void *data, int64_t bytes) {
+  char *memory = allocate(bytes);
+  upload(memory, data, bytes);
+  return memory;
+}
+
+void CudaDevice::read(const char *memory, int64_t bytes,
+                      const std::function<void(const char *)> &use) {
+  std::vector<char> copy(bytes);
+  gpu->makeCurrent();
+  if (bytes != 0)
+    CALL_DRIVER(cuMemcpyDtoHAsync, copy.data(), toDevice(memory), bytes,
+                compute);
+  drain();
+  use(copy.data());
+}
+
+void CudaDevice::write(char *memory, int64_t bytes,
+                       const std::function<void(char *)> &use) {
+  std::vector<char> copy(bytes);
+  use(copy.data());
+  upload(memory, copy.data(), bytes);
+}
+
+static bool isComplete(const char *call, CUresult result) {
+  if (result == CUDA_ERROR_NOT_READY)
+    return false;
+  check(call, result);
+  return true;
+}
+
+void CudaDevice::drain() {
+  for (Deadline deadline(health);
+       !isComplete("cuStreamQuery", DRIVER(cuStreamQuery)(compute));) {
+    for (; !pending.empty() &&
+           isComplete("cuEventQuery",
+                      DRIVER(cuEventQuery)(isDone[pending.front()]));
+         pending.pop_front()) {
+      deadline.restart();
+      activity->noteProgress();
+    }
+    if (!pending.empty())
+      activity->rename(getName(manifest.collectives[pending.front()].kind),
+                       pending.front());
+    else if (activity)
+      activity->rename("the step's kernels");
+    links.transport->poll();
+    deadline.pause(pending.empty() ? "the GPU"
+                                   : "the GPU or a rank of its group");
+  }
+}
+
+void CudaDevice::capture(const std::function<void()> &step) {
+  CALL_DRIVER(cuStreamBeginCapture, compute,
+              CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  step();
+  pending.clear();
+  CUgraph captured = nullptr;
+  CUresult result = DRIVER(cuStreamEndCapture)(compute, &captured);
+  if (result == CUDA_SUCCESS && !health.hasFailed())
+    result = DRIVER(cuGraphInstantiateWithFlags)(&graph, captured, 0);
+  if (captured)
+    DRIVER(cuGraphDestroy)(captured);
+  health.throwIfFailed();
+  check("capturing a graph", result);
+}
+
+void CudaDevice::run(const std::function<void()> &step, bool mayReplay,
+                     Activity &current) {
+  gpu->makeCurrent();
+  activity = &current;
+  // A step that fetched nothing takes the same path every time.
+  if (mayReplay && !graph && links.allowsGraphs && numQueued != 0 &&
+      numQueued <= kMostCaptured && numFetched == 0)
+    capture(step);
+  if (mayReplay && graph) {
+    current.enter("the step's graph");
+    CALL_DRIVER(cuGraphLaunch, graph, compute);
+  } else {
+    numQueued = numFetched = 0;
+    step();
+    health.throwIfFailed();
+    current.enter("the step's kernels");
+  }
+  drain();
+  pending.clear();
+  activity = nullptr;
+}
+
+void CudaDevice::mark() {
+  CALL_DRIVER(cuEventRecord, marks.emplace_back(createEvent(CU_EVENT_DEFAULT)),
+              compute);
+}
+
+std::vector<double> CudaDevice::takeMarks() {
+  gpu->makeCurrent();
+  std::vector<double> seconds;
+  for (CUevent event : marks) {
+    float milliseconds;
+    CALL_DRIVER(cuEventElapsedTime, &milliseconds, marks.front(), event);
+    seconds.push_back(milliseconds / 1e3);
+  }
+  // They are the newest events.
+  for (; !marks.empty(); marks.pop_back(), events.pop_back())
+    CALL_DRIVER(cuEventDestroy, marks.back());
+  return seconds;
+}
+
+void CudaDevice::clear(char *memory, int64_t bytes) {
+  CALL_DRIVER(cuMemsetD8Async, toDevice(memory), 0, bytes, compute);
+}
+
+void CudaDevice::start(int64_t number, void *const *buffers) {
+  const Collective &collective = manifest.collectives[number];
+  Memory memory{
+      {reinterpret_cast<char *const *>(buffers), 2 * collective.parts.size()},
+      staging};
+  CALL_DRIVER(cuEventRecord, isReady, compute);
+  CALL_DRIVER(cuStreamWaitEvent, communication, isReady, 0);
+  for (const Round &round : plan.rounds[number]) {
+    for (const Copy &copy : round.before)
+      gpu->copy(communication, copy, memory);
+    if (!round.messages.empty() || !round.natives.empty())
+      links.transport->exchange(collective, round, memory);
+    for (const Copy &copy : round.after)
+      gpu->copy(communication, copy, memory);
+    for (const Fold &fold : round.folds)
+      gpu->fold(communication, fold, memory);
+    ++numQueued;
+  }
+  CALL_DRIVER(cuEventRecord, isDone[number], communication);
+  pending.push_back(number);
+}
+
+void CudaDevice::wait(int64_t collective) {
+  CALL_DRIVER(cuStreamWaitEvent, compute, isDone[collective], 0);
+}
+
+void CudaDevice::multiply(const Product &product, const void *lhs,
+                          const void *rhs, void *result) {
+  ++numQueued;
+  if (Cublas::canMultiply(product))
+    cublas->multiply(product, lhs, rhs, result);
+  else
+    gpu->multiply(compute, product, lhs, rhs, result);
+}
+
+int64_t CudaDevice::fetch(const void *scalar, int64_t bytes) {
+  ++numFetched;
+  *fetched = 0;
+  CALL_DRIVER(cuMemcpyDtoHAsync, fetched, toDevice(scalar), bytes, compute);
+  drain();
+  return *fetched;
+}
+
+void CudaDevice::launch(int64_t kernel, int64_t blocks, int64_t threads,
+                        std::span<int64_t> parameters) {
+  ++numQueued;
+  gpu->launch(compute, kernel, blocks, threads, parameters);
+}

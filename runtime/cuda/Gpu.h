@@ -1,0 +1,50 @@
+//===- Gpu.h - One GPU, and the kernels loaded on it ------------*- C++ -*-===//
+
+#ifndef SPMD_RUNTIME_CUDA_GPU_H
+#define SPMD_RUNTIME_CUDA_GPU_H
+
+#include "../Rounds.h"
+#include "Api.h"
+
+#include <mutex>
+
+namespace spmd_runtime::cuda {
+
+/// The ranks on a GPU share this. Its methods need its context to be current.
+class Gpu {
+public:
+  explicit Gpu(int ordinal);
+  ~Gpu();
+
+  void makeCurrent() const { CALL_DRIVER(cuCtxSetCurrent, context); }
+  /// Loads every kernel, once. Loading one later could wait for a collective
+  /// that is waiting for it.
+  void load(const char *ptx, int64_t numKernels);
+  /// Gives up on releasing the GPU, whose work may never end.
+  void abandon() { isStuck = true; }
+  bool isAbandoned() const { return isStuck; }
+
+  void launch(CUstream stream, int64_t kernel, int64_t blocks, int64_t threads,
+              std::span<int64_t> parameters) const;
+  void copy(CUstream stream, const Copy &copy, const Memory &memory) const;
+  void fold(CUstream stream, const Fold &fold, const Memory &memory) const;
+  /// With a thread for each result, for the types that cuBLAS lacks.
+  void multiply(CUstream stream, const Product &product, const void *lhs,
+                const void *rhs, void *result) const;
+
+  CUdevice device;
+  CUcontext context;
+
+private:
+  CUmodule loadModule(const char *ptx);
+
+  std::mutex loading;
+  std::vector<CUmodule> modules;
+  std::vector<CUfunction> kernels;
+  CUfunction copyKernel, foldKernel, productKernel;
+  bool isStuck = false;
+};
+
+} // namespace spmd_runtime::cuda
+
+#endif // SPMD_RUNTIME_CUDA_GPU_H

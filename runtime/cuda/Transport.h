@@ -1,0 +1,40 @@
+//===- Transport.h - How the ranks on GPUs exchange data --------*- C++ -*-===//
+
+#ifndef SPMD_RUNTIME_CUDA_TRANSPORT_H
+#define SPMD_RUNTIME_CUDA_TRANSPORT_H
+
+#include "../Backend.h"
+#include "Gpu.h"
+
+namespace spmd_runtime::cuda {
+
+/// One rank's end. Every call is made with its GPU's context current.
+class Transport {
+public:
+  virtual ~Transport() = default;
+
+  /// Everything that follows is queued on `stream`.
+  virtual void connect(CUstream stream) = 0;
+  /// Queues the messages and the native calls of `round`.
+  virtual void exchange(const Collective &collective, const Round &round,
+                        const Memory &memory) = 0;
+  /// Throws if something that was queued has failed.
+  virtual void poll() {}
+  /// Ends what is queued, after a failure.
+  virtual void abort() {}
+};
+
+using Transports = std::vector<std::unique_ptr<Transport>>;
+
+/// NCCL, for the ranks of this process, each of which has its own GPU.
+Transports createNcclTransports(const Setup &setup);
+/// Whether NCCL's own collective gives what `part` asks for.
+bool isNativeToNccl(const Collective &collective, const Part &part);
+
+/// Device copies, between ranks of one process. Rank i is on `gpus[i]`.
+Transports createCopyTransports(const Setup &setup,
+                                std::span<const std::shared_ptr<Gpu>> gpus);
+
+} // namespace spmd_runtime::cuda
+
+#endif // SPMD_RUNTIME_CUDA_TRANSPORT_H

@@ -1,0 +1,147 @@
+//===- HostDevice.cpp - A rank on the CPU ---------------------------------===//
+
+#include "HostDevice.h"
+#include "HostProducts.h"
+
+#include <cstring>
+#include <sched.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <utility>
+
+using namespace spmd_runtime;
+
+int64_t spmd_runtime::countCores() {
+  cpu_set_t set;
+  return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
+}
+
+void spmd_runtime::checkHostMemory(const Manifest &manifest, int64_t numRanks) {
+  double bytes = manifest.arenaBytes;
+  for (const Tensor &argument : manifest.arguments)
+    bytes += argument.getLocalBytes();
+  double physical = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  if (bytes * numRanks > physical)
+    throw Failure(std::to_string(numRanks) + " ranks need " +
+                  std::to_string(int64_t(bytes)) +
+                  " bytes each, but this machine has " +
+                  std::to_string(int64_t(physical)) + " in all");
+}
+
+HostDevice::HostDevice(const Setup &setup, int64_t device, int64_t numCores)
+    : manifest(setup.manifest), health(setup.health), device(device),
+      spareCores(std::max<int64_t>(numCores, 1) - 1) {
+  if (!manifest.products.empty())
+    prepareHostProducts();
+  for (const Collective &collective : manifest.collectives)
+    calls.push_back({std::vector<char *>(2 * collective.parts.size())});
+}
+
+HostDevice::~HostDevice() {
+  for (std::span<char> memory : allocations)
+    munmap(memory.data(), memory.size());
+}
+
+char *HostDevice::allocate(int64_t bytes) {
+  size_t size = std::max<int64_t>(bytes, 1);
+  void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED)
+    throw Failure("cannot allocate " + std::to_string(bytes) +
+                  " bytes: " + std::strerror(errno));
+  // Only a hint: products walk large strides, and miss the TLB on small pages.
+  madvise(memory, size, MADV_HUGEPAGE);
+  return allocations.emplace_back(static_cast<char *>(memory), size).data();
+}
+
+void HostDevice::run(const std::function<void()> &step, bool, Activity &) {
+  step();
+  // After a failure, the step skips its waits.
+  courier.await(courier.getLastTicket());
+}
+
+std::vector<double> HostDevice::takeMarks() {
+  std::vector<double> seconds;
+  for (Clock::time_point mark : marks)
+    seconds.push_back(Seconds(mark - marks.front()).count());
+  marks.clear();
+  return seconds;
+}
+
+void HostDevice::clear(char *memory, int64_t bytes) {
+  std::memset(memory, 0, bytes);
+}
+
+void HostDevice::start(int64_t collective, void *const *buffers) {
+  Call &call = calls[collective];
+  for (char *&buffer : call.buffers)
+    buffer = static_cast<char *>(*buffers++);
+  if (!manifest.collectives[collective].isOverlapped) {
+    call.ticket = 0;
+    courier.await(courier.getLastTicket());
+    health.throwIfFailed();
+    return communicate(collective, call.buffers, /*isAside=*/false);
+  }
+  call.ticket = courier.submit([this, collective] {
+    try {
+      health.throwIfFailed();
+      communicate(collective, calls[collective].buffers, /*isAside=*/true);
+    } catch (const std::exception &error) {
+      health.fail(nameRank(device) + ", in " +
+                  getName(manifest.collectives[collective].kind) + " " +
+                  std::to_string(collective) + ": " + error.what());
+    }
+  });
+}
+
+void HostDevice::wait(int64_t collective) {
+  courier.await(calls[collective].ticket);
+}
+
+void HostDevice::multiply(const Product &product, const void *lhs,
+                          const void *rhs, void *result) {
+  // Waking a core costs about as much as this many FLOPs.
+  constexpr int64_t kLeastSpread = 1 << 22;
+  if (spareCores.empty() || product.getFlops() < kLeastSpread)
+    return multiplyOnHost(product, lhs, rhs, result);
+  auto pickLoop = [&](Product &part) -> Loop & {
+    for (Loop &loop : part.batch)
+      if (loop.size % (spareCores.size() + 1) == 0)
+        return loop;
+    return part.m.size >= part.n.size ? part.m : part.n;
+  };
+  Product whole = product;
+  spread(pickLoop(whole).size, [&](int64_t begin, int64_t end) {
+    Product part = product;
+    Loop &loop = pickLoop(part);
+    loop.size = end - begin;
+    int64_t in = begin * getByteWidth(part.inputType);
+    multiplyOnHost(part, static_cast<const char *>(lhs) + in * loop.lhs,
+                   static_cast<const char *>(rhs) + in * loop.rhs,
+                   static_cast<char *>(result) +
+                       begin * getByteWidth(part.resultType) * loop.result);
+  });
+}
+
+int64_t HostDevice::fetch(const void *scalar, int64_t bytes) {
+  int64_t word = 0;
+  std::memcpy(&word, scalar, bytes);
+  return word;
+}
+
+void HostDevice::spread(int64_t size,
+                        const std::function<void(int64_t, int64_t)> &part) {
+  int64_t count = std::clamp<int64_t>(size, 1, spareCores.size() + 1);
+  auto runPart = [&](int64_t i) {
+    try {
+      part(size * i / count, size * (i + 1) / count);
+    } catch (const std::exception &error) {
+      health.fail(nameRank(device) + ", computing: " + error.what());
+    }
+  };
+  for (int64_t i = 1; i < count; ++i)
+    spareCores[i - 1].submit([&, i] { runPart(i); });
+  runPart(0);
+  for (Worker &worker : spareCores)
+    worker.await(worker.getLastTicket());
+}

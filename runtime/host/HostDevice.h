@@ -1,0 +1,71 @@
+//===- HostDevice.h - A rank on the CPU -------------------------*- C++ -*-===//
+
+#ifndef SPMD_RUNTIME_HOST_HOSTDEVICE_H
+#define SPMD_RUNTIME_HOST_HOSTDEVICE_H
+
+#include "../Backend.h"
+#include "Worker.h"
+
+namespace spmd_runtime {
+
+/// All but how a collective moves its data. One that overlaps compute runs on a
+/// second thread, and all run in the order in which they were started.
+class HostDevice : public Device {
+public:
+  HostDevice(const Setup &setup, int64_t device, int64_t numCores);
+  ~HostDevice() override;
+
+  char *allocate(int64_t bytes) override;
+  const void *share(const void *data, int64_t) override { return data; }
+  void read(const char *memory, int64_t,
+            const std::function<void(const char *)> &use) override {
+    use(memory);
+  }
+  void write(char *memory, int64_t,
+             const std::function<void(char *)> &use) override {
+    use(memory);
+  }
+  void run(const std::function<void()> &step, bool, Activity &) override;
+  void mark() override { marks.push_back(Clock::now()); }
+  std::vector<double> takeMarks() override;
+
+  void clear(char *memory, int64_t bytes) override;
+  void start(int64_t collective, void *const *buffers) override;
+  void wait(int64_t collective) override;
+  void multiply(const Product &product, const void *lhs, const void *rhs,
+                void *result) override;
+  int64_t fetch(const void *scalar, int64_t bytes) override;
+  void spread(int64_t size,
+              const std::function<void(int64_t, int64_t)> &part) override;
+
+protected:
+  /// Carries out a collective. `isAside` says that the rank may be computing.
+  virtual void communicate(int64_t collective, std::span<char *const> buffers,
+                           bool isAside) = 0;
+
+  const Manifest &manifest;
+  Health &health;
+  const int64_t device;
+
+private:
+  struct Call {
+    std::vector<char *> buffers;
+    /// Its place in the courier's queue, if it went there.
+    int64_t ticket = 0;
+  };
+  std::vector<Call> calls;
+  std::vector<std::span<char>> allocations;
+  std::vector<Clock::time_point> marks;
+  Worker courier;
+  std::vector<Worker> spareCores;
+};
+
+/// The cores that this process may use.
+int64_t countCores();
+/// Refuses to hold `numRanks` ranks in less memory than they need. Overcommit
+/// would let the allocation succeed and the step be killed.
+void checkHostMemory(const Manifest &manifest, int64_t numRanks);
+
+} // namespace spmd_runtime
+
+#endif // SPMD_RUNTIME_HOST_HOSTDEVICE_H

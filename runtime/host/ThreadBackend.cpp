@@ -1,0 +1,156 @@
+//===- ThreadBackend.cpp - Ranks that share an address space --------------===//
+//
+// A collective needs no staging. Each rank publishes its buffers, does its
+// share of the work straight between the members' buffers once all have, and
+// ends once all have done theirs.
+//
+//===----------------------------------------------------------------------===//
+
+#include "../Elements.h"
+#include "HostDevice.h"
+
+#include <sys/prctl.h>
+
+using namespace spmd_runtime;
+
+static constexpr int64_t kMaxThreads = 1024;
+
+namespace {
+/// What the other ranks see of one.
+struct alignas(64) Slot {
+  /// Goes up when a collective starts, and again when its share is done. Every
+  /// rank runs the same collectives in the same order.
+  std::atomic<int64_t> phase = 0;
+  std::span<char *const> buffers;
+  std::mutex mutex;
+  std::condition_variable changed;
+};
+using Slots = std::vector<Slot>;
+
+class ThreadDevice final : public HostDevice {
+public:
+  ThreadDevice(const Setup &setup, int64_t device, std::shared_ptr<Slots> slots)
+      : HostDevice(setup, device, countCores() / setup.manifest.devices),
+        slots(std::move(slots)),
+        hasOwnCore(setup.manifest.devices <= countCores()) {
+    if (const double *seconds = setup.options.collectiveSeconds)
+      delays.assign(seconds, seconds + manifest.collectives.size());
+  }
+
+private:
+  void communicate(int64_t collective, std::span<char *const> buffers,
+                   bool isAside) override;
+  /// Goes to the next phase, and waits for the rest of `group` to.
+  void meet(const Axes &group, bool spins);
+  void runPart(const Collective &collective, size_t index);
+
+  std::shared_ptr<Slots> slots;
+  bool hasOwnCore;
+  std::vector<double> delays;
+  /// The members' sources and targets.
+  std::vector<char *> pointers[2];
+};
+} // namespace
+
+void ThreadDevice::meet(const Axes &group, bool spins) {
+  Slot &own = (*slots)[device];
+  {
+    std::lock_guard lock(own.mutex);
+    ++own.phase;
+  }
+  own.changed.notify_all();
+  for (int64_t i = 0; i < group.getSize(); ++i) {
+    int64_t member = group.getMember(device, i);
+    Slot &other = (*slots)[member];
+    auto hasArrived = [&] { return other.phase >= own.phase; };
+    // Waking takes longer than most waits, when the peer has a core to run on.
+    for (int tries = 0; spins && tries < 4000 && !hasArrived(); ++tries)
+      std::this_thread::yield();
+    if (hasArrived())
+      continue;
+    Deadline deadline(health);
+    std::unique_lock lock(other.mutex);
+    while (!other.changed.wait_for(lock, kPollInterval, hasArrived))
+      deadline.check(nameRank(member));
+  }
+}
+
+void ThreadDevice::runPart(const Collective &collective, size_t index) {
+  const Part &part = collective.parts[index];
+  int64_t width = getByteWidth(part.type), size = collective.group.getSize();
+  int64_t self = collective.group.getCoordinate(device);
+  auto getSource = [&](int64_t peer) {
+    return (*slots)[peer].buffers[2 * index];
+  };
+  char *target = (*slots)[device].buffers[2 * index + 1];
+  // The members' sources (side 0) or targets (side 1), from some element on.
+  auto getAll = [&](int side, int64_t offset) -> std::span<char *const> {
+    pointers[side].resize(size);
+    for (int64_t i = 0; i < size; ++i)
+      pointers[side][i] = (*slots)[collective.group.getMember(device, i)]
+                              .buffers[2 * index + side] +
+                          offset * width;
+    return pointers[side];
+  };
+  Placement dense{0, getRowMajorStrides(part.block)};
+
+  switch (collective.kind) {
+  case Kind::AllReduce: {
+    // Each element is combined once and then copied, so replicas agree.
+    int64_t count = getProduct(part.block), share = (count + size - 1) / size;
+    int64_t first = std::min(count, self * share);
+    return combine(part.type, collective.combiner, getAll(0, first),
+                   getAll(1, first), std::min(share, count - first));
+  }
+  case Kind::ReduceScatter:
+    return forEachRun(part.block, {part.offsets[self], part.strides}, dense,
+                      [&](int64_t read, int64_t write, int64_t length) {
+                        char *run = target + write * width;
+                        combine(part.type, collective.combiner, getAll(0, read),
+                                {&run, 1}, length);
+                      });
+  case Kind::AllGather:
+    for (int64_t i = 0; i < size; ++i)
+      copyBox(part.block, width,
+              getSource(collective.group.getMember(device, i)), dense, target,
+              {part.offsets[i], part.strides});
+    return;
+  case Kind::AllToAll:
+  case Kind::Permute:
+    for (const Piece &piece : part.pieces[device])
+      copyBox(piece.sizes, width, getSource(piece.sender), piece.from, target,
+              piece.to);
+    return;
+  }
+}
+
+void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
+                               bool isAside) {
+  const Collective &collective = manifest.collectives[number];
+  bool spins = hasOwnCore && !isAside;
+  (*slots)[device].buffers = buffers;
+  meet(collective.group, spins);
+  Clock::time_point start = Clock::now();
+  for (size_t part = 0; part < collective.parts.size(); ++part)
+    runPart(collective, part);
+  if (!delays.empty()) {
+    // The kernel would otherwise let a sleep run 50 us over.
+    prctl(PR_SET_TIMERSLACK, 1);
+    std::this_thread::sleep_until(start + Seconds(delays[number]));
+  }
+  meet(collective.group, spins);
+}
+
+Devices spmd_runtime::createThreadDevices(const Setup &setup) {
+  int64_t count = setup.manifest.devices;
+  if (count > kMaxThreads)
+    throw Failure("the program is for " + std::to_string(count) +
+                  " devices, and the cpu back end runs at most " +
+                  std::to_string(kMaxThreads));
+  checkHostMemory(setup.manifest, count);
+  auto slots = std::make_shared<Slots>(count);
+  Devices devices;
+  for (int64_t device = 0; device < count; ++device)
+    devices.push_back(std::make_unique<ThreadDevice>(setup, device, slots));
+  return devices;
+}

@@ -1,0 +1,42 @@
+//===- step.h - What compiled code calls ------------------------*- C++ -*-===//
+//
+// Numbers are positions in the manifest. Once a call fails, later ones do
+// nothing, and `spmdRunStep` returns the failure.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_STEP_H
+#define SPMD_STEP_H
+
+#include "spmd/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Starts a collective. `buffers` has the source and target of each part. Until
+/// `spmdWait` returns, none may be written, and no target read.
+SPMD_API void spmdStart(SpmdRank *rank, int64_t collective,
+                        void *const *buffers);
+SPMD_API void spmdWait(SpmdRank *rank, int64_t collective);
+SPMD_API void spmdMultiply(SpmdRank *rank, int64_t product, const void *lhs,
+                           const void *rhs, void *result);
+/// Queues a GPU kernel, each of whose `count` parameters takes one word.
+SPMD_API void spmdLaunch(SpmdRank *rank, int64_t kernel, int64_t blocks,
+                         int64_t threads, int64_t *parameters, int64_t count);
+/// Waits for a scalar of at most 8 bytes in a GPU's memory.
+SPMD_API int64_t spmdFetch(SpmdRank *rank, const void *scalar, int64_t bytes);
+/// Runs a CPU kernel whose outer loop has `size` iterations, in as many parts
+/// as the rank has cores.
+SPMD_API void spmdSpread(SpmdRank *rank,
+                         void (*kernel)(const int64_t *parameters,
+                                        int64_t begin, int64_t end),
+                         const int64_t *parameters, int64_t size);
+/// Lets a loop whose condition depends on data end after a failure.
+SPMD_API int32_t spmdIsHealthy(SpmdRank *rank);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif // SPMD_STEP_H

@@ -1,0 +1,18 @@
+function(add_conformance_suite name runtime)
+  add_executable(${name} Conformance.cpp Failures.cpp runtime-conformance.cpp)
+  target_compile_options(${name} PRIVATE -O1 -fwrapv)
+  target_link_libraries(${name} PRIVATE ${runtime} GTest::gtest)
+  set_target_properties(${name} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+endfunction()
+
+add_conformance_suite(runtime-conformance SpmdRuntime)
+
+include(CheckCXXSourceCompiles)
+set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
+check_cxx_source_compiles("int main() {}" SPMD_HAS_TSAN)
+if(SPMD_HAS_TSAN AND NOT SPMD_FUZZ)
+  add_conformance_suite(runtime-conformance-tsan SpmdRuntimeSources)
+  target_sources(runtime-conformance-tsan PRIVATE ${PROJECT_SOURCE_DIR}/runtime/cuda/NoCuda.cpp)
+  target_compile_options(runtime-conformance-tsan PRIVATE -fsanitize=thread)
+  target_link_options(runtime-conformance-tsan PRIVATE -fsanitize=thread)
+endif()

@@ -1,0 +1,47 @@
+# A stand-in for NVIDIA's libraries; see docs/fake-gpu.md. Never installed.
+
+# add_fake_library(TARGET NAME VERSION SOURCE...) builds libNAME.so.VERSION.
+function(add_fake_library target name version)
+  add_library(${target} SHARED ${ARGN})
+  target_include_directories(${target} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${target} PUBLIC SpmdCudaHeaders PRIVATE SpmdLLVM)
+  # A thread runs their code until the process ends, so dlclose must keep it.
+  target_link_options(${target} PRIVATE LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME ${name}
+    SOVERSION ${version}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fake-gpu
+    VISIBILITY_INLINES_HIDDEN ON
+  )
+endfunction()
+
+# The driver holds the state that all three share.
+add_fake_library(FakeCuda cuda 1
+  core/Call.cpp
+  core/Machine.cpp
+  core/Memory.cpp
+  core/Stream.cpp
+  driver/Copies.cpp
+  driver/Devices.cpp
+  driver/Modules.cpp
+  driver/Streams.cpp
+  ptx/ControlInstructions.cpp
+  ptx/DataInstructions.cpp
+  ptx/Emitter.cpp
+  ptx/FloatInstructions.cpp
+  ptx/IntegerInstructions.cpp
+  ptx/Launch.cpp
+  ptx/Parser.cpp
+  ptx/Program.cpp
+  ptx/Translator.cpp
+)
+add_fake_library(FakeCublas cublas 13 cublas/Cublas.cpp)
+add_fake_library(FakeNccl nccl 2
+  nccl/Communicators.cpp
+  nccl/Endpoint.cpp
+  nccl/Operations.cpp
+  nccl/Reduce.cpp
+)
+target_link_libraries(FakeCublas PUBLIC FakeCuda)
+target_link_libraries(FakeNccl PUBLIC FakeCuda)
+add_custom_target(FakeGpu DEPENDS FakeCuda FakeCublas FakeNccl)

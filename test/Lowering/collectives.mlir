@@ -9,7 +9,7 @@ spmd.mesh @m = <x = 2, y = 2>
 #row = #spmd.row<@m, x>
 #partial = #spmd.sharding<@m, [{}, {}], partial sum {x}>
 
-// BOTH-LABEL: func @{{(spmd.step.)?}}all_reduce(
+// BOTH-LABEL: func {{(internal @spmd.step.|@)}}all_reduce(
 // OPS:          spmd.all_reduce sum %arg0 @m{x}
 // CALLS:        llvm.call @spmdStart
 // CALLS:        llvm.call @spmdWait
@@ -17,7 +17,7 @@ func.func @all_reduce(%a: !t {spmd.sharding = #partial}) -> (!t {spmd.sharding =
   return %a : !t
 }
 
-// BOTH-LABEL: func @{{(spmd.step.)?}}all_gather(
+// BOTH-LABEL: func {{(internal @spmd.step.|@)}}all_gather(
 // OPS:          spmd.all_gather %arg0 @m [{x}, {}] : tensor<4x8xf32> -> tensor<8x8xf32>
 // CALLS:        llvm.call @spmdStart
 // CALLS:        llvm.call @spmdWait
@@ -25,7 +25,7 @@ func.func @all_gather(%a: !t {spmd.sharding = #row}) -> (!t {spmd.sharding = #wh
   return %a : !t
 }
 
-// BOTH-LABEL: func @{{(spmd.step.)?}}reduce_scatter(
+// BOTH-LABEL: func {{(internal @spmd.step.|@)}}reduce_scatter(
 // OPS:          spmd.reduce_scatter sum %arg0 @m [{x}, {}] : tensor<8x8xf32> -> tensor<4x8xf32>
 // CALLS:        llvm.call @spmdStart
 // CALLS:        llvm.call @spmdWait
@@ -33,7 +33,7 @@ func.func @reduce_scatter(%a: !t {spmd.sharding = #partial}) -> (!t {spmd.shardi
   return %a : !t
 }
 
-// BOTH-LABEL: func @{{(spmd.step.)?}}all_to_all(
+// BOTH-LABEL: func {{(internal @spmd.step.|@)}}all_to_all(
 // OPS:          spmd.all_to_all %arg0 {{.*}} : tensor<4x8xf32> -> tensor<8x4xf32>
 // CALLS:        llvm.call @spmdStart
 // CALLS:        llvm.call @spmdWait
@@ -41,7 +41,7 @@ func.func @all_to_all(%a: !t {spmd.sharding = #row}) -> (!t {spmd.sharding = #sp
   return %a : !t
 }
 
-// BOTH-LABEL: func @{{(spmd.step.)?}}permute(
+// BOTH-LABEL: func {{(internal @spmd.step.|@)}}permute(
 // OPS:          spmd.collective_permute %arg0 {{.*}} : tensor<4x8xf32> -> tensor<4x8xf32>
 // CALLS:        llvm.call @spmdStart
 // CALLS:        llvm.call @spmdWait
@@ -49,7 +49,7 @@ func.func @permute(%a: !t {spmd.sharding = #row}) -> (!t {spmd.sharding = #spmd.
   return %a : !t
 }
 
-// BOTH-LABEL: func @{{(spmd.step.)?}}slice_sends_nothing(
+// BOTH-LABEL: func {{(internal @spmd.step.|@)}}slice_sends_nothing(
 // OPS:          spmd.slice %arg0 @m [{x}, {}] : tensor<8x8xf32> -> tensor<4x8xf32>
 func.func @slice_sends_nothing(%a: !t {spmd.sharding = #whole}) -> (!t {spmd.sharding = #row}) {
   return %a : !t

@@ -1,8 +1,8 @@
 // RUN: shard-opt %s --spmd-lower -split-input-file | FileCheck %s --implicit-check-not='llvm.call @spmd'
 
 !t = tensor<8x16xf32>
-// CHECK-LABEL: llvm.func @spmd.step.elementwise_chain_is_one_kernel
-// CHECK:         llvm.call @spmd.kernel.0
+// CHECK-LABEL: llvm.func internal @spmd.step.elementwise_chain_is_one_kernel
+// CHECK:         llvm.call @spmd_kernel_0
 func.func @elementwise_chain_is_one_kernel(%a: !t, %b: !t) -> !t {
   %0 = arith.mulf %a, %b : !t
   %1 = math.tanh %0 : !t
@@ -12,8 +12,8 @@ func.func @elementwise_chain_is_one_kernel(%a: !t, %b: !t) -> !t {
 
 // -----
 
-// CHECK-LABEL: llvm.func @spmd.step.producer_joins_a_reduction
-// CHECK:         llvm.call @spmd.kernel.0
+// CHECK-LABEL: llvm.func internal @spmd.step.producer_joins_a_reduction
+// CHECK:         llvm.call @spmd_kernel_0
 // CHECK:         llvm.fmul
 // CHECK:         llvm.fadd {{.*}}reassoc
 func.func @producer_joins_a_reduction(%a: tensor<8x64xf32>) -> tensor<8xf32> {
@@ -27,10 +27,9 @@ func.func @producer_joins_a_reduction(%a: tensor<8x64xf32>) -> tensor<8xf32> {
 // -----
 
 // The first kernel only counts the rows that are looked up.
-// CHECK-LABEL: llvm.func @spmd.step.through_a_gather_and_a_slice
-// CHECK:         llvm.call @spmd.kernel.0
-// CHECK:         llvm.call @spmdCountLookups
-// CHECK:         llvm.call @spmd.kernel.1
+// CHECK-LABEL: llvm.func internal @spmd.step.through_a_gather_and_a_slice
+// CHECK:         llvm.call @spmd_kernel_0
+// CHECK:         llvm.call @spmd_kernel_1
 func.func @through_a_gather_and_a_slice(%table: tensor<9x8xf32>, %ids: tensor<5xi32>,
                                         %wide: tensor<5x16xf32>) -> tensor<5x8xf32> {
   %0 = spmd.gather %table[%ids]
@@ -44,10 +43,10 @@ func.func @through_a_gather_and_a_slice(%table: tensor<9x8xf32>, %ids: tensor<5x
 // -----
 
 !t = tensor<8x16xf32>
-// CHECK-LABEL: llvm.func @spmd.step.equal_kernels_are_emitted_once
-// CHECK-COUNT-2: llvm.call @spmd.kernel.0
-// CHECK:         llvm.call @spmd.kernel.1
-// CHECK-NOT:   llvm.func internal @spmd.kernel.2
+// CHECK-LABEL: llvm.func internal @spmd.step.equal_kernels_are_emitted_once
+// CHECK-COUNT-2: llvm.call @spmd_kernel_0
+// CHECK:         llvm.call @spmd_kernel_1
+// CHECK-NOT:   llvm.func internal @spmd_kernel_2
 func.func @equal_kernels_are_emitted_once(%a: !t, %b: !t, %c: !t) -> (!t, !t, !t) {
   %0 = math.tanh %a : !t
   %1 = math.tanh %b : !t

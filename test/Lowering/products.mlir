@@ -7,7 +7,7 @@
 
 // No kernel is called here: nothing is copied, and no result is zeroed first.
 
-// CHECK-LABEL: llvm.func @spmd.step.plain
+// CHECK-LABEL: llvm.func internal @spmd.step.plain
 // CHECK:         llvm.call @spmdMultiply
 func.func @plain(%a: tensor<8x16xf32>, %b: tensor<16x4xf32>) -> tensor<8x4xf32> {
   %zeros = arith.constant dense<0.0> : tensor<8x4xf32>
@@ -16,7 +16,7 @@ func.func @plain(%a: tensor<8x16xf32>, %b: tensor<16x4xf32>) -> tensor<8x4xf32> 
   return %0 : tensor<8x4xf32>
 }
 
-// CHECK-LABEL: llvm.func @spmd.step.transposed_operands
+// CHECK-LABEL: llvm.func internal @spmd.step.transposed_operands
 // CHECK:         llvm.call @spmdMultiply
 func.func @transposed_operands(%a: tensor<16x8xf32>, %b: tensor<4x16xf32>) -> tensor<8x4xf32> {
   %empty_a = tensor.empty() : tensor<8x16xf32>
@@ -31,7 +31,7 @@ func.func @transposed_operands(%a: tensor<16x8xf32>, %b: tensor<4x16xf32>) -> te
   return %0 : tensor<8x4xf32>
 }
 
-// CHECK-LABEL: llvm.func @spmd.step.batched
+// CHECK-LABEL: llvm.func internal @spmd.step.batched
 // CHECK:         llvm.call @spmdMultiply
 func.func @batched(%a: tensor<3x8x16xf32>, %b: tensor<3x16x4xf32>) -> tensor<3x8x4xf32> {
   %zeros = arith.constant dense<0.0> : tensor<3x8x4xf32>
@@ -40,7 +40,7 @@ func.func @batched(%a: tensor<3x8x16xf32>, %b: tensor<3x16x4xf32>) -> tensor<3x8
   return %0 : tensor<3x8x4xf32>
 }
 
-// CHECK-LABEL: llvm.func @spmd.step.batch_in_the_middle
+// CHECK-LABEL: llvm.func internal @spmd.step.batch_in_the_middle
 // CHECK:         llvm.call @spmdMultiply
 func.func @batch_in_the_middle(%q: tensor<8x3x16xf32>, %k: tensor<4x3x16xf32>) -> tensor<3x8x4xf32> {
   %zeros = arith.constant dense<0.0> : tensor<3x8x4xf32>
@@ -52,7 +52,7 @@ func.func @batch_in_the_middle(%q: tensor<8x3x16xf32>, %k: tensor<4x3x16xf32>) -
   return %0 : tensor<3x8x4xf32>
 }
 
-// CHECK-LABEL: llvm.func @spmd.step.sliced_and_reshaped
+// CHECK-LABEL: llvm.func internal @spmd.step.sliced_and_reshaped
 // CHECK:         llvm.call @spmdMultiply
 func.func @sliced_and_reshaped(%a: tensor<8x48xf32>, %b: tensor<2x8x4xf32>) -> tensor<8x4xf32> {
   %part = tensor.extract_slice %a[0, 16] [8, 16] [1, 1] : tensor<8x48xf32> to tensor<8x16xf32>

@@ -24,10 +24,12 @@ func.func @main(%a: tensor<8x16xf32> {sdy.sharding = #sdy.sharding<@mesh, [{}, {
   // The product's terms are right, so the blame falls on the user of their sum.
   // SUM: check.mlir:[[@LINE+1]]:8: error: 'linalg.generic' is the first op that differs: element
   %2 = stablehlo.exponential %1 : tensor<8x8xf32>
+  // This is mostly above the floors in the loop, which would hide any error.
+  %large = stablehlo.exponential %2 : tensor<8x8xf32>
   %zero = stablehlo.constant dense<0> : tensor<i32>
   %one = stablehlo.constant dense<1> : tensor<i32>
   %three = stablehlo.constant dense<3> : tensor<i32>
-  %3:2 = stablehlo.while(%i = %zero, %x = %2) : tensor<i32>, tensor<8x8xf32>
+  %3:2 = stablehlo.while(%i = %zero, %x = %large) : tensor<i32>, tensor<8x8xf32>
   cond {
     %more = stablehlo.compare LT, %i, %three : (tensor<i32>, tensor<i32>) -> tensor<i1>
     stablehlo.return %more : tensor<i1>

@@ -113,10 +113,15 @@ protected:
   /// A view of a mapped file sees a later change to it; a copy would not.
   void expectMapped(const std::string &bytes, const TensorSpec &spec,
                     size_t dataOffset) {
-    auto tensors = tryRead(put("file", bytes), spec);
-    ASSERT_TRUE(bool(tensors)) << toString(tensors.takeError());
-    std::fstream("file").seekp(dataOffset).put(42);
-    EXPECT_EQ(*tensors->front().data(), 42);
+    auto note = [](const llvm::Twine &text) { ADD_FAILURE() << text.str(); };
+    auto readers = openArguments(put("file", bytes), spec, note);
+    ASSERT_TRUE(bool(readers)) << toString(readers.takeError());
+    char first = 0;
+    llvm::cantFail(readers->front()([&](ReadRunFn read) {
+      std::fstream("file").seekp(dataOffset).put(42);
+      read(0, 1, &first);
+    }));
+    EXPECT_EQ(first, 42);
   }
 
   Strings notes;

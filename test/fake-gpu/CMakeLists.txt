@@ -45,3 +45,5 @@ add_fake_library(FakeNccl nccl 2
 target_link_libraries(FakeCublas PUBLIC FakeCuda)
 target_link_libraries(FakeNccl PUBLIC FakeCuda)
 add_custom_target(FakeGpu DEPENDS FakeCuda FakeCublas FakeNccl)
+
+add_subdirectory(tests)

@@ -22,6 +22,8 @@ struct Graph {
 
   std::vector<Node> nodes;
   std::vector<int> deviceOfLane;
+  /// Held for as long as the graph or an instance of it exists.
+  std::vector<std::shared_ptr<void>> tokens;
 };
 
 struct Capture {

@@ -44,6 +44,8 @@ struct Communicator {
   unsigned numSplits = 0;
   Clock issued;
   std::optional<Pending> pending;
+  /// Shared with each graph that captured an operation.
+  std::shared_ptr<void> graphToken = std::make_shared<char>();
   enum { Open, Finalized, Destroyed, Aborted } state = Open;
 };
 

@@ -240,9 +240,17 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t handle, ncclResult_t *state) {
   return ncclSuccess;
 }
 
+/// However a communicator ends, NCCL waits for its graphs to be destroyed.
+static bool requireNoGraphs(NcclCall &call) {
+  return call.require(call.communicator->graphToken.use_count() == 1,
+                      ncclInvalidUsage,
+                      "this would hang, since a graph that uses the "
+                      "communicator has not been destroyed");
+}
+
 ncclResult_t ncclCommFinalize(ncclComm_t handle) {
   NcclCall call(__func__, handle);
-  if (!call.requireReady() ||
+  if (!call.requireReady() || !requireNoGraphs(call) ||
       !call.require(call.communicator->state == Communicator::Open,
                     ncclInvalidArgument, "the communicator was finalized"))
     return call.getStatus();
@@ -255,7 +263,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
   if (!handle)
     return ncclSuccess;
   NcclCall call(__func__, handle);
-  if (!call.requireReady())
+  if (!call.requireReady() || !requireNoGraphs(call))
     return call.getStatus();
   call.communicator->pending = {call.communicator->issued};
   if (ncclResult_t error = settle(call, *call.communicator, std::nullopt))
@@ -269,7 +277,7 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
   if (!handle)
     return ncclSuccess;
   NcclCall call(__func__, handle);
-  if (call.failed())
+  if (call.failed() || !requireNoGraphs(call))
     return call.getStatus();
   call.communicator->state = Communicator::Aborted;
   call.communicator->getEndpoint().withdraw();

@@ -181,7 +181,9 @@ static void enqueueBatch(Call &call, std::vector<Operation> operations) {
   for (const Operation &operation : operations) {
     operation.stream->wait(call, first->getMark());
     Communicator &communicator = *operation.communicator;
-    if (!first->isCapturing()) {
+    if (first->isCapturing()) {
+      first->getMark().capture->graph.tokens.push_back(communicator.graphToken);
+    } else {
       communicator.issued.join(first->clock);
       communicator.root->issued.join(first->clock);
     }

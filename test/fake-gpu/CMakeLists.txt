@@ -25,6 +25,7 @@ add_fake_library(FakeCuda cuda 1
   driver/Devices.cpp
   driver/Modules.cpp
   driver/Streams.cpp
+  ptx/Assemble.cpp
   ptx/ControlInstructions.cpp
   ptx/DataInstructions.cpp
   ptx/Emitter.cpp

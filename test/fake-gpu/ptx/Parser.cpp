@@ -70,7 +70,8 @@ private:
   /// Parses a declaration up to its end, and returns its last variable.
   const Variable *parseVariables(bool allowsList);
   std::vector<const Variable *> parseParameters();
-  void parseFunction(bool isEntry);
+  /// Returns the name.
+  StringRef parseFunction(bool isEntry);
   void parseBlock(ptx::Function &function);
   void parseStatement(ptx::Function &function);
 
@@ -318,10 +319,10 @@ void Parser::parseBlock(ptx::Function &function) {
   expect("}");
 }
 
-void Parser::parseFunction(bool isEntry) {
+StringRef Parser::parseFunction(bool isEntry) {
   scopes.emplace_back();
   ptx::Function function{.isEntry = isEntry, .results = parseParameters()};
-  function.name = next();
+  StringRef name = function.name = next();
   function.parameters = parseParameters();
   while (token.starts_with(".")) {
     if (accept(".maxntid"))
@@ -335,11 +336,11 @@ void Parser::parseFunction(bool isEntry) {
   }
   if (!accept(";")) {
     parseBlock(function);
-    StringRef name = function.name;
     if (!module->functions.try_emplace(name, std::move(function)).second)
       fail(name + " is defined twice");
   }
   scopes.pop_back();
+  return name;
 }
 
 Expected<std::unique_ptr<ptx::Module>> Parser::parse() {
@@ -359,7 +360,7 @@ Expected<std::unique_ptr<ptx::Module>> Parser::parse() {
       parseFunction(next() == ".entry");
     } else if (accept(".extern")) {
       expect(".func");
-      parseFunction(/*isEntry=*/false);
+      module->externalFunctions.push_back(parseFunction(/*isEntry=*/false));
     } else if (!accept(".visible") && !accept(".weak")) {
       parseVariables(/*allowsList=*/true);
       expect(";");

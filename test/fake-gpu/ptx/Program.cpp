@@ -72,6 +72,9 @@ Expected<Program &> Program::get(StringRef text) {
   for (const auto &function : (*parsed)->functions)
     if (Error error = check(**parsed, function.getValue()))
       return error;
+  if (StringRef(std::getenv("FAKE_GPU_ASSEMBLE")) == "1")
+    if (Error error = assemble(**parsed, text))
+      return error;
   program.module = std::move(*parsed);
   return program;
 }

@@ -110,10 +110,15 @@ struct Module {
   unsigned version = 0;
   /// Those with bodies.
   llvm::StringMap<Function> functions;
+  std::vector<llvm::StringRef> externalFunctions;
   std::deque<Variable> variables;
 };
 
 llvm::Expected<std::unique_ptr<Module>> parseModule(llvm::StringRef text);
+
+/// Fails unless the module stands alone, and `ptxas` accepts its text for sm_80
+/// and sm_90.
+llvm::Error assemble(const Module &module, llvm::StringRef text);
 
 } // namespace fakegpu::ptx
 

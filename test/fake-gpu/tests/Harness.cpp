@@ -11,8 +11,8 @@ using namespace fakegpu;
 void fakegpu::runAndExit(void (*test)()) {
   // A test that hangs must fail.
   alarm(60);
-  for (const char *name :
-       {"FAKE_GPU_MEMORY", "FAKE_GPU_FAIL", "FAKE_GPU_STALL"})
+  for (const char *name : {"FAKE_GPU_ASSEMBLE", "FAKE_GPU_MEMORY",
+                           "FAKE_GPU_FAIL", "FAKE_GPU_STALL"})
     unsetenv(name);
   setenv("FAKE_GPU_COUNT", "32", /*replace=*/true);
   test();

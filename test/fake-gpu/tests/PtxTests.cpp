@@ -2,6 +2,8 @@
 
 #include "tests/Harness.h"
 
+#include "llvm/Support/Program.h"
+
 using namespace fakegpu;
 
 ISOLATED_TEST(Ptx, InstructionsAtTheirEdges) {
@@ -78,6 +80,30 @@ ISOLATED_TEST(Ptx, BadModulesAreRefused) {
                   "unknown name '%r9'");
   EXPECT_REJECTED(gpu.run(".shared .b8 s[49153]; mov.b64 %rd2, s;", 1), invalid,
                   "48 KiB");
+}
+
+static void checkAssembly() {
+  Gpu gpu;
+  auto load = [](const std::string &ptx) {
+    CUmodule module;
+    return cuModuleLoadDataEx(&module, ptx.c_str(), 0, nullptr, nullptr);
+  };
+  // The stand-in alone does not mind a register of the wrong width.
+  EXPECT_OK(load(makePtx("add.s64 %r1, %r0, 1;")));
+  setenv("FAKE_GPU_ASSEMBLE", "1", true);
+  constexpr CUresult invalid = CUDA_ERROR_INVALID_PTX;
+  EXPECT_OK(load(makePtx("add.s32 %r1, %r0, 2;")));
+  EXPECT_REJECTED(load(makePtx("add.s64 %r1, %r0, 2;")), invalid, "mismatch");
+  EXPECT_REJECTED(load(makePtx("") + ".extern .func f();"), invalid,
+                  "external function 'f'");
+  setenv("PATH", "/nonexistent", true);
+  EXPECT_REJECTED(load(makePtx("")), invalid, "needs ptxas in PATH");
+}
+
+TEST(Ptx, AssemblesOnRequest) {
+  if (!llvm::sys::findProgramByName("ptxas"))
+    GTEST_SKIP() << "ptxas is not in PATH";
+  EXPECT_EXIT(runAndExit(checkAssembly), testing::ExitedWithCode(0), "");
 }
 
 ISOLATED_TEST(Ptx, LaunchesAreChecked) {

@@ -38,7 +38,8 @@ static void checkPairs(const std::string &name, const std::vector<T> &values,
 
 template <typename T>
 static bool isSame(T a, T b) {
-  return a == b ? std::signbit(a) == std::signbit(b) : a != a && b != b;
+  return a == b ? std::signbit(a) == std::signbit(b)
+                : std::isnan(a) && std::isnan(b);
 }
 
 template <typename T>

@@ -111,15 +111,13 @@ inline long serve(Request request, int index) {
   }
 }
 
+// clang-format off
 #define FAKE_GPU_UNARY_MATH(X)                                                 \
-  X(acos)                                                                      \
-  X(acosh)                                                                     \
-  X(asin)                                                                      \
-  X(asinh)                                                                     \
-  X(atan) X(atanh) X(cbrt) X(cos) X(cosh) X(erf) X(erfc) X(exp) X(exp2)        \
-      X(expm1) X(lgamma) X(log) X(log10) X(log1p) X(log2) X(sin) X(sinh)       \
-          X(tan) X(tanh) X(tgamma)
+  X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atanh) X(cbrt) X(cos) X(cosh)    \
+  X(erf) X(erfc) X(exp) X(exp2) X(expm1) X(lgamma) X(log) X(log10) X(log1p)    \
+  X(log2) X(sin) X(sinh) X(tan) X(tanh) X(tgamma)
 #define FAKE_GPU_BINARY_MATH(X) X(atan2) X(fmod) X(hypot) X(pow) X(remainder)
+// clang-format on
 
 } // namespace fakegpu
 

@@ -25,6 +25,7 @@ add_fake_library(FakeCuda cuda 1
   driver/Devices.cpp
   driver/Modules.cpp
   driver/Streams.cpp
+  ptx/Assemble.cpp
   ptx/ControlInstructions.cpp
   ptx/DataInstructions.cpp
   ptx/Emitter.cpp
@@ -45,3 +46,5 @@ add_fake_library(FakeNccl nccl 2
 target_link_libraries(FakeCublas PUBLIC FakeCuda)
 target_link_libraries(FakeNccl PUBLIC FakeCuda)
 add_custom_target(FakeGpu DEPENDS FakeCuda FakeCublas FakeNccl)
+
+add_subdirectory(tests)

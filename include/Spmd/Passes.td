@@ -23,6 +23,12 @@ class Spmd_GathersOption : Option<"gathers", "gathers", "GatherPolicy",
         clEnumValN(GatherPolicy::Remark, "remark", "Emit a remark"),
         clEnumValN(GatherPolicy::Error, "error", "Fail"))}]>;
 
+class Spmd_PlanOption : Option<"plan", "plan", "PlanKind", "PlanKind::Minimize",
+    "How to choose the shardings that the user left free",
+    [{::llvm::cl::values(
+        clEnumValN(PlanKind::Propagate, "propagate", "Spread the annotations"),
+        clEnumValN(PlanKind::Minimize, "minimize", "Choose by cost"))}]>;
+
 defvar Spmd_PlanningOptions = [
   Option<"cluster", "cluster", "std::string", "", "h100, a100, host, or a cluster file">,
   Option<"memoryBudget", "memory-budget", "std::string", "",
@@ -84,11 +90,7 @@ def SpmdPipelinePass : Spmd_Pass<"spmd-pipeline"> {
     and its cluster. With no cluster, `plan=propagate` prices reshards in bytes.
   }];
   let options = [
-    Option<"plan", "plan", "PlanKind", "PlanKind::Minimize",
-           "How to choose the shardings that the user left free",
-           [{::llvm::cl::values(
-               clEnumValN(PlanKind::Propagate, "propagate", "Spread the annotations"),
-               clEnumValN(PlanKind::Minimize, "minimize", "Choose by cost"))}]>,
+    Spmd_PlanOption<>,
     Option<"overlap", "overlap", "Switch", "Switch::On",
            "Whether communication may overlap compute; none does yet",
            [{::llvm::cl::values(clEnumValN(Switch::On, "on", "It may"),
@@ -111,21 +113,42 @@ def SpmdLowerPass : Spmd_Pass<"spmd-lower"> {
 }
 
 def SpmdReportPass : Spmd_Pass<"spmd-report"> {
-  let summary = "Describes what one device sends, multiplies and holds";
+  let summary = "Explains what one device sends, multiplies and holds";
   let description = [{
-    The figures come from the steps that lowering emits. Times are modelled, on
-    the module's cluster or else on `h100`. A program that is not partitioned
-    yet goes through `--spmd-insert-collectives` first.
+    Gives each collective with its source, phase and reason, the totals, and
+    advice. It can also compare strategies and sweep the cluster; see
+    [the report](report.md). The figures come from the steps that lowering emits.
+    Times are modelled, on `cluster`, or else the module's, or else `h100`.
+
+    A program with no plan goes through `--spmd-pipeline` first, with the options
+    from `plan` on.
   }];
   let options = [
     Option<"format", "format", "ReportFormat", "ReportFormat::Text", "The format",
            [{::llvm::cl::values(
-               clEnumValN(ReportFormat::Text, "text", "A table"),
-               clEnumValN(ReportFormat::Json, "json", "JSON"))}]>,
+               clEnumValN(ReportFormat::Text, "text", "Tables"),
+               clEnumValN(ReportFormat::Json, "json", "JSON"),
+               clEnumValN(ReportFormat::Html, "html", "One page, with pictures"))}]>,
     Option<"file", "file", "std::string", [{"-"}], "Where to write it">,
     Option<"entry", "entry", "std::string", "",
            "The function; by default main, or the only public one">,
-  ];
+    ListOption<"why", "why", "std::string",
+               "Values whose shardings to explain: a name, arg0, result0, FILE:LINE or all">,
+    Option<"compare", "compare", "bool", "false",
+           "Compile the program under six strategies, and recommend one">,
+    ListOption<"sweep", "sweep", "SweepKind", "What to vary: devices, bandwidth, or both",
+               [{::llvm::cl::values(
+                   clEnumValN(SweepKind::Devices, "devices", "From 2 to 4,096"),
+                   clEnumValN(SweepKind::Bandwidth, "bandwidth",
+                              "From 16 times the cluster's to a 16th"))}]>,
+    Option<"advice", "advice", "AdvicePolicy", "AdvicePolicy::Auto",
+           "Which changes to try when communication takes over a third of the time of compute",
+           [{::llvm::cl::values(
+               clEnumValN(AdvicePolicy::Auto, "auto", "For a large program, only quick ones"),
+               clEnumValN(AdvicePolicy::Full, "full", "All"),
+               clEnumValN(AdvicePolicy::Off, "off", "None"))}]>,
+    Spmd_PlanOption<>,
+  ] # Spmd_PlanningOptions;
 }
 
 #endif // SPMD_PASSES_TD

@@ -12,6 +12,14 @@ StringRef spmd::getName(CollectiveKind kind) {
   return names[int(kind)];
 }
 
+double Call::getSentBytes() const {
+  if (kind == CollectiveKind::Permute)
+    return bytes;
+  double size = group.getSize();
+  return bytes *
+         ((kind == CollectiveKind::AllReduce ? 2 : 1) * (size - 1) / size);
+}
+
 /// How many members of device 0's group have a number below `limit`.
 static int64_t countBelow(const Axes &sorted, int64_t limit) {
   int64_t count = 0, minor = sorted.getSize();
@@ -31,10 +39,7 @@ double Cluster::getSeconds(const Call &call) const {
   double size = group.getSize();
   if (size == 1)
     return 0;
-  double sent = call.bytes;
-  if (call.kind != CollectiveKind::Permute)
-    sent *=
-        (call.kind == CollectiveKind::AllReduce ? 2 : 1) * (size - 1) / size;
+  double sent = call.getSentBytes();
 
   // `inside` members are joined by the links within the current one.
   double transfer = 0, inside = 1;
@@ -58,6 +63,16 @@ double Cluster::getSeconds(const Call &call) const {
     return link.latency + transfer;
   }
   llvm_unreachable("the last link joins all devices");
+}
+
+Cluster Cluster::scaleBandwidth(double factor) const {
+  Cluster scaled = *this;
+  for (Link &link : scaled.links) {
+    link.bandwidth *= factor;
+    for (Measurement &fit : link.measured)
+      fit.rate *= factor;
+  }
+  return scaled;
 }
 
 double Cluster::getComputeSeconds(double count, Type elementType,

@@ -1,6 +1,7 @@
 //===- Program.cpp - What holds for a whole program -----------------------===//
 
 #include "Spmd/Dialect/Program.h"
+#include "Spmd/Dialect/Origin.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
@@ -131,6 +132,8 @@ void Inliner::inlineAll(Operation *root) {
 }
 
 LogicalResult spmd::inlineCalls(ModuleOp module) {
+  // Inlining and conversion keep an op's location, but not its attributes.
+  absorbOrigins(module);
   auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
   bool anyPublic =
       llvm::any_of(functions, [](func::FuncOp op) { return op.isPublic(); });
@@ -177,6 +180,16 @@ std::optional<unsigned> spmd::getAliasedResult(func::FuncOp function,
   if (!alias)
     return std::nullopt;
   return alias.getValue().getLimitedValue(UINT_MAX);
+}
+
+std::optional<unsigned> spmd::getTiedResult(func::FuncOp function,
+                                            unsigned index) {
+  if (std::optional<unsigned> aliased = getAliasedResult(function, index))
+    return aliased;
+  auto tied = function.getArgAttrOfType<IntegerAttr>(index, kTiedAttr);
+  if (!tied)
+    return std::nullopt;
+  return tied.getValue().getLimitedValue(UINT_MAX);
 }
 
 bool spmd::isControlFlow(Operation *op) {

@@ -295,6 +295,24 @@ std::string Mesh::str(const Sharding &sharding) const {
   return text;
 }
 
+std::string Mesh::spell(const Axes &list) const {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  llvm::ListSeparator plus("+");
+  for (AxisAttr axis : getAttr(list).getAxes()) {
+    os << plus << axis.getName().getValue();
+    if (axis.getSize() != 0)
+      os << ":(" << axis.getPreSize() << ")" << axis.getSize();
+  }
+  return list.empty() ? "-" : text;
+}
+
+std::string Mesh::spell(const Sharding &sharding) const {
+  auto dims = llvm::map_range(sharding.dims,
+                              [&](const Axes &dim) { return spell(dim); });
+  return "[" + llvm::join(dims, ", ") + "]";
+}
+
 int64_t spmd::getByteWidth(Type elementType) {
   return elementType.isIndex()
              ? 8

@@ -155,6 +155,14 @@ static LogicalResult verifySignatureAttr(Operation *op, NamedAttribute attr,
     return success();
   if (name == kShardingAttr || name == kAnnotationAttr)
     return verifySharding(op, attr.getValue(), type, emitError);
+  if (name == kNameAttr)
+    return isa<StringAttr>(attr.getValue())
+               ? success()
+               : emitError() << "expected '" << name << "' to be a string";
+  if (name == kTiedAttr)
+    return isa<IntegerAttr>(attr.getValue())
+               ? success()
+               : emitError() << "expected '" << name << "' to be an integer";
   if (name != kGlobalAttr)
     return emitError() << "unknown attribute '" << name << "'; expected '"
                        << kShardingAttr << "'";
@@ -210,6 +218,19 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
              << ", but this release reads format " << kPerDeviceVersion;
     return success();
   }
+  auto expect = [&](bool holds, StringRef what) -> LogicalResult {
+    if (holds)
+      return success();
+    return mlir::emitError(op->getLoc()) << "expected '" << name << "' to be "
+                                         << what << ", not " << attr.getValue();
+  };
+  auto text = dyn_cast<StringAttr>(attr.getValue());
+  if (name == kOriginAttr)
+    return expect(isa<OriginAttr>(attr.getValue()), "a #spmd.origin");
+  if (name == kReasonAttr)
+    return expect(text != nullptr, "a string");
+  if (name == kPhaseAttr)
+    return expect(text && symbolizePhase(text), R"("forward" or "backward")");
   if (llvm::is_contained({kIdAttr, kPlannedAttr, kCostAttr, kClusterAttr},
                          name))
     return success();

@@ -1,6 +1,7 @@
 //===- Importer.cpp - Convert a module, op by op --------------------------===//
 
 #include "Importer.h"
+#include "Spmd/Dialect/Origin.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Import/Import.h"
 #include "Syntax.h"
@@ -358,9 +359,13 @@ LogicalResult spmd::importStableHlo(ModuleOp module) {
       return failure();
   if (failed(inlineCalls(module)))
     return failure();
-  for (auto function : module.getOps<func::FuncOp>())
+  for (auto function : module.getOps<func::FuncOp>()) {
     if (failed(convertFunction(function)))
       return failure();
+    // The module may be saved as it is now, without its locations.
+    if (hasNameStacks(function))
+      assignOrigins(function);
+  }
   return success();
 }
 

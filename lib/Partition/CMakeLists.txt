@@ -1,6 +1,7 @@
 add_spmd_library(SpmdPartition
   Collectives.cpp
   Partition.cpp
+  Reasons.cpp
   Shortcuts.cpp
   LINK SpmdCost SpmdPrepare SpmdRules
 )

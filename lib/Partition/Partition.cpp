@@ -2,6 +2,7 @@
 
 #include "Spmd/Partition/Partition.h"
 #include "Collectives.h"
+#include "Reasons.h"
 #include "Shortcuts.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Prepare/Prepare.h"
@@ -17,7 +18,7 @@ public:
   Partitioner(func::FuncOp function, Resharder &resharder, GatherPolicy gathers)
       : function(function), mesh(resharder.getMesh()), collectives(resharder),
         generated(function.front()), gathers(gathers) {}
-  LogicalResult run();
+  LogicalResult run(Region *keep);
 
 private:
   struct Local {
@@ -34,8 +35,8 @@ private:
                          ArrayRef<std::optional<Sharding>> results) const;
   SmallVector<Value> buildLocal(Operation *op, const ShardingRule &rule,
                                 const Strategy &strategy);
-  /// This device's block of `value` under `sharding`, for a use by `user`.
-  Value get(Value value, const Sharding &sharding, Operation *user);
+  /// This device's block of the value of `use`, under `sharding`.
+  Value get(OpOperand &use, const Sharding &sharding);
   Value generate(Value value, const Sharding &sharding);
   void define(Value value, Value local, const Sharding &sharding);
   std::optional<Sharding> getPlanned(OpResult result);
@@ -122,7 +123,8 @@ Value Partitioner::generate(Value value, const Sharding &sharding) {
   return local;
 }
 
-Value Partitioner::get(Value value, const Sharding &sharding, Operation *user) {
+Value Partitioner::get(OpOperand &use, const Sharding &sharding) {
+  Value value = use.get();
   if (!isTensor(value))
     return scalars.lookup(value);
   if (generated.contains(value))
@@ -130,10 +132,14 @@ Value Partitioner::get(Value value, const Sharding &sharding, Operation *user) {
   const Local &local = locals.find(value)->second;
   if (local.sharding == sharding)
     return local.value;
+  Operation *user = use.getOwner();
   ImplicitLocOpBuilder b = at(user->getBlock(), user->getLoc());
-  return collectives.buildReshard(b, local.value,
-                                  cast<RankedTensorType>(value.getType()),
-                                  local.sharding, sharding);
+  Explainer explainer(*b.getBlock(), mesh);
+  Value result = collectives.buildReshard(
+      b, local.value, cast<RankedTensorType>(value.getType()), local.sharding,
+      sharding);
+  explainer.explainReshard(use, local.sharding, sharding);
+  return result;
 }
 
 Strategy
@@ -179,8 +185,8 @@ SmallVector<Value> Partitioner::buildLocal(Operation *op,
     return collectives.buildExchange(b, moves, sources, dest);
   };
   LocalBuilder local(op, rule, strategy, mesh, b, scalars, exchange);
-  for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
-    Value value = get(operand, getOperandSharding(rule, strategy, i), op);
+  for (auto [i, operand] : llvm::enumerate(op->getOpOperands())) {
+    Value value = get(operand, getOperandSharding(rule, strategy, i));
     std::optional<Exchange> cut = getOperandExchange(rule, strategy, i);
     if (TypedAttr splat = cut ? getSplatValue(value) : TypedAttr())
       value = buildSplat(b, cut->localShape, splat);
@@ -266,12 +272,13 @@ void Partitioner::partitionOp(Operation *op) {
   auto planned = llvm::map_to_vector<1>(
       op->getResults(), [&](OpResult result) { return getPlanned(result); });
   if (isa<ReshardOp, ConstraintOp>(op) && planned[0])
-    return define(op->getResult(0), get(op->getOperand(0), *planned[0], op),
+    return define(op->getResult(0), get(op->getOpOperand(0), *planned[0]),
                   *planned[0]);
 
   ShardingRule rule = getShardingRule(op);
   Strategy strategy = inferStrategy(op, rule, planned);
   reportGathers(op, rule, strategy);
+  Explainer explainer(*blocks.lookup(op->getBlock()), mesh);
   SmallVector<Value> results = buildLocal(op, rule, strategy);
   ImplicitLocOpBuilder b = at(op->getBlock(), op->getLoc());
   for (auto [i, result] : llvm::enumerate(results)) {
@@ -281,6 +288,7 @@ void Partitioner::partitionOp(Operation *op) {
                                         *planned[i]);
     define(op->getResult(i), result, planned[i].value_or(made));
   }
+  explainer.explainOp(op, rule, strategy);
   tag(op, results);
 }
 
@@ -312,7 +320,7 @@ void Partitioner::partitionControlFlow(Operation *op) {
   Operation *copy = op->cloneWithoutRegions();
   for (OpOperand &operand : op->getOpOperands())
     copy->setOperand(operand.getOperandNumber(),
-                     get(operand.get(), required.lookup(&operand), op));
+                     get(operand, required.lookup(&operand)));
   for (auto [region, newRegion] :
        llvm::zip(op->getRegions(), copy->getRegions())) {
     for (Block &block : region) {
@@ -342,11 +350,11 @@ void Partitioner::partitionBlock(Block &block) {
   Operation *terminator = block.getTerminator(), *copy = terminator->clone();
   for (OpOperand &operand : terminator->getOpOperands())
     copy->setOperand(operand.getOperandNumber(),
-                     get(operand.get(), required.lookup(&operand), terminator));
+                     get(operand, required.lookup(&operand)));
   blocks.lookup(&block)->push_back(copy);
 }
 
-LogicalResult Partitioner::run() {
+LogicalResult Partitioner::run(Region *keep) {
   Builder b(function.getContext());
   Block &whole = function.front();
   Region body;
@@ -378,6 +386,8 @@ LogicalResult Partitioner::run() {
   partitionBlock(whole);
   eraseDeadOps(*entry);
   takeShortcuts(*entry, collectives);
+  if (keep)
+    keep->takeBody(function.getBody());
   function.getBody().takeBody(body);
   function.setFunctionType(b.getFunctionType(entry->getArgumentTypes(),
                                              entry->back().getOperandTypes()));
@@ -389,6 +399,6 @@ LogicalResult Partitioner::run() {
 }
 
 LogicalResult spmd::partition(func::FuncOp function, Resharder &resharder,
-                              GatherPolicy gathers) {
-  return Partitioner(function, resharder, gathers).run();
+                              GatherPolicy gathers, Region *keep) {
+  return Partitioner(function, resharder, gathers).run(keep);
 }

@@ -1,4 +1,7 @@
 add_spmd_library(SpmdPasses
   Passes.cpp
-  LINK SpmdLowering SpmdPlanner SpmdTensors
+  Provenance.cpp
+  ReportPass.cpp
+  Stages.cpp
+  LINK SpmdLowering SpmdPlanner SpmdRender SpmdTensors
 )

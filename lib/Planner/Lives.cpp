@@ -45,8 +45,11 @@ std::vector<Life> spmd::estimateLives(const Graph &graph) {
       life.uses.push_back(fusion.getPosition(
           value.getParentBlock()->findAncestorOpInBlock(*user)));
       // A result that replaces an argument soon moves into that.
-      if (isa<func::ReturnOp>(user) &&
-          graph.tensors[graph.nodes[use.node].outputs[0]].value)
+      auto tied = dyn_cast_or_null<BlockArgument>(
+          isa<func::ReturnOp>(user)
+              ? graph.tensors[graph.nodes[use.node].outputs[0]].value
+              : Value());
+      if (tied && getAliasedResult(function, tied.getArgNumber()))
         life.uses.back() = life.birth + 1;
       life.death = std::max(life.death, life.uses.back());
     }

@@ -13,6 +13,7 @@
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Report/MemoryUse.h"
 #include "Spmd/Report/Report.h"
 
 #include "mlir/IR/OwningOpRef.h"
@@ -150,35 +151,10 @@ void Planner::solveInTurns(Candidate &candidate) {
 
 static SmallVector<std::pair<Type, Location>, 0>
 findLargest(const Schedule &schedule) {
-  std::map<int64_t, int64_t> changes;
-  auto isLeader = [&](const Buffer &buffer) {
-    return &schedule.buffers[buffer.leader] == &buffer;
-  };
-  for (const Buffer &buffer :
-       llvm::make_filter_range(schedule.buffers, isLeader)) {
-    if (buffer.home != Buffer::Home::Arena)
-      continue;
-    changes[buffer.first] += buffer.bytes;
-    changes[buffer.last + 1] -= buffer.bytes;
-  }
-  int64_t live = 0, most = 0, peak = 0;
-  for (auto [step, change] : changes)
-    if ((live += change) > most)
-      std::tie(most, peak) = std::pair(live, step);
-
-  SmallVector<const Buffer *> all;
-  for (const Buffer &buffer :
-       llvm::make_filter_range(schedule.buffers, isLeader))
-    if (buffer.home == Buffer::Home::Argument ||
-        (buffer.home == Buffer::Home::Arena && buffer.first <= peak &&
-         peak <= buffer.last))
-      all.push_back(&buffer);
-  llvm::stable_sort(all, [](const Buffer *a, const Buffer *b) {
-    return a->bytes > b->bytes;
-  });
   return llvm::map_to_vector<0>(
-      ArrayRef(all).take_front(5), [](const Buffer *buffer) {
-        return std::pair(buffer->value.getType(), buffer->value.getLoc());
+      ArrayRef(MemoryUse(schedule).liveAtPeak).take_front(5),
+      [](const MemoryUse::Live &live) {
+        return std::pair(live.value.getType(), live.value.getLoc());
       });
 }
 
@@ -194,7 +170,7 @@ FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
   orderForMemory(*local);
   Schedule schedule = Schedule::estimate(*local, candidate.mesh);
   Report report(schedule, candidate.mesh, cluster);
-  outcome.seconds = report.computeSeconds + report.communicationSeconds;
+  outcome.seconds = report.getStepSeconds();
   outcome.peakBytes = report.peakBytes;
   if (outcome.peakBytes > budget)
     outcome.largest = findLargest(schedule);
@@ -295,7 +271,7 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
     chosen = createCandidate(function, chosen->attr);
   if (failed(measure(*chosen, chosen->propagated)))
     return failure();
-  if (best.peakBytes > budget)
+  if (best.peakBytes > budget && options.mustFit)
     return reportNoFit();
 
   meshOp.setAxesAttr(best.mesh);

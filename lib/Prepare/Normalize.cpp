@@ -1,5 +1,6 @@
 //===- Normalize.cpp - Rewrite ops into those that have rules -------------===//
 
+#include "Spmd/Dialect/Origin.h"
 #include "Spmd/Dialect/Program.h"
 #include "Steps.h"
 
@@ -237,7 +238,10 @@ static Values rewrite(ImplicitLocOpBuilder &b, Operation *op) {
               return inlineBody(at, op.getBody().front(), i)[0];
             })};
       })
-      .Case([&](linalg::SoftmaxOp op) { return *op.decomposeOperation(b); })
+      .Case([&](linalg::SoftmaxOp op) {
+        op->setLoc(withAction(op.getLoc(), "softmax"));
+        return *op.decomposeOperation(b);
+      })
       .Case([&](ExtractOp op) -> Values {
         if (op.getIndices().empty())
           return {};

@@ -1,6 +1,7 @@
 //===- Prepare.cpp - Normalize a program for planning ---------------------===//
 
 #include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Dialect/Origin.h"
 #include "Spmd/Dialect/Program.h"
 #include "Steps.h"
 
@@ -13,7 +14,7 @@ using namespace mlir::spmd;
 static LogicalResult verifyAliases(func::FuncOp function) {
   DenseSet<unsigned> aliased;
   for (auto [i, type] : llvm::enumerate(function.getArgumentTypes())) {
-    std::optional<unsigned> result = getAliasedResult(function, i);
+    std::optional<unsigned> result = getTiedResult(function, i);
     if (result && (*result >= function.getNumResults() ||
                    function.getResultTypes()[*result] != type ||
                    !aliased.insert(*result).second))
@@ -116,6 +117,7 @@ static LogicalResult prepareFunction(func::FuncOp function) {
   if (failed(normalizeOps(function)))
     return failure();
   simplify(function);
+  assignOrigins(function);
 
   Builder b(function.getContext());
   StringAttr idName = b.getStringAttr(kIdAttr);

@@ -110,9 +110,9 @@ FailureOr<std::unique_ptr<Graph>> Graph::build(func::FuncOp function,
   Operation *terminator = function.front().getTerminator();
   graph->results.assign(function.getNumResults(), kNone);
 
-  // An argument and the result that replaces it are one node.
+  // An argument and the result that is tied to it are one node.
   for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
-    std::optional<unsigned> result = getAliasedResult(function, i);
+    std::optional<unsigned> result = getTiedResult(function, i);
     SmallVector<OpOperand *, 1> operands;
     if (result)
       operands.push_back(&terminator->getOpOperand(*result));

@@ -195,3 +195,13 @@ Plan spmd::propagate(const Graph &graph, Resharder &resharder) {
   deferReductions(graph, plan, resharder);
   return plan;
 }
+
+LogicalResult spmd::planByPropagation(func::FuncOp function,
+                                      Resharder &resharder) {
+  FailureOr<std::unique_ptr<Graph>> graph =
+      Graph::build(function, resharder.getMesh());
+  if (failed(graph))
+    return failure();
+  applyPlan(**graph, propagate(**graph, resharder), resharder);
+  return success();
+}

@@ -1,4 +1,8 @@
 add_spmd_library(SpmdReport
+  Breakdown.cpp
+  Folding.cpp
+  MemoryUse.cpp
   Report.cpp
+  Units.cpp
   LINK SpmdLowering
 )

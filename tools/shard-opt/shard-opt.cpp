@@ -34,6 +34,8 @@ int main(int argc, char **argv) {
     return 0;
   }
 
+  // MLIR takes the text over, so the names of values are read from a copy.
+  std::string inputName, inputText;
   const MlirOptMainConfig requested = MlirOptMainConfig::createFromCLOptions();
   MlirOptMainConfig config = requested;
   config.setPassPipelineSetupFn([&](PassManager &passes) {
@@ -52,8 +54,13 @@ int main(int argc, char **argv) {
         passes.getPasses(), os,
         [&](Pass &pass) { pass.printAsTextualPipeline(os); }, ",");
     passes.clear();
+    if (!text.empty())
+      passes.addPass(spmd::createNameValuesPass(inputName, inputText));
     passes.addPass(spmd::createImportPass());
-    return text.empty() ? success() : parsePassPipeline(text, passes);
+    if (!text.empty() && failed(parsePassPipeline(text, passes)))
+      return failure();
+    passes.addPass(spmd::createSaveOriginsPass());
+    return success();
   });
 
   llvm::ExitOnError exitOnError("shard-opt: error: ");
@@ -64,6 +71,8 @@ int main(int argc, char **argv) {
         << "shard-opt: reading the terminal; end with Ctrl-D, or see --help\n";
   std::unique_ptr<llvm::MemoryBuffer> text =
       exitOnError(spmd::readProgramText(input));
+  inputName = text->getBufferIdentifier();
+  inputText = text->getBuffer();
   bool hasFailed = false;
   llvm::Error error = spmd::writeFile(output, [&](raw_ostream &os) {
     hasFailed = failed(MlirOptMain(os, std::move(text), registry, config));

@@ -26,6 +26,9 @@ struct Call {
   /// The larger of the local operand and result. For unequal pieces, the size
   /// of the group times the largest; for a permute, the largest alone.
   int64_t bytes;
+
+  /// What leaves one device.
+  double getSentBytes() const;
 };
 
 /// A model of devices and of the links between them.
@@ -40,10 +43,18 @@ public:
   void record(ModuleOp module) const;
 
   double getSeconds(const Call &call) const;
+  /// The part of that time which does not depend on the size.
+  double getLatency(const Call &call) const {
+    return getSeconds({call.kind, call.group, 0});
+  }
   /// The time that the slowest device takes.
   double getComputeSeconds(double flops, Type elementType, double bytes) const;
   /// How many devices the innermost links join.
   int64_t getNodeSize() const { return links.front().devices; }
+  /// Of the innermost links.
+  double getBandwidth() const { return links.front().bandwidth; }
+  /// A copy to price with, whose links are all `factor` times as fast.
+  Cluster scaleBandwidth(double factor) const;
   /// Of one device.
   int64_t getMemory() const { return memory; }
 

@@ -26,6 +26,9 @@ FailureOr<func::FuncOp> findEntry(ModuleOp module, StringRef name);
 /// The result that replaces argument `index`, if any.
 std::optional<unsigned> getAliasedResult(func::FuncOp function, unsigned index);
 
+/// The result that must have the sharding of argument `index`, if any.
+std::optional<unsigned> getTiedResult(func::FuncOp function, unsigned index);
+
 /// Values that control flow gives one identity: whatever flows into any of
 /// `sources` comes out of all the `targets`.
 struct Carried {

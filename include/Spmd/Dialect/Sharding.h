@@ -136,6 +136,10 @@ public:
   std::string str(const Axes &axes) const;
   /// For messages: "[{x}, {}]".
   std::string str(const Sharding &sharding) const;
+  /// For sentences: "x+y".
+  std::string spell(const Axes &axes) const;
+  /// For sentences: "[x+y, -]", and nothing of partial axes.
+  std::string spell(const Sharding &sharding) const;
 
 private:
   FlatSymbolRefAttr symbol;

@@ -19,6 +19,12 @@ def Spmd_Combiner : I32EnumAttr<"Combiner", "how partial values combine", [
   let cppNamespace = "::mlir::spmd";
 }
 
+def Spmd_Phase : I32Enum<"Phase", "a half of a training step", [
+    I32EnumCase<"Forward", 0, "forward">,
+    I32EnumCase<"Backward", 1, "backward">]> {
+  let cppNamespace = "::mlir::spmd";
+}
+
 def Spmd_MeshAttr : Spmd_Attr<"Mesh", "mesh"> {
   let summary = "Named axes and their sizes";
   let description = [{
@@ -116,5 +122,25 @@ def Spmd_RouteAttr : Spmd_Attr<"Route", "route"> {
 def Spmd_RoutesAttr : TypedArrayAttrBase<
     TypedArrayAttrBase<Spmd_RouteAttr, "a route for each dimension">,
     "the routes of each source">;
+
+def Spmd_OriginAttr : Spmd_Attr<"Origin", "origin"> {
+  let summary = "What an op was in the user's program";
+  let description = [{
+    Its phase, what it does, the name of its result if that has one, and its line
+    in the user's own code. In memory an origin is part of a location, so whatever
+    is built from an op inherits it. In a saved module it is `spmd.origin`.
+
+    ```mlir
+    func.func @saved(%a: tensor<8xf32>) -> tensor<8xf32> {
+      %0 = spmd.barrier %a {spmd.origin = #spmd.origin<forward "barrier" as "h" at "model.py:41">}
+          : tensor<8xf32>
+      return %0 : tensor<8xf32>
+    }
+    ```
+  }];
+  let parameters = (ins "Phase":$phase, StringRefParameter<>:$action,
+                        StringRefParameter<"", [{""}]>:$name, StringRefParameter<>:$source);
+  let assemblyFormat = "`<` $phase $action (`as` $name^)? `at` $source `>`";
+}
 
 #endif // SPMD_DIALECT_SPMDATTRS_TD

@@ -27,6 +27,11 @@ def Spmd_Dialect : Dialect {
     | `spmd.annotation` | an argument or result | What the user wrote, where the plan has since completed it. |
     | `spmd.unsigned` | an argument or result | Its integers are unsigned in files. |
     | `tf.aliasing_output` | an argument | The result that replaces it, in its memory and with its sharding. |
+    | `spmd.tied_result` | an argument | A result that has its sharding but not its memory, as a gradient does. |
+    | `spmd.name` | an argument | What reports call it. |
+    | `spmd.phase` | an op, a call or a function | `"forward"` or `"backward"`, for all the ops in it. |
+    | `spmd.origin` | an op | Where it comes from in the user's program. |
+    | `spmd.reason` | a collective | Why it is needed, as a sentence. |
     | `spmd.planned` | a function | Every value has a sharding. |
     | `spmd.cost` | a function | The modelled cost of a minimized plan, its lower bound, and its memory budget. |
     | `spmd.per_device` | a function | It is the per-device program; the value is the format version. |

@@ -11,9 +11,10 @@ namespace mlir::spmd {
 
 /// Turns a planned function into the per-device one. Whatever shardings its
 /// values have, the result is right: where they do not suit an op, reshards are
-/// added.
+/// added. Each collective gets a reason. The old body moves to `keep`, if
+/// given.
 LogicalResult partition(func::FuncOp function, Resharder &resharder,
-                        GatherPolicy gathers);
+                        GatherPolicy gathers, Region *keep = nullptr);
 
 } // namespace mlir::spmd
 

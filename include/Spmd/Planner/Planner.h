@@ -16,6 +16,8 @@ struct PlannerOptions {
   /// A deadline for each solve. Without one, the plan is the same on any
   /// machine.
   std::optional<double> seconds;
+  /// If no plan fits, whether to fail rather than take the least in memory.
+  bool mustFit = true;
 };
 
 /// Plans each function of a prepared module that is not partitioned yet.

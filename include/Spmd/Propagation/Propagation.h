@@ -15,6 +15,9 @@ std::vector<Sharding> spreadShardings(const Graph &graph);
 /// op's tensors in the way that is cheapest there.
 Plan propagate(const Graph &graph, Resharder &resharder);
 
+/// Plans `function` in that way.
+LogicalResult planByPropagation(func::FuncOp function, Resharder &resharder);
+
 /// Changes `plan` to leave partial sums unfinished where that sends less.
 void deferReductions(const Graph &graph, Plan &plan, Resharder &resharder);
 

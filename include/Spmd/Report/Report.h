@@ -1,4 +1,4 @@
-//===- Report.h - Describe a per-device program -----------------*- C++ -*-===//
+//===- Report.h - Count and price a schedule --------------------*- C++ -*-===//
 
 #ifndef SPMD_REPORT_REPORT_H
 #define SPMD_REPORT_REPORT_H
@@ -7,32 +7,41 @@
 
 namespace mlir::spmd {
 
-/// What one device does in a step.
+/// A stretch of modelled time in which a device computes or communicates. The
+/// iterations of a loop are drawn together, so each of its steps has one span.
+struct Span {
+  /// The number of its step in the schedule.
+  unsigned step;
+  double start, seconds;
+  /// Absent for compute.
+  std::optional<CallDescriber::Described> call;
+};
+
+/// What one device does in a step. Times are modelled, on the cluster given.
+/// The planner makes many of these, so whatever takes text is in `Breakdown`.
 struct Report {
-  struct Row {
-    Call call;
-    /// The group of device 0, or for a permute, its farthest pair.
-    SmallVector<int64_t> devices;
-    int64_t count;
-    std::string source;
-  };
-  std::vector<Row> collectives;
+  Report(const Schedule &schedule, const Mesh &mesh, const Cluster &cluster);
+
+  /// In order of their starts.
+  std::vector<Span> timeline;
   int64_t matmulFlops = 0, peakBytes = 0;
-  /// Modelled, on the cluster given.
   double computeSeconds = 0, communicationSeconds = 0;
   /// Whether every trip count is known.
   bool isExact = true;
 
-  /// The planner's own cost of a minimized plan, and its lower bound.
-  std::optional<std::pair<double, double>> planSeconds;
-
-  Report(const Schedule &schedule, const Mesh &mesh, const Cluster &cluster);
-  void printJson(raw_ostream &os, const Mesh &mesh) const;
-  void printText(raw_ostream &os, const Mesh &mesh) const;
+  double getStepSeconds() const {
+    return computeSeconds + communicationSeconds;
+  }
+  /// Of compute to communication; infinite if nothing is sent.
+  double getRatio() const {
+    return communicationSeconds > 0 ? computeSeconds / communicationSeconds
+                                    : INFINITY;
+  }
 };
 
-/// The place in the user's own code that `loc` comes from, as "file:line".
-std::string getSourceLine(Location loc);
+/// Under the first ratio the devices mostly wait, and under the second the
+/// split is too fine.
+constexpr double kWaitingRatio = 1, kHealthyRatio = 3;
 
 } // namespace mlir::spmd
 

@@ -1,0 +1,10 @@
+add_spmd_library(SpmdAdvisor
+  Advice.cpp
+  Comparison.cpp
+  PlannedGraph.cpp
+  Roles.cpp
+  Schemes.cpp
+  Trial.cpp
+  Why.cpp
+  LINK SpmdPlanner
+)

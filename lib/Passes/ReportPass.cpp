@@ -1,0 +1,168 @@
+//===- ReportPass.cpp - Gather what a report says, and write it -----------===//
+
+#include "Spmd/Dialect/Origin.h"
+#include "Spmd/Dialect/Program.h"
+#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Render/Render.h"
+#include "Spmd/Tensors/WriteFile.h"
+#include "Stages.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+namespace mlir::spmd {
+#define GEN_PASS_DEF_SPMDREPORTPASS
+#include "Spmd/Passes.h.inc"
+} // namespace mlir::spmd
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// A field of the planner's `spmd.cost`, or null.
+template <typename AttrT>
+static AttrT getCost(func::FuncOp function, StringRef field) {
+  auto cost = function->getAttrOfType<DictionaryAttr>(kCostAttr);
+  return cost ? cost.getAs<AttrT>(field) : AttrT();
+}
+
+static std::optional<std::pair<double, double>>
+getPlanSeconds(func::FuncOp function) {
+  auto seconds = getCost<FloatAttr>(function, "seconds"),
+       bound = getCost<FloatAttr>(function, "lower_bound");
+  if (!seconds || !bound)
+    return std::nullopt;
+  return std::pair(seconds.getValueAsDouble(), bound.getValueAsDouble());
+}
+
+namespace {
+struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module);
+
+private:
+  PlanningFlags getFlags() const {
+    return {cluster, memoryBudget, mesh, devices, seconds};
+  }
+  LogicalResult planIfNeeded(ModuleOp module);
+  FailureOr<Conditions> getConditions(func::FuncOp function);
+  /// Adds what takes the whole program.
+  LogicalResult investigate(func::FuncOp whole, const Conditions &conditions,
+                            Findings &findings);
+};
+} // namespace
+
+LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
+  bool hasPlan =
+      llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+        return function->hasAttr(kPlannedAttr) ||
+               function->hasAttr(kPerDeviceAttr);
+      });
+  if (hasPlan && (plan.hasValue() || !mesh.empty() || devices != 0))
+    return emitError(module.getLoc(),
+                     "the program has its plan already, so the report takes no "
+                     "plan=, mesh= or devices=");
+  if (hasPlan)
+    return prepare(module);
+  PlanningFlags flags = getFlags();
+  // Propagation keeps to no budget, but its plan can still be held against one.
+  if (plan == PlanKind::Propagate)
+    flags.memoryBudget.clear();
+  // That a plan does not fit is among the things that a comparison finds out.
+  flags.mustFit = !compare && sweep.empty();
+  return planModule(module, plan, flags);
+}
+
+FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
+  auto module = function->getParentOfType<ModuleOp>();
+  FailureOr<PlannerOptions> options = getFlags().parse(module);
+  FailureOr<Cluster> priced = Cluster::of(module);
+  if (failed(options) || failed(priced))
+    return failure();
+  if ((!cluster.empty() || !module->hasAttr(kClusterAttr)) &&
+      failed(report(module,
+                    Cluster::load(cluster.empty() ? StringRef("h100") : cluster)
+                        .moveInto(*priced))))
+    return failure();
+  auto planned = getCost<IntegerAttr>(function, "memory_budget");
+  int64_t budget = planned && cluster.empty()
+                       ? planned.getValue().getLimitedValue(INT64_MAX)
+                       : priced->getMemory();
+  return Conditions{*priced, options->memoryBudget.value_or(budget),
+                    options->seconds};
+}
+
+LogicalResult ReportPass::investigate(func::FuncOp whole,
+                                      const Conditions &conditions,
+                                      Findings &findings) {
+  const Figures &own = findings.figures;
+  if (own.devices == 1 &&
+      (compare || llvm::is_contained(sweep, SweepKind::Bandwidth)))
+    return emitError(whole.getLoc(),
+                     "the program has one device, so there is nothing to "
+                     "compare; give it a mesh, or devices=N");
+  std::vector<std::string> queries(why.begin(), why.end());
+  if (queries.empty() && format == ReportFormat::Html)
+    queries = {"all"};
+  if (!queries.empty()) {
+    FailureOr<std::vector<Trace>> traces =
+        traceShardings(whole, queries, conditions.cluster);
+    if (failed(traces))
+      return failure();
+    findings.traces = std::move(*traces);
+  }
+  findings.advice = advise(whole, own, conditions, advice);
+  if (compare)
+    findings.comparison = spmd::compare(whole, own, conditions);
+  for (SweepKind kind : {SweepKind::Devices, SweepKind::Bandwidth})
+    if (llvm::is_contained(sweep, kind))
+      findings.sweeps.push_back(
+          spmd::sweep(whole, kind, own.devices, conditions));
+  return success();
+}
+
+LogicalResult ReportPass::run(ModuleOp module) {
+  WholeProgram &kept = keepWholeProgram();
+  if (failed(planIfNeeded(module)) ||
+      failed(insertCollectives(module, GatherPolicy::Remark, kept)))
+    return failure();
+  FailureOr<func::FuncOp> function = findEntry(module, entry);
+  if (failed(function))
+    return failure();
+  Mesh devices = Mesh::of(module);
+  FailureOr<Conditions> conditions = getConditions(*function);
+  FailureOr<Schedule> schedule = Schedule::build(*function, devices);
+  if (failed(conditions) || failed(schedule))
+    return failure();
+
+  // A per-device program that was written by hand has no origins yet.
+  assignOrigins(*function);
+  Report totals(*schedule, devices, conditions->cluster);
+  Breakdown breakdown(*schedule, totals, conditions->cluster);
+  Figures figures(*function, totals, breakdown, conditions->memoryBudget);
+  Findings findings{function->getName(),
+                    devices,
+                    totals,
+                    breakdown,
+                    figures,
+                    conditions->memoryBudget,
+                    getPlanSeconds(*function)};
+  auto whole = kept.module
+                   ? kept.module->lookupSymbol<func::FuncOp>(findings.function)
+                   : nullptr;
+  if (!whole && (compare || !sweep.empty() || !why.empty()))
+    return emitError(function->getLoc(),
+                     "compare, sweep and why need the whole program; give the "
+                     "report the program from before it was partitioned");
+  if (whole && failed(investigate(whole, *conditions, findings)))
+    return failure();
+
+  auto print = format == ReportFormat::Json   ? printJson
+               : format == ReportFormat::Html ? printHtml
+                                              : printText;
+  return report(module, writeFile(file, [&](raw_ostream &os) {
+                  print(findings, os);
+                  return llvm::Error::success();
+                }));
+}

@@ -1,0 +1,97 @@
+//===- Stages.cpp - What the passes are made of ---------------------------===//
+
+#include "Stages.h"
+#include "Spmd/Partition/Partition.h"
+#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Propagation/Propagation.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+LogicalResult spmd::report(ModuleOp module, llvm::Error error) {
+  return error ? emitError(module.getLoc(), toString(std::move(error)))
+               : success();
+}
+
+/// Runs `stage` on each function of a prepared module that is not partitioned.
+static LogicalResult forEachWholeFunction(
+    ModuleOp module,
+    function_ref<LogicalResult(func::FuncOp, Resharder &)> stage) {
+  FailureOr<Cluster> cluster = Cluster::of(module);
+  if (failed(cluster))
+    return failure();
+  Mesh mesh = Mesh::of(module);
+  Resharder resharder(mesh, *cluster);
+  for (auto function : module.getOps<func::FuncOp>())
+    if (!function->hasAttr(kPerDeviceAttr) &&
+        failed(stage(function, resharder)))
+      return failure();
+  return success();
+}
+
+FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
+  PlannerOptions options{.mustFit = mustFit};
+  if (devices < 0 || devices > kMaxDevices)
+    return emitError(module.getLoc())
+           << "devices=" << devices << " is not from 1 to " << kMaxDevices;
+  if (devices > 0)
+    options.devices = devices;
+  if (seconds > 0)
+    options.seconds = seconds;
+  if (!memoryBudget.empty() &&
+      failed(report(module,
+                    parseBytes(memoryBudget).moveInto(options.memoryBudget))))
+    return failure();
+  return options;
+}
+
+LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
+                               const PlanningFlags &flags) {
+  Location loc = module.getLoc();
+  FailureOr<MeshAttr> mesh = parseMesh(flags.mesh, loc);
+  if (failed(mesh))
+    return failure();
+  FailureOr<PlannerOptions> options = flags.parse(module);
+  if (failed(options))
+    return failure();
+  if (kind == PlanKind::Propagate &&
+      (options->devices || options->memoryBudget))
+    return emitError(loc, "plan=propagate cannot choose a mesh or keep to a "
+                          "budget; use plan=minimize");
+
+  if (!flags.cluster.empty() ||
+      (kind == PlanKind::Minimize && !module->hasAttr(kClusterAttr))) {
+    llvm::Expected<Cluster> loaded =
+        Cluster::load(flags.cluster.empty() ? "h100" : flags.cluster);
+    if (!loaded)
+      return report(module, loaded.takeError());
+    loaded->record(module);
+  }
+  FailureOr<Cluster> cluster = Cluster::of(module);
+  if (failed(cluster) || failed(prepare(module, *mesh)))
+    return failure();
+  return kind == PlanKind::Propagate
+             ? forEachWholeFunction(module, planByPropagation)
+             : minimizeReshards(module, *cluster, *options);
+}
+
+LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
+                                      WholeProgram &whole) {
+  return forEachWholeFunction(
+      module, [&](func::FuncOp function, Resharder &resharder) {
+        if (!function->hasAttr(kPlannedAttr) &&
+            failed(planByPropagation(function, resharder)))
+          return failure();
+        if (!whole.module) {
+          whole.module = ModuleOp::create(module.getLoc());
+          whole.module->push_back((*module.getOps<MeshOp>().begin()).clone());
+        }
+        // The old body is moved and not copied, so keeping it takes no time.
+        func::FuncOp kept = function.cloneWithoutRegions();
+        whole.module->push_back(kept);
+        if (failed(partition(function, resharder, gathers, &kept.getBody())))
+          return failure();
+        arrange(function, resharder.getMesh(), resharder.getCluster());
+        return success();
+      });
+}

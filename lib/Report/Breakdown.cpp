@@ -1,0 +1,160 @@
+//===- Breakdown.cpp - Where traffic and memory come from -----------------===//
+
+#include "Spmd/Report/Breakdown.h"
+#include "Spmd/Dialect/Origin.h"
+#include "Spmd/Report/Folding.h"
+
+#include "llvm/ADT/StringSet.h"
+#include "llvm/Support/FormatVariadic.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// From this many on, lines that each make the same call once are taken for
+/// layers that were written out, and not for different parts of one layer.
+static constexpr size_t kMinWrittenLayers = 4;
+
+int64_t Totals::getNumCalls() const {
+  return llvm::sum_of(llvm::make_second_range(calls));
+}
+
+Totals &Totals::operator+=(const Totals &other) {
+  for (auto [kind, count] : other.calls)
+    calls[kind] += count;
+  sentBytes += other.sentBytes;
+  bandwidthSeconds += other.bandwidthSeconds;
+  latencySeconds += other.latencySeconds;
+  return *this;
+}
+
+/// The op that best stands for `step`.
+static Operation *getMainOp(const Step &step) {
+  if (step.kind == Step::Kind::Collective)
+    return *llvm::max_element(step.collectives, [](Operation *a, Operation *b) {
+      return getNumBytes(a->getResultTypes()[0]) <
+             getNumBytes(b->getResultTypes()[0]);
+    });
+  // A value is often written only when its user needs it.
+  Operation *maker = step.value ? step.value.getDefiningOp() : nullptr;
+  return maker && step.op->hasTrait<OpTrait::IsTerminator>() ? maker : step.op;
+}
+
+static Phase getPhase(const Step &step) {
+  OriginAttr origin = getOrigin(getMainOp(step)->getLoc());
+  return origin ? origin.getPhase() : Phase::Forward;
+}
+
+static Breakdown::Row makeRow(const Step &step, const Span &span,
+                              const Cluster &cluster) {
+  Operation *main = getMainOp(step);
+  auto reason = main->getAttrOfType<StringAttr>(kReasonAttr);
+  Breakdown::Row row{span.call->call,
+                     span.call->devices,
+                     getPhase(step),
+                     reason ? reason.str()
+                            : "the per-device program asks for it",
+                     {getSourceLine(main->getLoc())}};
+  for (Operation *op : step.collectives)
+    if (op != main)
+      row.sources.push_back(getSourceLine(op->getLoc()));
+  if (step.collectives.size() > 1)
+    row.reason +=
+        llvm::formatv("; {0} tensors share the call", step.collectives.size());
+  double latency = step.count * cluster.getLatency(row.call);
+  row.totals = {{{row.call.kind, step.count}},
+                step.count * row.call.getSentBytes(),
+                span.seconds - latency,
+                latency};
+  return row;
+}
+
+/// Equal for rows that repeat one another.
+static std::string getKey(const Breakdown::Row &row, bool anyLine) {
+  std::string key = llvm::formatv(
+      "{0} {1} {2} {3}", int(row.call.kind), int(row.phase), row.call.bytes,
+      llvm::make_range(row.devices.begin(), row.devices.end()));
+  return key + " " + getPattern(row.sources[0] + " " + row.reason, anyLine);
+}
+
+static std::vector<Breakdown::Row> fold(ArrayRef<Breakdown::Row> calls) {
+  auto keys = llvm::map_to_vector<0>(calls, [](const Breakdown::Row &call) {
+    return std::pair(getKey(call, false), getKey(call, true));
+  });
+  // For each loose key: its calls, and the different lines that they come from.
+  llvm::StringMap<std::pair<size_t, llvm::StringSet<>>> families;
+  for (const auto &[exact, loose] : keys) {
+    ++families[loose].first;
+    families[loose].second.insert(exact);
+  }
+
+  std::vector<Breakdown::Row> rows;
+  std::vector<llvm::StringSet<>> sources;
+  llvm::StringMap<size_t> positions;
+  for (auto [call, key] : llvm::zip(calls, keys)) {
+    const auto &[size, lines] = families[key.second];
+    bool isWrittenOut = size >= kMinWrittenLayers && size == lines.size();
+    auto [position, isNew] = positions.try_emplace(
+        isWrittenOut ? key.second : key.first, rows.size());
+    if (isNew) {
+      rows.push_back({call.call, call.devices, call.phase, call.reason});
+      sources.emplace_back();
+    }
+    Breakdown::Row &row = rows[position->second];
+    row.totals += call.totals;
+    for (const std::string &source : call.sources)
+      if (sources[position->second].insert(source).second)
+        row.sources.push_back(source);
+  }
+  return rows;
+}
+
+static std::vector<Breakdown::Held> fold(ArrayRef<MemoryUse::Live> all) {
+  std::vector<Breakdown::Held> rows;
+  std::map<std::pair<std::string, const void *>, size_t> positions;
+  for (auto [value, bytes] : all) {
+    std::string description = describe(value);
+    OriginAttr origin = getOrigin(value.getLoc());
+    if (origin && !origin.getName().empty())
+      description += ", from " + describe(origin);
+    auto [position, isNew] = positions.try_emplace(
+        {getPattern(description), value.getType().getAsOpaquePointer()},
+        rows.size());
+    if (isNew)
+      rows.push_back({description, value.getType()});
+    ++rows[position->second].count;
+    rows[position->second].bytes += bytes;
+  }
+  llvm::stable_sort(
+      rows, [](const auto &a, const auto &b) { return a.bytes > b.bytes; });
+  return rows;
+}
+
+Breakdown::Breakdown(const Schedule &schedule, const Report &report,
+                     const Cluster &cluster) {
+  MemoryUse memory(schedule);
+  std::vector<Row> calls;
+  for (const Span &span : report.timeline) {
+    const Step &step = schedule.steps[span.step];
+    moments.push_back({getPhase(step), memory.liveBytes[span.step]});
+    if (span.call)
+      calls.push_back(makeRow(step, span, cluster));
+    else
+      byPhase[getPhase(step)].computeSeconds += span.seconds;
+  }
+  collectives = fold(calls);
+  for (const Row &row : collectives) {
+    byPhase[row.phase].traffic += row.totals;
+    auto same = llvm::find_if(byAxes, [&](const auto &entry) {
+      return entry.first == row.call.group;
+    });
+    if (same == byAxes.end())
+      byAxes.emplace_back(row.call.group, row.totals);
+    else
+      same->second += row.totals;
+  }
+
+  liveAtPeak = fold(memory.liveAtPeak);
+  OriginAttr origin =
+      getOrigin(getMainOp(schedule.steps[memory.peakStep])->getLoc());
+  peakOp = origin ? describe(origin) : "the start of the step";
+}

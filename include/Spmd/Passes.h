@@ -13,7 +13,6 @@ enum class PlanKind { Propagate, Minimize };
 enum class Switch { Off, On };
 enum class ReportFormat { Text, Json, Html };
 enum class AdvicePolicy { Auto, Full, Off };
-enum class SweepKind { Devices, Bandwidth };
 
 #define GEN_PASS_DECL
 #include "Spmd/Passes.h.inc"

@@ -136,11 +136,8 @@ def SpmdReportPass : Spmd_Pass<"spmd-report"> {
                "Values whose shardings to explain: a name, arg0, result0, FILE:LINE or all">,
     Option<"compare", "compare", "bool", "false",
            "Compile the program under six strategies, and recommend one">,
-    ListOption<"sweep", "sweep", "SweepKind", "What to vary: devices, bandwidth, or both",
-               [{::llvm::cl::values(
-                   clEnumValN(SweepKind::Devices, "devices", "From 2 to 4,096"),
-                   clEnumValN(SweepKind::Bandwidth, "bandwidth",
-                              "From 16 times the cluster's to a 16th"))}]>,
+    ListOption<"sweep", "sweep", "std::string",
+               "What to vary: devices (from 2 to 4,096), bandwidth, or both">,
     Option<"advice", "advice", "AdvicePolicy", "AdvicePolicy::Auto",
            "Which changes to try when communication takes over a third of the time of compute",
            [{::llvm::cl::values(

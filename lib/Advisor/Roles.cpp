@@ -58,6 +58,7 @@ private:
   /// Takes operand `side` of `node` for a weight, if it can be one.
   bool tryWeight(const Graph::Node &node, unsigned side);
   bool isUpdatedInPlace(unsigned tensor) const;
+  void markComputed();
   void pairResults();
 
   unsigned getClass(unsigned tensor, unsigned dim) const {
@@ -87,7 +88,7 @@ RoleFinder::RoleFinder(const Graph &graph)
     firstDims.push_back(std::exchange(count, count + tensor.type.getRank()));
   classes.grow(count);
 
-  for (auto [number, node] : llvm::enumerate(graph.nodes)) {
+  for (const Graph::Node &node : graph.nodes) {
     const ShardingRule &rule = *node.rule;
     SmallVector<MaybeDim> seen(rule.factors.size());
     for (auto [tensor, described] :
@@ -99,15 +100,25 @@ RoleFinder::RoleFinder(const Graph &graph)
           seen[*factor] =
               classes.join(seen[*factor].value_or(firstDims[tensor] + i),
                            firstDims[tensor] + i);
+  }
+  markComputed();
+}
 
-    // What a loop changes comes from a later node, and counts as computed.
-    bool computed = rule.isProduct || isLookup(node);
-    for (unsigned input : node.inputs)
-      if (input != Graph::kNone && number >= graph.arguments.size())
-        computed |= isComputed[input] || graph.tensors[input].producer > number;
-    for (unsigned output : node.outputs)
-      if (output != Graph::kNone)
-        isComputed[output] = computed;
+void RoleFinder::markComputed() {
+  auto nodes = llvm::filter_to_vector(
+      llvm::seq<unsigned>(graph.nodes.size()), [&](unsigned node) {
+        return graph.nodes[node].rule->isProduct || isLookup(graph.nodes[node]);
+      });
+  while (!nodes.empty()) {
+    for (unsigned output : graph.nodes[nodes.pop_back_val()].outputs) {
+      if (output == Graph::kNone || isComputed[output])
+        continue;
+      isComputed[output] = true;
+      // An argument's node also stands for its next value.
+      for (Graph::Use use : graph.tensors[output].uses)
+        if (use.node >= graph.arguments.size())
+          nodes.push_back(use.node);
+    }
   }
 }
 
@@ -136,7 +147,8 @@ RoleFinder::trace(unsigned tensor, std::array<MaybeDim, 2> dims) const {
                 return f == getMajorFactor(rule, result.dims[*dim]);
               })))
           return false;
-      return node.inputs[operand] != Graph::kNone;
+      // Tensors are in order, so this rules out the way round a loop too.
+      return node.inputs[operand] < tensor;
     };
     auto operands = llvm::seq<unsigned>(node.inputs.size());
     auto operand = llvm::find_if(operands, hasAll);

@@ -373,3 +373,30 @@ SmallVector<Call> spmd::chooseCalls(const Traffic &traffic,
   return cluster.getSeconds(once) < seconds ? SmallVector<Call>{once}
                                             : permutes;
 }
+
+std::optional<Call> spmd::getWideAllToAll(Operation *op, const Mesh &mesh) {
+  constexpr int64_t kMaxListedGroup = 512;
+  auto allToAll = dyn_cast<AllToAllOp>(op);
+  if (!allToAll || allToAll.getSources().size() != 1 ||
+      mesh.getNumDevices() <= kMaxListedGroup)
+    return std::nullopt;
+  Exchange exchange = Exchange::get(allToAll, mesh);
+  Shape shape;
+  Sharding from, to;
+  for (const Route &route : exchange.sources[0].routes) {
+    if (route.fromStart != 0 || route.toStart != 0 || route.fromStep != 1 ||
+        route.toStep != 1 || route.advance != 0)
+      return std::nullopt;
+    shape.push_back(route.count);
+    from.dims.push_back(route.from);
+    to.dims.push_back(route.to);
+  }
+  if (from.getLocalShape(shape) != exchange.sources[0].localShape ||
+      to.getLocalShape(shape) != exchange.localShape)
+    return std::nullopt;
+  Call call = getExchangeCall(allToAll.getType().clone(shape), from, to);
+  if (call.kind != CollectiveKind::AllToAll ||
+      call.group.getSize() <= kMaxListedGroup)
+    return std::nullopt;
+  return call;
+}

@@ -175,8 +175,18 @@ Traffic::Traffic(const Exchange &exchange, const Mesh &mesh)
   };
   SmallVector<llvm::BitVector> sending, receiving;
   DenseMap<Pair, unsigned> roundOf;
+  // For each device, the first rounds in which it is free to send and receive.
+  SmallVector<unsigned> canSend(devices), canReceive(devices);
+  auto skipBusy = [](unsigned &round, ArrayRef<llvm::BitVector> busy,
+                     int64_t device) {
+    while (round < busy.size() && busy[round][device])
+      ++round;
+    return round;
+  };
   for (auto [pair, volume] : byVolume) {
-    unsigned round = 0;
+    unsigned round =
+        std::max(skipBusy(canSend[pair.first], sending, pair.first),
+                 skipBusy(canReceive[pair.second], receiving, pair.second));
     while (round < rounds.size() &&
            (sending[round][pair.first] || receiving[round][pair.second]))
       ++round;

@@ -43,8 +43,8 @@ struct Clues {
   /// The first line, and the first that is not in an installed library.
   FileLineColRange line, ownLine;
   StringRef name, action;
-  /// The last part of JAX's name stack.
-  StringRef primitive;
+  /// The last part of JAX's name stack, which is one of the two.
+  StringRef primitive, callee;
   std::optional<Phase> annotatedPhase, stackPhase;
 
   void addOuter(const Clues &outer);
@@ -94,8 +94,13 @@ Clues ClueReader::readName(NameLoc loc) {
   else if (name.contains("jvp("))
     clues.stackPhase =
         std::max<std::optional<Phase>>(clues.stackPhase, Phase::Forward);
-  if (StringRef last = name.rsplit('/').second;
-      name.starts_with("jit(") && !last.contains('('))
+  if (!name.starts_with("jit("))
+    return clues;
+  // That of a call ends like "jvp(jit(log_softmax))".
+  StringRef last = name.rsplit('/').second;
+  if (last.contains("jit("))
+    clues.callee = last.rsplit('(').second.trim("_)");
+  else if (last != "jit" && !last.contains('('))
     clues.primitive = last;
   return clues;
 }
@@ -112,7 +117,10 @@ Clues ClueReader::read(Location loc) {
     clues = readName(name);
   } else if (auto call = dyn_cast<CallSiteLoc>(loc)) {
     clues = read(call.getCallee());
-    clues.addOuter(read(call.getCaller()));
+    Clues caller = read(call.getCaller());
+    // JAX's own functions have no lines, and the user knows them by name.
+    caller.primitive = clues.line ? "" : caller.callee;
+    clues.addOuter(caller);
   } else if (auto fused = dyn_cast<FusedLoc>(loc)) {
     for (Location part : fused.getLocations())
       clues.addOuter(read(part));
@@ -337,7 +345,10 @@ std::string spmd::getName(Value value) {
 std::string spmd::describe(OriginAttr origin) {
   if (!origin)
     return "an op of unknown origin";
-  return ("the " + origin.getAction() + " at " + origin.getSource()).str();
+  StringRef source = origin.getSource();
+  return ("the " + origin.getAction() + " at " +
+          source.substr(source.find_last_of("/\\") + 1))
+      .str();
 }
 
 std::string spmd::describe(Value value) {

@@ -322,6 +322,10 @@ static LogicalResult convertSymbolOp(Operation *op, ModuleOp module) {
 static void fillLocations(ModuleOp module) {
   SmallVector<Operation *> waiting;
   module.walk<WalkOrder::PreOrder>([&](Operation *op) {
+    // What is inlined gets the line of its call.
+    if (auto function = op->getParentOfType<func::FuncOp>();
+        function && !function.isPublic())
+      return;
     if (!op->getLoc()->findInstanceOf<FileLineColLoc>())
       return waiting.push_back(op);
     for (Operation *earlier : waiting)

@@ -161,12 +161,13 @@ void Explainer::explainReshard(OpOperand &direct, const Sharding &from,
   if (Axes summed = from.partial.without(to.partial); !summed.empty()) {
     // Every step on the way, a slice or a gather too, serves the reduction.
     blamed = getMaker(findFirstTerm(value));
+    std::string subject = blamed ? describe(blamed) : "the caller",
+                consumer = describeUser(use);
     reason = llvm::formatv(
         "{0} leaves {1}a partial {2} over {3}, but {4} needs it complete",
-        blamed ? describe(blamed) : "the caller",
-        name.empty() ? "" : "`" + name + "` as ",
+        subject, name.empty() ? "" : "`" + name + "` as ",
         stringifyCombiner(from.combiner), mesh.spell(summed),
-        describeUser(use));
+        consumer == subject ? "a later op there" : consumer);
     if (from.dims != to.dims)
       reason += " and sharded " + mesh.spell(to);
   } else {

@@ -112,6 +112,13 @@ static double getSavedShare(Operation *feeder) {
 /// Returns whether it replaced `op`.
 static bool shorten(ExchangeOpInterface op, CollectiveBuilder &collectives) {
   const Mesh &mesh = collectives.getMesh();
+  // Pricing lists every piece, so it waits until there is something to gain.
+  auto mayGo = [&](Value source) {
+    auto feeder = source.getDefiningOp<ExchangeOpInterface>();
+    return feeder ? !getWideAllToAll(feeder, mesh) : !!getSplatValue(source);
+  };
+  if (llvm::none_of(op.getSources(), mayGo) || getWideAllToAll(op, mesh))
+    return false;
   auto getSeconds = [&](const Draft &draft) {
     return collectives
         .getPrice(draft.exchange, getElementTypeOrSelf(op.getDest()))
@@ -126,7 +133,7 @@ static bool shorten(ExchangeOpInterface op, CollectiveBuilder &collectives) {
     auto feeder = draft.sources[i].getDefiningOp<ExchangeOpInterface>();
     // A shortcut into a loop would be taken in every iteration.
     if (feeder && feeder->getBlock() == op->getBlock() &&
-        next.bypass(i, Draft(feeder, mesh)))
+        mayGo(draft.sources[i]) && next.bypass(i, Draft(feeder, mesh)))
       saved += getSavedShare(feeder) * getSeconds(Draft(feeder, mesh));
     else if (feeder || !next.dropSplat(i))
       continue;

@@ -97,8 +97,7 @@ LogicalResult ReportPass::investigate(func::FuncOp whole,
                                       const Conditions &conditions,
                                       Findings &findings) {
   const Figures &own = findings.figures;
-  if (own.devices == 1 &&
-      (compare || llvm::is_contained(sweep, SweepKind::Bandwidth)))
+  if (own.devices == 1 && (compare || llvm::is_contained(sweep, "bandwidth")))
     return emitError(whole.getLoc(),
                      "the program has one device, so there is nothing to "
                      "compare; give it a mesh, or devices=N");
@@ -115,14 +114,19 @@ LogicalResult ReportPass::investigate(func::FuncOp whole,
   findings.advice = advise(whole, own, conditions, advice);
   if (compare)
     findings.comparison = spmd::compare(whole, own, conditions);
-  for (SweepKind kind : {SweepKind::Devices, SweepKind::Bandwidth})
-    if (llvm::is_contained(sweep, kind))
+  for (auto [name, kind] : {std::pair("devices", SweepKind::Devices),
+                            {"bandwidth", SweepKind::Bandwidth}})
+    if (llvm::is_contained(sweep, name))
       findings.sweeps.push_back(
           spmd::sweep(whole, kind, own.devices, conditions));
   return success();
 }
 
 LogicalResult ReportPass::run(ModuleOp module) {
+  for (const std::string &name : sweep)
+    if (name != "devices" && name != "bandwidth")
+      return emitError(module.getLoc()) << "there is no sweep of '" << name
+                                        << "'; expected devices or bandwidth";
   WholeProgram &kept = keepWholeProgram();
   if (failed(planIfNeeded(module)) ||
       failed(insertCollectives(module, GatherPolicy::Remark, kept)))

@@ -34,6 +34,7 @@ th, td { padding: 3px 8px; text-align: left; vertical-align: top;
 td { border-top: 1px solid #e4e7eb; }
 .number { text-align: right; font-variant-numeric: tabular-nums; }
 .wraps { white-space: normal; min-width: 130px; }
+tr:has(+ .note) td:last-child { width: 100%; }
 .note td { border-top: none; color: #52606d; padding: 0 8px 6px 24px; }
 .verdict { padding: 8px 12px; background: #f3f5f7;
            border-left: 4px solid #1b7f4b; }
@@ -205,11 +206,11 @@ void Page::print() {
   printElement("p", "One device's modelled step. The iterations of a loop are "
                     "drawn together.");
   drawTimeline(os, findings);
+  printCollectives();
   printElement("h2", "Memory");
   printElement("p", describePeak(findings));
   drawMemory(os, findings);
   printTable(tabulateMemory(findings, kLiveRows));
-  printCollectives();
 
   printElement("h2", "Tiles");
   printElement("p", "The largest arguments and results. Each tile has the "

@@ -1,6 +1,7 @@
 //===- Report.cpp - Count and price a schedule ----------------------------===//
 
 #include "Spmd/Report/Report.h"
+#include "Spmd/Cost/Resharder.h"
 #include "Spmd/Dialect/Structured.h"
 
 using namespace mlir;
@@ -38,6 +39,14 @@ static double getProductSeconds(const Step &step, const Cluster &cluster) {
                                    bytes);
 }
 
+static SmallVector<CallDescriber::Described, 1>
+describe(const Step &step, CallDescriber &calls, const Mesh &mesh) {
+  if (std::optional<Call> wide = getWideAllToAll(step.op, mesh);
+      wide && step.collectives.size() == 1)
+    return {{*wide, wide->group.getGroup()}};
+  return calls.describe(step.collectives);
+}
+
 Report::Report(const Schedule &schedule, const Mesh &mesh,
                const Cluster &cluster)
     : peakBytes(schedule.getPeakBytes()), isExact(schedule.isExact) {
@@ -58,7 +67,7 @@ Report::Report(const Schedule &schedule, const Mesh &mesh,
       if (!step.product.isConvolution)
         matmulFlops += step.count * step.product.getFlops();
     } else if (step.kind == Step::Kind::Collective) {
-      for (CallDescriber::Described &made : calls.describe(step.collectives))
+      for (const CallDescriber::Described &made : describe(step, calls, mesh))
         addSpan(cluster.getSeconds(made.call), communicationSeconds).call =
             made;
     }

@@ -36,6 +36,8 @@ struct Comparison {
 Comparison compare(func::FuncOp whole, const Figures &own,
                    const Conditions &conditions);
 
+enum class SweepKind { Devices, Bandwidth };
+
 struct Sweep {
   SweepKind kind;
   struct Point {

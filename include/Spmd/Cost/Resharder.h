@@ -69,6 +69,10 @@ std::vector<Sharding> getAllShardings(int64_t rank, ArrayRef<Axis> atoms,
 SmallVector<Call> chooseCalls(const Traffic &traffic, int64_t elementBytes,
                               const Cluster &cluster);
 
+/// The call of `op`, if it is an all-to-all that reshards among so many devices
+/// that its pieces, one for each pair of them, are too many to list.
+std::optional<Call> getWideAllToAll(Operation *op, const Mesh &mesh);
+
 } // namespace mlir::spmd
 
 #endif // SPMD_COST_RESHARDER_H

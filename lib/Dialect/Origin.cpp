@@ -263,6 +263,15 @@ static StringRef getGivenName(BlockArgument argument) {
   return named ? named.getName().getValue().ltrim('%') : "";
 }
 
+static bool isEverReported(Operation *op, func::FuncOp function) {
+  if (op->getNumOperands() == 0)
+    return false;
+  if (function->hasAttr(kPerDeviceAttr))
+    return llvm::any_of(op->getResults(), isTensor);
+  // A plan's reshards have taken over the origin of the return.
+  return !isa<func::ReturnOp>(op) || !function->hasAttr(kPlannedAttr);
+}
+
 void spmd::saveOrigins(ModuleOp module) {
   StringAttr key = StringAttr::get(module.getContext(), kOriginAttr);
   for (auto function : module.getOps<func::FuncOp>()) {
@@ -272,10 +281,7 @@ void spmd::saveOrigins(ModuleOp module) {
     walkProgram(function.front(), [&](Operation *op) {
       OriginAttr origin = getOrigin(op->getLoc());
       hasOrigins |= origin != nullptr;
-      // In a per-device program, only what makes a tensor is ever reported.
-      if (origin && op->getNumOperands() != 0 &&
-          (!function->hasAttr(kPerDeviceAttr) ||
-           llvm::any_of(op->getResults(), isTensor)))
+      if (origin && isEverReported(op, function))
         op->setDiscardableAttr(key, origin);
     });
     if (!hasOrigins)

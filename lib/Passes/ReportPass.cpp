@@ -59,7 +59,7 @@ LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
         return function->hasAttr(kPlannedAttr) ||
                function->hasAttr(kPerDeviceAttr);
       });
-  if (hasPlan && (plan.hasValue() || !mesh.empty() || devices != 0))
+  if (hasPlan && (plan != PlanKind::Minimize || !mesh.empty() || devices != 0))
     return emitError(module.getLoc(),
                      "the program has its plan already, so the report takes no "
                      "plan=, mesh= or devices=");

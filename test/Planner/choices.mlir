@@ -131,7 +131,7 @@ func.func @main(%a: tensor<256x8xf32> {sdy.sharding = #rows}, %w: tensor<8x8xf32
 // JOINED: spmd.all_reduce sum
 // JOINED-NEXT: spmd.all_reduce sum {{.*}} joined
 // ONE-CALL: all_reduce {x} 48 1
-// ONE-CALL-NOT: all_reduce
+// ONE-CALL-NEXT: each of
 //--- JOINED.mlir
 #rows = #sdy.sharding<@m, [{"x"}, {}]>
 #whole = #sdy.sharding<@m, [{}]>

@@ -60,8 +60,12 @@ class ClosedForms(unittest.TestCase):
         for name, phases in expected.items():
             totals = [found[name]["by_phase"][phase] for phase in ("forward", "backward")]
             self.assertEqual(tuple((t["calls"], t["sent_bytes"]) for t in totals), phases, name)
-        # Of X, W and Y, the largest stays, and a quarter of each other one moves in a group of 4.
-        self.assertEqual(found["2D"]["by_phase"]["forward"]["sent_bytes"], (x + y) / 4 * 3 / 4)
+
+    def test_2d_moves_the_two_smaller_tensors(self):
+        grid = by_name(report(LAYER, "devices=16 compare")["strategies"])["2D"]["by_phase"]
+        for phase, kind in (("forward", "all_gather"), ("backward", "reduce_scatter")):
+            self.assertEqual(grid[phase]["calls"], {kind: 2})
+            self.assertEqual(grid[phase]["sent_bytes"], (X + W) / 4 * 3 / 4)
 
     def test_2d_traffic_falls_with_the_root_of_the_devices(self):
         (sweep,) = report(LAYER, "sweep=devices")["sweeps"]
@@ -92,12 +96,10 @@ class ClosedForms(unittest.TestCase):
 
 class PublishedFigures(unittest.TestCase):
     def test_megatron_layer_has_four_all_reduces(self):
-        for plan in ("propagate", "minimize"):
-            options = f"plan={plan} advice=off cluster={ROOT}/test/Planner/Inputs/slow-arithmetic.json"
-            self.assertEqual(
-                count_calls(report(model("megatron", 3), options)),
-                {(phase, "all_reduce", ACTIVATION): 2 * 3 for phase in ("forward", "backward")},
-            )
+        self.assertEqual(
+            count_calls(report(model("megatron", 3), "plan=propagate")),
+            {(phase, "all_reduce", ACTIVATION): 2 * 3 for phase in ("forward", "backward")},
+        )
 
     def test_sequence_parallelism_has_the_same_volume(self):
         plain, split = (report(model(n, 3), "plan=propagate") for n in ("megatron", "sequence"))

@@ -8,7 +8,8 @@ import dataclasses
 import inspect
 import sys
 
-SIZES = {"b": 64, "l": 32, "k": 32, "w": 64, "h": 4, "d": 16, "f": 256, "v": 512}
+# With a batch of b, activations are cheaper to move than weights; with one of n, dearer.
+SIZES = {"b": 4, "n": 512, "l": 32, "k": 32, "w": 1024, "h": 16, "d": 64, "f": 4096, "v": 512}
 DEVICES = 4
 
 
@@ -140,11 +141,11 @@ def transformer(p, layers, between):
 
 def data_parallel(p, layers, split):
     """`split` is the dimension of the weights that is sharded over the data axis."""
-    x = p.argument("x", "blw", "b")
+    x = p.argument("x", "nlw", "n")
     for i in range(layers):
         up, down = p.argument(f"up{i}", "wf", split), p.argument(f"down{i}", "fw", split)
-        hidden = p.pin(p.exp(p.product(x, up, "blf", gathers_again=True)), "b")
-        x = p.pin(p.product(hidden, down, "blw", gathers_again=True), "b")
+        hidden = p.pin(p.exp(p.product(x, up, "nlf", gathers_again=True)), "n")
+        x = p.pin(p.product(hidden, down, "nlw", gathers_again=True), "n")
     return p.differentiate(x)
 
 

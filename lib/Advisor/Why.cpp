@@ -58,7 +58,8 @@ public:
   Tracer(const PlannedGraph &graph, const Cluster &cluster, bool wasMinimized);
   /// The tensors that `query` names.
   SmallVector<unsigned> find(StringRef query) const;
-  Trace trace(unsigned tensor);
+  /// Calls it `name`, unless that is empty.
+  Trace trace(unsigned tensor, StringRef name);
 
 private:
   Forest grow(const Trait &trait) const;
@@ -226,12 +227,15 @@ Trace::Cause Tracer::explain(unsigned node, Forest &forest) {
   return cause;
 }
 
-Trace Tracer::trace(unsigned number) {
+Trace Tracer::trace(unsigned number, StringRef name) {
   const Graph::Tensor &tensor = graph->tensors[number];
   const Sharding &sharding = graph.getProduced(number);
   Trace trace{{describeTensor(number), tensor.type, sharding,
                mesh.spell(sharding), mesh.getNumDevices()}};
-  if (graph->nodes[tensor.producer].op && !getName(tensor.value).empty())
+  if (!name.empty())
+    trace.value.name = ("`" + name + "`").str();
+  if (graph->nodes[tensor.producer].op &&
+      !(name.empty() && getName(tensor.value).empty()))
     trace.value.name += ", from " + describeNode(tensor.producer);
   if (!sharding.partial.empty())
     trace.partial = llvm::formatv("partial {0} over {1}",
@@ -315,7 +319,11 @@ spmd::traceShardings(func::FuncOp whole, ArrayRef<std::string> queries,
              << "; expected a name, arg0, result0, FILE:LINE or all";
     std::map<std::pair<std::string, const void *>, size_t> positions;
     for (unsigned tensor : tensors) {
-      Trace trace = tracer.trace(tensor);
+      // The result of a call has another name inside the callee.
+      Value value = (*graph)->tensors[tensor].value;
+      StringRef name = StringRef(query).ltrim('%');
+      Trace trace = tracer.trace(
+          tensor, value && isCalled(value.getLoc(), name) ? name : "");
       std::string key = trace.value.name + trace.value.spelling + trace.partial;
       for (const Trace::Cause &cause : trace.causes)
         key += char('a' + cause.root);

@@ -60,8 +60,8 @@ void spmd::drawStrategies(raw_ostream &os, const Comparison &comparison) {
     if (comparison.weight) {
       const Tiling &weight = figures.tilings[*comparison.weight];
       drawTiles(svg, {x - kSide / 2, 48, kSide, kSide}, weight);
-      caption =
-          "tiles of " + weight.name + " by device; bars are modelled time";
+      caption = "tiles: the weight \"" + weight.name +
+                "\" by device; bars: modelled time";
     }
     drawCostBar(svg, {x - 32, barTop, 64, kBarHeight}, figures, longest);
     svg.line({{x - kSide / 2, bottom}, {x + kSide / 2, bottom}}, kInk);

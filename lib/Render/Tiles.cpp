@@ -56,8 +56,13 @@ static std::string getLabel(ArrayRef<int64_t> devices) {
   return formatv("{0:$[,]}", llvm::make_range(devices.begin(), devices.end()));
 }
 
+static bool fits(StringRef label, double width, double height) {
+  return height >= 13 && width >= 4 + 7 * label.size();
+}
+
 /// Copies are drawn one inside another, since stripes would look like a split.
-static void drawTile(Svg &svg, Box box, ArrayRef<int64_t> devices) {
+static void drawTile(Svg &svg, Box box, ArrayRef<int64_t> devices,
+                     bool hasLabel) {
   double side = std::min(box.width, box.height);
   std::string label = getLabel(devices);
   size_t copies = side < 10 ? 1 : kMaxCopiesDrawn;
@@ -66,7 +71,7 @@ static void drawTile(Svg &svg, Box box, ArrayRef<int64_t> devices) {
              (devices.size() > 1 ? "devices " : "device ") + label);
   if (side >= 8)
     svg.frame(box, "#fff");
-  if (box.height >= 13 && box.width >= 4 + 7 * label.size())
+  if (hasLabel && fits(label, box.width, box.height))
     svg.text({box.getCenter().x, box.getCenter().y + 4}, label,
              {TextStyle::Middle});
 }
@@ -79,6 +84,10 @@ void spmd::drawTiles(Svg &svg, Box box, const Tiling &tiling) {
       llvm::filter_to_vector(llvm::seq(tiling.devices), [&](int64_t device) {
         return split.getCoordinate(device) == 0;
       });
+  // Labels on only the low numbers would look like a pattern.
+  SmallVector<int64_t> widest(holdersOfFirst.size(), tiling.devices - 1);
+  bool hasLabels = fits(getLabel(widest), columns.getStart(1) * box.width,
+                        rows.getStart(1) * box.height);
   for (int64_t i = 0; i < rows.axes.getSize(); i += rows.getStride()) {
     for (int64_t j = 0; j < columns.axes.getSize(); j += columns.getStride()) {
       double top = rows.getStart(i), left = columns.getStart(j);
@@ -91,7 +100,7 @@ void spmd::drawTiles(Svg &svg, Box box, const Tiling &tiling) {
       for (int64_t &device : devices)
         device =
             columns.axes.withCoordinate(rows.axes.withCoordinate(device, i), j);
-      drawTile(svg, tile, devices);
+      drawTile(svg, tile, devices, hasLabels);
     }
   }
   svg.frame(box, kInk);

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(sys.argv[1])
-PAGE = 'shard-opt examples/mlp_step.mlir --spmd-report="plan=propagate compare format=html" -o /dev/null'
+OPTIONS = "plan=propagate compare format=html"
+PAGE = f"shard-opt examples/mlp_step.mlir --spmd-report='{OPTIONS}' -o /dev/null"
 
 
 def run(command):

@@ -1,4 +1,4 @@
-"""Lays a report out in headless Chromium: check_page.py PAGE TEXT..., each of which it must show."""
+"""Lays a report out in headless Chromium: check_page.py PAGE TEXT..., which it must show."""
 
 import html
 import json

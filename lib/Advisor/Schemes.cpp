@@ -29,9 +29,13 @@ BareProgram::BareProgram(func::FuncOp whole) : bare(whole) {
 std::optional<unsigned> BareProgram::findLargestWeight() const {
   std::optional<unsigned> largest;
   ArrayRef<Type> types = bare.getFunction().getArgumentTypes();
+  // One that is stored transposed would show its rows as columns.
+  auto getRank = [&](unsigned i) {
+    return std::pair(roles[i].row < roles[i].column, getNumBytes(types[i]));
+  };
   for (auto [i, role] : llvm::enumerate(roles))
     if (role.isWeight() && role.column &&
-        (!largest || getNumBytes(types[i]) > getNumBytes(types[*largest])))
+        (!largest || getRank(i) > getRank(*largest)))
       largest = i;
   return largest;
 }

@@ -27,6 +27,8 @@ public:
 
   /// Called for all ranks at once, before anything else.
   virtual void connect() {}
+  /// This rank's share of the memory that there is, in bytes.
+  virtual int64_t getMemory() const = 0;
   /// Memory aligned to 64 bytes, which lasts as long as the device.
   virtual char *allocate(int64_t bytes) = 0;
   /// Makes the host's `bytes` readable by kernels, for as long.
@@ -41,6 +43,8 @@ public:
   /// once its work is done.
   virtual void run(const std::function<void()> &step, bool mayReplay,
                    Activity &activity) = 0;
+  /// Ends what is under way after a failure, so that other ranks are released.
+  virtual void abort() {}
   /// Notes the time at which the step's work gets here.
   virtual void mark() = 0;
   /// The marks of a finished step, in seconds after the first.

@@ -46,9 +46,7 @@ static std::string formatCounters(SpmdSession &session) {
     if (collective.group.getSize() > 1 && calls[i] != 0)
       counts[{collective.kind, group, collective.getBytes()}] += calls[i];
   }
-  int64_t flops = 0, allocatedBytes = manifest.arenaBytes;
-  for (const Tensor &argument : manifest.arguments)
-    allocatedBytes += argument.getLocalBytes();
+  int64_t flops = 0;
   Ints work = collectWork(session), lookups;
   for (size_t i = 0; i < work.size(); i += 2) {
     flops = std::max(flops, work[i]);
@@ -66,7 +64,7 @@ static std::string formatCounters(SpmdSession &session) {
     separator = ", ";
   }
   json << "], \"matmul_flops\": " << flops
-       << ", \"peak_bytes\": " << allocatedBytes
+       << ", \"peak_bytes\": " << manifest.getRankBytes()
        << ", \"lookups\": " << formatList(lookups) << "}";
   return json.str();
 }

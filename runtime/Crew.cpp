@@ -30,7 +30,9 @@ std::string Activity::describe() const {
          (index < 0 ? "" : " " + std::to_string(index));
 }
 
-Crew::Crew(const Ints &devices, Health &health) : health(health) {
+Crew::Crew(const Ints &devices, Health &health, bool spins,
+           std::function<void(int64_t)> onFailure)
+    : health(health), spins(spins), onFailure(std::move(onFailure)) {
   for (int64_t device : devices) {
     Member &member = members.emplace_back(device);
     try {
@@ -56,9 +58,20 @@ void Crew::dismiss() {
       member.thread.join();
 }
 
+template <typename Fn>
+void Crew::spin(std::unique_lock<std::mutex> &lock, Fn isDone) const {
+  if (!spins)
+    return;
+  lock.unlock();
+  for (auto end = Clock::now() + kSpinTime; !isDone() && Clock::now() < end;)
+    std::this_thread::yield();
+  lock.lock();
+}
+
 void Crew::work(Member &member) {
   std::unique_lock lock(mutex);
   while (true) {
+    spin(lock, [&] { return member.isBusy || isDismissed; });
     assigned.wait(lock, [&] { return member.isBusy || isDismissed; });
     if (isDismissed)
       return;
@@ -71,6 +84,8 @@ void Crew::work(Member &member) {
       health.fail(nameRank(member.device) + ", " + member.activity.describe() +
                   ": " + error.what());
     }
+    if (health.hasFailed())
+      onFailure(member.device);
     lock.lock();
     member.isBusy = false;
     if (--numBusy == 0)
@@ -103,6 +118,7 @@ void Crew::run(std::function<void(int64_t, Activity &)> next) {
     member.seenAt = lastHealthy;
   }
   assigned.notify_all();
+  spin(lock, [&] { return numBusy == 0; });
   while (
       !finished.wait_for(lock, kPollInterval, [&] { return numBusy == 0; })) {
     findStalls();

@@ -40,7 +40,11 @@ private:
 
 class Crew {
 public:
-  Crew(const Ints &devices, Health &health);
+  /// A rank's thread calls `onFailure` after a task in which any rank failed.
+  /// If it `spins`, no thread sleeps through a short wait, as waking takes
+  /// longer.
+  Crew(const Ints &devices, Health &health, bool spins,
+       std::function<void(int64_t device)> onFailure);
   /// A crew that `isStuck` must be leaked instead.
   ~Crew();
 
@@ -64,14 +68,19 @@ private:
   void work(Member &member);
   void findStalls();
   void dismiss();
+  /// Waits a little, without `lock`, for `isDone`.
+  template <typename Fn>
+  void spin(std::unique_lock<std::mutex> &lock, Fn isDone) const;
 
   Health &health;
+  const bool spins;
+  const std::function<void(int64_t)> onFailure;
   std::deque<Member> members;
   std::function<void(int64_t, Activity &)> task;
   std::mutex mutex;
   std::condition_variable assigned, finished;
   std::atomic<size_t> numBusy = 0;
-  bool isDismissed = false;
+  std::atomic<bool> isDismissed = false;
 };
 
 } // namespace spmd_runtime

@@ -32,8 +32,7 @@ void Deadline::check(const std::string &awaited) const {
 
 void Deadline::pause(const std::string &awaited) const {
   check(awaited);
-  // A sleep overshoots by about 60 us, which only a long wait can afford.
-  if (Clock::now() - start < 5ms)
+  if (Clock::now() - start < kSpinTime)
     std::this_thread::yield();
   else
     std::this_thread::sleep_for(20us);

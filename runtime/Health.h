@@ -20,6 +20,9 @@ using Failure = std::runtime_error;
 /// How often a sleeping thread looks for a failure.
 constexpr std::chrono::milliseconds kPollInterval{50};
 
+/// A sleep overshoots by 0.1 ms or so, which only a wait this long can afford.
+constexpr std::chrono::milliseconds kSpinTime{20};
+
 /// The first failure of any rank of a session. It ends the session's use.
 class Health {
 public:

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <numeric>
+#include <sched.h>
 #include <unistd.h>
 
 using namespace spmd_runtime;
@@ -80,6 +81,11 @@ std::vector<Ints> ProcessGroup::allGather(const Ints &words) const {
     next += size;
   }
   return lists;
+}
+
+int64_t spmd_runtime::countCores() {
+  cpu_set_t set;
+  return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
 }
 
 int64_t spmd_runtime::getMachineId() {

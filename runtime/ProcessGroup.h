@@ -37,6 +37,8 @@ private:
   const Health &health;
 };
 
+/// The cores that this process may use.
+int64_t countCores();
 /// The same for all the processes of one machine.
 int64_t getMachineId();
 /// Whether `mpirun` or its like started this process.

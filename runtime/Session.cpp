@@ -96,7 +96,9 @@ SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
   Ints numbers = processes.getOwnDevices(manifest.devices);
   for (size_t i = 0; i < numbers.size(); ++i)
     ranks[numbers[i]] = {this, numbers[i], std::move(devices[i])};
-  crew.emplace(numbers, health);
+  bool hasIdleCores = backend == "cuda" && std::ssize(numbers) < countCores();
+  crew.emplace(numbers, health, hasIdleCores,
+               [this](int64_t number) { ranks.at(number).device->abort(); });
 }
 
 void SpmdSession::runStep(bool profiles) {
@@ -194,6 +196,10 @@ void spmdDestroySession(SpmdSession *session) {
 
 SpmdStatus spmdRunStep(SpmdSession *session) {
   return catchFailures([&] { session->runStep(/*profiles=*/false); });
+}
+
+int64_t spmdGetRankMemory(const SpmdSession *session) {
+  return session->ranks.begin()->second.device->getMemory();
 }
 
 int64_t spmdGetProcessIndex(const SpmdSession *session) {

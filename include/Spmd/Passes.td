@@ -83,18 +83,35 @@ def SpmdInsertCollectivesPass : Spmd_Pass<"spmd-insert-collectives"> {
   let options = [Spmd_GathersOption<>];
 }
 
+def SpmdOverlapPass : Spmd_Pass<"spmd-overlap"> {
+  let summary = "Hides communication behind compute";
+  let description = [{
+    Reorders a per-device program so that collectives start early and are waited
+    for late, and marks them `async`. Where a product has to wait for a
+    collective, or the reverse, both are cut into pieces that take turns. The
+    program is changed only if its modelled step gets shorter within the memory
+    budget of its plan. A program that is not partitioned yet goes through
+    `--spmd-insert-collectives` first.
+  }];
+  let options = [
+    Option<"cluster", "cluster", "std::string", "",
+           "A preset or a cluster file; by default the module's, or else h100">,
+  ];
+}
+
 def SpmdPipelinePass : Spmd_Pass<"spmd-pipeline"> {
   let summary = "Plans a program and partitions it";
   let description = [{
     Gives the per-device program, which records its global shapes, its shardings
-    and its cluster. With no cluster, `plan=propagate` prices reshards in bytes.
+    and its cluster. With no cluster, `plan=propagate` prices reshards in bytes,
+    and nothing overlaps.
   }];
   let options = [
     Spmd_PlanOption<>,
     Option<"overlap", "overlap", "Switch", "Switch::On",
-           "Whether communication may overlap compute; none does yet",
-           [{::llvm::cl::values(clEnumValN(Switch::On, "on", "It may"),
-                                clEnumValN(Switch::Off, "off", "It may not"))}]>,
+           "Whether to end with --spmd-overlap",
+           [{::llvm::cl::values(clEnumValN(Switch::On, "on", "Yes"),
+                                clEnumValN(Switch::Off, "off", "No"))}]>,
     Spmd_GathersOption<>,
   ] # Spmd_PlanningOptions;
 }
@@ -104,11 +121,12 @@ def SpmdLowerPass : Spmd_Pass<"spmd-lower"> {
   let description = [{
     Each public function becomes a step function and a manifest. Elementwise ops
     are fused into the loops that use them, each contraction is one call of
-    BLAS, and all temporaries share one arena. A program that is not partitioned
+    BLAS, and all temporaries share one arena. For `cuda`, the loops become PTX
+    kernels, which the module holds as text. A program that is not partitioned
     yet goes through `--spmd-insert-collectives` first.
   }];
   let options = [
-    Option<"target", "target", "std::string", [{"cpu"}], "What to compile for">,
+    Option<"target", "target", "std::string", [{"cpu"}], "What to compile for: cpu or cuda">,
   ];
 }
 

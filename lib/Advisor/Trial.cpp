@@ -35,8 +35,9 @@ Figures::Figures(func::FuncOp function, const Report &report,
                  const Breakdown &breakdown, int64_t budget)
     : byPhase(breakdown.byPhase), computeSeconds(report.computeSeconds),
       communicationSeconds(report.communicationSeconds),
-      stepSeconds(report.getStepSeconds()), ratio(report.getRatio()),
-      peakBytes(report.peakBytes), fits(report.peakBytes <= budget) {
+      stepSeconds(computeSeconds + communicationSeconds),
+      ratio(report.getRatio()), peakBytes(report.peakBytes),
+      fits(report.peakBytes <= budget) {
   MeshOp op = getMeshOp(function);
   llvm::raw_string_ostream os(mesh);
   llvm::ListSeparator comma(",");

@@ -38,7 +38,7 @@ static constexpr StringLiteral kA100 = R"({
 
 static constexpr StringLiteral kHost = R"({
   "device": {"flops": {"f64": 4e10, "f32": 8e10},
-             "memory_bandwidth": 1.5e10, "memory": 1.6e10},
+             "memory_bandwidth": 1.5e10, "memory": 1.6e10, "overlaps": false},
   "links": [{"bandwidth": 5e9, "latency": 5e-6}]})";
 
 static constexpr int64_t kClusterVersion = 1;
@@ -117,8 +117,9 @@ int64_t ClusterReader::getCount(const json::Value *value, const Twine &path) {
 }
 
 void ClusterReader::readDevice(const json::Value *value) {
-  const json::Object &device = getObject(
-      value, "device", {"flops", "memory_bandwidth", "memory", "speeds"});
+  const json::Object &device =
+      getObject(value, "device",
+                {"flops", "memory_bandwidth", "memory", "speeds", "overlaps"});
   const json::Object &rates =
       getObject(device.get("flops"), "device.flops", {});
   for (StringRef type : {"f32", "f64", "f16", "bf16"})
@@ -127,6 +128,9 @@ void ClusterReader::readDevice(const json::Value *value) {
   cluster.memoryBandwidth =
       getNumber(device.get("memory_bandwidth"), "device.memory_bandwidth");
   cluster.memory = getCount(device.get("memory"), "device.memory");
+  if (device.get("overlaps") && !device.getBoolean("overlaps"))
+    fail("expected device.overlaps to be true or false");
+  cluster.overlaps = device.getBoolean("overlaps").value_or(true);
   if (const json::Value *speeds = device.get("speeds")) {
     cluster.slowestSpeed = INFINITY;
     for (const json::Value &speed : getArray(speeds, "device.speeds"))

@@ -39,23 +39,25 @@ LogicalResult spmd::partitionWithDefaults(ModuleOp module) {
                                    : createSpmdPipelinePass(options));
 }
 
+LogicalResult spmd::partitionEntry(ModuleOp module, StringRef entry) {
+  FailureOr<func::FuncOp> function = findEntry(module, entry);
+  if (failed(function))
+    return failure();
+  for (auto other : module.getOps<func::FuncOp>())
+    other.setVisibility(other == *function ? SymbolTable::Visibility::Public
+                                           : SymbolTable::Visibility::Private);
+  return getStage(module) == Stage::Whole ? partitionWithDefaults(module)
+                                          : success();
+}
+
 /// Lowers `module`, and returns the symbol of its entry.
 static FailureOr<std::string> lower(ModuleOp module, StringRef entry,
                                     StringRef backend) {
-  if (getStage(module) != Stage::Lowered) {
-    FailureOr<func::FuncOp> function = findEntry(module, entry);
-    if (failed(function))
-      return failure();
-    for (auto other : module.getOps<func::FuncOp>())
-      other.setVisibility(other == *function
-                              ? SymbolTable::Visibility::Public
-                              : SymbolTable::Visibility::Private);
-    if ((getStage(module) == Stage::Whole &&
-         failed(partitionWithDefaults(module))) ||
-        failed(runPass(
-            module, createSpmdLowerPass({backend == "cuda" ? "cuda" : "cpu"}))))
-      return failure();
-  }
+  if (getStage(module) != Stage::Lowered &&
+      (failed(partitionEntry(module, entry)) ||
+       failed(runPass(
+           module, createSpmdLowerPass({backend == "cuda" ? "cuda" : "cpu"})))))
+    return failure();
   SmallVector<StringRef> names;
   for (auto global : module.getOps<LLVM::GlobalOp>())
     if (StringRef name = global.getName(); name.consume_front(kProgramPrefix))

@@ -35,6 +35,7 @@ private:
   void emitScalar(const Step &step);
   void emitProgram(LLVMFuncOp step);
   void emitCollectives(const Step &step);
+  void emitWait(const Step &step);
   void enter(const Step &step);
   void leave(const Step &step);
   Value getHome(unsigned buffer);
@@ -68,6 +69,8 @@ private:
   LLVM::AllocaOp words;
   size_t mostWords = 1;
   IRMapping mapping;
+  /// By the first op of a step, its collectives in the manifest.
+  DenseMap<Operation *, SmallVector<int64_t>> calls;
   std::string constants;
   DenseMap<Attribute, int64_t> constantOffsets;
 };
@@ -171,11 +174,15 @@ void StepEmitter::emitCollectives(const Step &step) {
       buffers.append({getHome(source->buffer), getHome(target.buffer)});
   }
   Value pointers = storeWords(buffers);
-  for (int64_t call : manifest.addCollectives(step)) {
-    Value number = getNumber(call);
-    callExternal(b, "spmdStart", {}, {rank, number, pointers});
-    callExternal(b, "spmdWait", {}, {rank, number});
-  }
+  for (int64_t call : calls[step.op] = manifest.addCollectives(step))
+    callExternal(b, "spmdStart", {}, {rank, getNumber(call), pointers});
+  if (!step.isAsync)
+    emitWait(step);
+}
+
+void StepEmitter::emitWait(const Step &step) {
+  for (int64_t call : calls[step.op])
+    callExternal(b, "spmdWait", {}, {rank, getNumber(call)});
 }
 
 void StepEmitter::emitScalar(const Step &step) {
@@ -254,6 +261,8 @@ void StepEmitter::emitStep(const Step &step) {
     return;
   case Kind::Collective:
     return emitCollectives(step);
+  case Kind::Wait:
+    return emitWait(step);
   case Kind::Scalar:
     return emitScalar(step);
   case Kind::Enter:

@@ -119,6 +119,7 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Step &step) {
     runtime::Collective &call = manifest.collectives.emplace_back();
     call = {runtime::Kind(getCollectiveKind(step.op)), describe(group),
             runtime::Combiner(getCollectiveCombiner(step.op))};
+    call.isOverlapped = step.isAsync;
     if (isPermute && !described.empty())
       call.farthest = toInts(described[round].devices);
     for (Operation *op : step.collectives) {

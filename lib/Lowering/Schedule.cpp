@@ -14,6 +14,8 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
+#include <deque>
+
 using namespace mlir;
 using namespace mlir::spmd;
 using linalg::GenericOp;
@@ -38,6 +40,10 @@ private:
   /// Returns the last op of the call.
   Operation *addCollectives(Operation *first);
   void addControlFlow(Operation *op);
+  /// Ends the `count` oldest calls that are under way.
+  void addWaits(size_t count);
+  /// Ends the calls whose results `op` reads, and all before them.
+  void awaitOperands(Operation *op);
   /// Copies the operands of a terminator to fresh buffers, all at once.
   SmallVector<View> addHandOver(ArrayRef<OpOperand *> operands);
 
@@ -74,6 +80,8 @@ private:
   /// Copies of inlined values, each with the step that last used it.
   DenseMap<Value, std::pair<View, size_t>> recent;
   DenseSet<std::pair<Value, char>> visited;
+  /// The steps that started the calls that are under way, oldest first.
+  std::deque<size_t> underWay;
   Operation *current = nullptr;
   int64_t count = 1;
 };
@@ -277,8 +285,15 @@ Operation *Scheduler::addCollectives(Operation *first) {
     ops.push_back(next);
   }
 
+  bool isAsync = cast<CollectiveOpInterface>(first).getAsync();
   SmallVector<View, 0> sources, targets;
   for (Operation *op : ops) {
+    awaitOperands(op);
+    // The source would otherwise live until the wait, and so not be reused.
+    if (isAsync && isa<AllReduceOp>(op)) {
+      targets.push_back(sources.emplace_back(copy(op->getOperand(0))));
+      continue;
+    }
     auto exchange = dyn_cast<ExchangeOpInterface>(op);
     for (Value source : exchange ? exchange.getSources() : op->getOperands())
       sources.push_back(getView(source, /*dense=*/true));
@@ -286,7 +301,7 @@ Operation *Scheduler::addCollectives(Operation *first) {
                                : allocate(op->getResult(0)));
   }
   for (auto [source, target] : llvm::zip(sources, targets))
-    if (isa<AllReduceOp>(first))
+    if (isa<AllReduceOp>(first) && !isAsync)
       sharing.inPlace.push_back(
           {unsigned(schedule.steps.size()), source.buffer, target.buffer});
   for (auto [op, target] : llvm::zip(ops, targets))
@@ -295,7 +310,33 @@ Operation *Scheduler::addCollectives(Operation *first) {
   step.collectives = ops;
   step.sources = sources;
   step.targets = targets;
+  if ((step.isAsync = isAsync))
+    underWay.push_back(schedule.steps.size() - 1);
   return ops.back();
+}
+
+void Scheduler::addWaits(size_t count) {
+  for (; count > 0; --count, underWay.pop_front()) {
+    Step wait = schedule.steps[underWay.front()];
+    wait.kind = Kind::Wait;
+    schedule.steps.push_back(std::move(wait));
+  }
+}
+
+void Scheduler::awaitOperands(Operation *op) {
+  if (underWay.empty())
+    return;
+  Step reads;
+  DenseSet<unsigned> buffers;
+  visited.clear();
+  for (Value operand : op->getOperands())
+    addLeaves(reads, operand, /*isInPlace=*/false, buffers);
+  auto latest = llvm::find_if(llvm::reverse(underWay), [&](size_t start) {
+    return llvm::any_of(schedule.steps[start].targets, [&](const View &target) {
+      return buffers.contains(target.buffer);
+    });
+  });
+  addWaits(underWay.rend() - latest);
 }
 
 SmallVector<View> Scheduler::addHandOver(ArrayRef<OpOperand *> operands) {
@@ -374,6 +415,11 @@ void Scheduler::addControlFlow(Operation *op) {
 }
 
 void Scheduler::addOp(Operation *op) {
+  if (isControlFlow(op))
+    addWaits(underWay.size());
+  else if (isa<GatherOp>(op) || op->getNumResults() != 1 ||
+           !fusion.isInlined(op->getResult(0)))
+    awaitOperands(op);
   if (isa<GatherOp, ScatterOp>(op)) {
     Step &step = addStep(Kind::CountLookups, op);
     DenseSet<unsigned> displaced;
@@ -441,6 +487,7 @@ void Scheduler::addBlock(Block &block) {
     else
       addOp(op);
   }
+  addWaits(underWay.size());
 }
 
 Schedule Scheduler::run() && {

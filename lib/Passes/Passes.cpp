@@ -23,6 +23,7 @@ namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDPROPAGATEPASS
 #define GEN_PASS_DEF_SPMDMINIMIZERESHARDSPASS
 #define GEN_PASS_DEF_SPMDINSERTCOLLECTIVESPASS
+#define GEN_PASS_DEF_SPMDOVERLAPPASS
 #define GEN_PASS_DEF_SPMDPIPELINEPASS
 #define GEN_PASS_DEF_SPMDLOWERPASS
 #include "Spmd/Passes.h.inc"
@@ -77,14 +78,27 @@ struct MinimizePass
   }
 };
 
+struct OverlapPass
+    : FalliblePass<OverlapPass, spmd::impl::SpmdOverlapPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    if (failed(recordCluster(module, cluster)) || failed(prepare(module)) ||
+        failed(insertCollectives(module, GatherPolicy::Remark,
+                                 keepWholeProgram())))
+      return failure();
+    return overlapModule(module);
+  }
+};
+
 struct PipelinePass
     : FalliblePass<PipelinePass, spmd::impl::SpmdPipelinePassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
     if (failed(planModule(module, plan,
-                          {cluster, memoryBudget, mesh, devices, seconds})))
+                          {cluster, memoryBudget, mesh, devices, seconds})) ||
+        failed(insertCollectives(module, gathers, keepWholeProgram())))
       return failure();
-    return insertCollectives(module, gathers, keepWholeProgram());
+    return overlap == Switch::On ? overlapModule(module) : success();
   }
 };
 

@@ -36,6 +36,12 @@ getPlanSeconds(func::FuncOp function) {
   return std::pair(seconds.getValueAsDouble(), bound.getValueAsDouble());
 }
 
+static bool isPlanned(ModuleOp module) {
+  return llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
+    return function->hasAttr(kPlannedAttr) || function->hasAttr(kPerDeviceAttr);
+  });
+}
+
 namespace {
 struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
   using FalliblePass::FalliblePass;
@@ -54,11 +60,7 @@ private:
 } // namespace
 
 LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
-  bool hasPlan =
-      llvm::any_of(module.getOps<func::FuncOp>(), [](func::FuncOp function) {
-        return function->hasAttr(kPlannedAttr) ||
-               function->hasAttr(kPerDeviceAttr);
-      });
+  bool hasPlan = isPlanned(module);
   if (hasPlan && (plan != PlanKind::Minimize || !mesh.empty() || devices != 0))
     return emitError(module.getLoc(),
                      "the program has its plan already, so the report takes no "
@@ -85,10 +87,8 @@ FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
                     Cluster::load(cluster.empty() ? StringRef("h100") : cluster)
                         .moveInto(*priced))))
     return failure();
-  auto planned = getCost<IntegerAttr>(function, "memory_budget");
-  int64_t budget = planned && cluster.empty()
-                       ? planned.getValue().getLimitedValue(INT64_MAX)
-                       : priced->getMemory();
+  std::optional<int64_t> planned = getMemoryBudget(function);
+  int64_t budget = planned && cluster.empty() ? *planned : priced->getMemory();
   return Conditions{*priced, options->memoryBudget.value_or(budget),
                     options->seconds};
 }
@@ -128,8 +128,10 @@ LogicalResult ReportPass::run(ModuleOp module) {
       return emitError(module.getLoc()) << "there is no sweep of '" << name
                                         << "'; expected devices or bandwidth";
   WholeProgram &kept = keepWholeProgram();
+  bool runsPipeline = !isPlanned(module);
   if (failed(planIfNeeded(module)) ||
-      failed(insertCollectives(module, GatherPolicy::Remark, kept)))
+      failed(insertCollectives(module, GatherPolicy::Remark, kept)) ||
+      (runsPipeline && failed(overlapModule(module))))
     return failure();
   FailureOr<func::FuncOp> function = findEntry(module, entry);
   if (failed(function))

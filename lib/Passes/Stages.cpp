@@ -45,6 +45,16 @@ FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
   return options;
 }
 
+LogicalResult spmd::recordCluster(ModuleOp module, StringRef name) {
+  if (name.empty() && module->hasAttr(kClusterAttr))
+    return success();
+  llvm::Expected<Cluster> loaded = Cluster::load(name.empty() ? "h100" : name);
+  if (!loaded)
+    return report(module, loaded.takeError());
+  loaded->record(module);
+  return success();
+}
+
 LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
                                const PlanningFlags &flags) {
   Location loc = module.getLoc();
@@ -59,14 +69,9 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
     return emitError(loc, "plan=propagate cannot choose a mesh or keep to a "
                           "budget; use plan=minimize");
 
-  if (!flags.cluster.empty() ||
-      (kind == PlanKind::Minimize && !module->hasAttr(kClusterAttr))) {
-    llvm::Expected<Cluster> loaded =
-        Cluster::load(flags.cluster.empty() ? "h100" : flags.cluster);
-    if (!loaded)
-      return report(module, loaded.takeError());
-    loaded->record(module);
-  }
+  if ((!flags.cluster.empty() || kind == PlanKind::Minimize) &&
+      failed(recordCluster(module, flags.cluster)))
+    return failure();
   FailureOr<Cluster> cluster = Cluster::of(module);
   if (failed(cluster) || failed(prepare(module, *mesh)))
     return failure();
@@ -94,4 +99,13 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
         arrange(function, resharder.getMesh(), resharder.getCluster());
         return success();
       });
+}
+
+LogicalResult spmd::overlapModule(ModuleOp module) {
+  FailureOr<Cluster> cluster = Cluster::of(module);
+  if (failed(cluster))
+    return failure();
+  for (auto function : module.getOps<func::FuncOp>())
+    overlap(function, Mesh::of(module), *cluster);
+  return success();
 }

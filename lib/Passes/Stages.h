@@ -38,6 +38,12 @@ struct WholeProgram {
 LogicalResult insertCollectives(ModuleOp module, GatherPolicy gathers,
                                 WholeProgram &whole);
 
+/// Makes `module` record the cluster that `name` gives. If that is empty, it
+/// keeps its own, or else gets `h100`.
+LogicalResult recordCluster(ModuleOp module, StringRef name);
+/// Overlaps each per-device function, for the cluster that `module` records.
+LogicalResult overlapModule(ModuleOp module);
+
 /// A pass whose work is `Derived::run`.
 template <typename Derived, template <typename> class Base>
 struct FalliblePass : Base<Derived> {

@@ -5,8 +5,11 @@ add_spmd_library(SpmdPlanner
   Join.cpp
   Lives.cpp
   Order.cpp
+  Overlap.cpp
+  Pieces.cpp
   Planner.cpp
   SplitProducts.cpp
   Strategies.cpp
+  Streams.cpp
   LINK SpmdPartition SpmdPropagation SpmdReport SpmdSolver
 )

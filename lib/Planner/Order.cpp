@@ -135,15 +135,21 @@ void spmd::orderForMemory(func::FuncOp function) {
     delayUpdates(function, Fusion(function.front()));
 }
 
-void spmd::arrange(func::FuncOp function, const Mesh &mesh,
-                   const Cluster &cluster) {
-  orderForMemory(function);
+std::optional<int64_t> spmd::getMemoryBudget(func::FuncOp function) {
   auto cost = function->getAttrOfType<DictionaryAttr>(kCostAttr);
   auto budget = cost ? cost.getAs<IntegerAttr>("memory_budget") : nullptr;
   if (!budget)
+    return std::nullopt;
+  return budget.getValue().getLimitedValue(INT64_MAX);
+}
+
+void spmd::arrange(func::FuncOp function, const Mesh &mesh,
+                   const Cluster &cluster) {
+  orderForMemory(function);
+  if (!getMemoryBudget(function))
     return;
   // Joining holds tensors for longer, so it is tried with ever smaller calls.
-  int64_t most = budget.getValue().getLimitedValue(INT64_MAX);
+  int64_t most = *getMemoryBudget(function);
   for (int64_t limit = most / 16; limit >= std::max<int64_t>(most >> 13, 1);
        limit /= 8) {
     OwningOpRef<func::FuncOp> trial = function.clone();

@@ -169,6 +169,8 @@ static void printTotals(json::OStream &out, const Findings &findings) {
   out.attribute("exact", report.isExact);
   out.attribute("compute_seconds", report.computeSeconds);
   out.attribute("communication_seconds", report.communicationSeconds);
+  out.attribute("exposed_seconds", report.exposedSeconds);
+  out.attribute("hidden_seconds", report.getHiddenSeconds());
   out.attribute("step_seconds", report.getStepSeconds());
   if (findings.planSeconds) {
     out.attribute("plan_seconds", findings.planSeconds->first);

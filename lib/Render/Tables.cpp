@@ -175,6 +175,12 @@ Sentences spmd::summarize(const Findings &findings) {
       formatv("modelled: {0} of compute, {1} of communication",
               formatSeconds(report.computeSeconds),
               formatSeconds(report.communicationSeconds))};
+  if (report.getHiddenSeconds() > 0)
+    all.push_back(
+        formatv("overlap hides {0} and leaves {1} exposed, in a step of {2}",
+                formatSeconds(report.getHiddenSeconds()),
+                formatSeconds(report.exposedSeconds),
+                formatSeconds(report.getStepSeconds())));
   if (findings.planSeconds)
     all.push_back(formatv("planner's cost: {0}, and its lower bound {1}",
                           formatSeconds(findings.planSeconds->first),

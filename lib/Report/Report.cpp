@@ -51,25 +51,44 @@ Report::Report(const Schedule &schedule, const Mesh &mesh,
                const Cluster &cluster)
     : peakBytes(schedule.getPeakBytes()), isExact(schedule.isExact) {
   CallDescriber calls(mesh);
+  // When the second stream is next free, and when each call on it ends. No call
+  // is under way across a loop's bounds, so its iterations can be added up.
+  double linksFree = 0;
+  DenseMap<Operation *, double> ends;
+  auto waitUntil = [&](double time) {
+    exposedSeconds += std::max(time - getStepSeconds(), 0.0);
+  };
   for (auto [number, step] : llvm::enumerate(schedule.steps)) {
     if (step.count == 0)
       continue;
-    auto addSpan = [&](double once, double &total) -> Span & {
+    auto compute = [&](double once) {
       timeline.push_back(
           {unsigned(number), getStepSeconds(), step.count * once});
-      total += timeline.back().seconds;
-      return timeline.back();
+      computeSeconds += timeline.back().seconds;
     };
     if (step.kind == Step::Kind::Evaluate || step.kind == Step::Kind::Kernel) {
-      addSpan(getKernelSeconds(step, cluster), computeSeconds);
+      compute(getKernelSeconds(step, cluster));
     } else if (step.kind == Step::Kind::Product) {
-      addSpan(getProductSeconds(step, cluster), computeSeconds);
+      compute(getProductSeconds(step, cluster));
       if (!step.product.isConvolution)
         matmulFlops += step.count * step.product.getFlops();
     } else if (step.kind == Step::Kind::Collective) {
-      for (const CallDescriber::Described &made : describe(step, calls, mesh))
-        addSpan(cluster.getSeconds(made.call), communicationSeconds).call =
-            made;
+      linksFree = std::max(linksFree, getStepSeconds());
+      for (const CallDescriber::Described &made : describe(step, calls, mesh)) {
+        double seconds = step.count * cluster.getSeconds(made.call);
+        timeline.push_back({unsigned(number), linksFree, seconds, made});
+        communicationSeconds += seconds;
+        linksFree += seconds;
+      }
+      if (step.isAsync)
+        ends[step.op] = linksFree;
+      else
+        waitUntil(linksFree);
+    } else if (step.kind == Step::Kind::Wait) {
+      waitUntil(ends.lookup(step.op));
     }
   }
+  // The two are then equal, but for rounding.
+  if (ends.empty())
+    exposedSeconds = communicationSeconds;
 }

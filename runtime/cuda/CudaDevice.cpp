@@ -14,12 +14,14 @@ CudaDevice::CudaDevice(const Setup &setup, int64_t device,
     : program(setup.program), manifest(setup.manifest), health(setup.health),
       allowsTf32(setup.options.allowsTf32), gpu(std::move(gpu)),
       links(std::move(links)),
-      plan(manifest, device, kStagingBytes, this->links.isNative) {}
+      plan(manifest, device, kStagingBytes, this->links.isNative) {
+  ++this->gpu->numRanks;
+}
 
 CudaDevice::~CudaDevice() {
   DRIVER(cuCtxSetCurrent)(gpu->context);
+  abort();
   if (health.hasFailed()) {
-    links.transport->abort();
     // Freeing waits for the GPU, which might never finish.
     for (CUstream stream : {compute, communication})
       if (stream && DRIVER(cuStreamQuery)(stream) == CUDA_ERROR_NOT_READY)
@@ -29,8 +31,6 @@ CudaDevice::~CudaDevice() {
     std::ignore = cublas.release();
     return;
   }
-  if (graph)
-    DRIVER(cuGraphExecDestroy)(graph);
   links.transport.reset();
   cublas.reset();
   for (CUdeviceptr memory : allocations)
@@ -42,6 +42,13 @@ CudaDevice::~CudaDevice() {
   for (CUstream stream : {compute, communication})
     if (stream)
       DRIVER(cuStreamDestroy)(stream);
+}
+
+void CudaDevice::abort() {
+  // NCCL holds on to a communicator for as long as a graph refers to it.
+  if (graph)
+    DRIVER(cuGraphExecDestroy)(std::exchange(graph, nullptr));
+  links.transport->abort();
 }
 
 CUevent CudaDevice::createEvent(unsigned flags) {

@@ -24,6 +24,7 @@ public:
   ~CudaDevice() override;
 
   void connect() override;
+  int64_t getMemory() const override { return gpu->totalBytes / gpu->numRanks; }
   char *allocate(int64_t bytes) override;
   const void *share(const void *data, int64_t bytes) override;
   void read(const char *memory, int64_t bytes,
@@ -32,6 +33,7 @@ public:
              const std::function<void(char *)> &use) override;
   void run(const std::function<void()> &step, bool mayReplay,
            Activity &activity) override;
+  void abort() override;
   void mark() override;
   std::vector<double> takeMarks() override;
 

@@ -23,6 +23,7 @@ Gpu::Gpu(int ordinal) {
     throw Failure("GPU " + std::to_string(ordinal) +
                   " has compute capability " + std::to_string(major) +
                   ", and the kernels need 8 or more");
+  CALL_DRIVER(cuDeviceTotalMem, &totalBytes, device);
   CALL_DRIVER(cuDevicePrimaryCtxRetain, &context, device);
 }
 

@@ -34,6 +34,8 @@ public:
 
   CUdevice device;
   CUcontext context;
+  size_t totalBytes = 0;
+  int64_t numRanks = 0;
 
 private:
   CUmodule loadModule(const char *ptx);

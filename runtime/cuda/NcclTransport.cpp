@@ -17,7 +17,6 @@ public:
   NcclTransport(const Setup &setup, int64_t device, const ncclUniqueId &id)
       : manifest(setup.manifest), health(setup.health), device(device), id(id) {
   }
-  ~NcclTransport() override;
 
   void connect(CUstream stream) override;
   void exchange(const Collective &collective, const Round &round,
@@ -146,10 +145,6 @@ void NcclTransport::abort() {
     if (communicator)
       NCCL(ncclCommAbort)(std::exchange(communicator, nullptr));
 }
-
-/// Nothing is queued by now. Aborting frees all, and unlike finalizing, does
-/// not wait for ranks that this thread has yet to destroy.
-NcclTransport::~NcclTransport() { abort(); }
 
 Transports cuda::createNcclTransports(const Setup &setup) {
   getNccl(setup.options.libraryPath);

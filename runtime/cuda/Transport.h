@@ -20,7 +20,7 @@ public:
                         const Memory &memory) = 0;
   /// Throws if something that was queued has failed.
   virtual void poll() {}
-  /// Ends what is queued, after a failure.
+  /// Ends what is queued and frees the transport, without waiting for peers.
   virtual void abort() {}
 };
 

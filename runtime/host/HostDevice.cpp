@@ -4,33 +4,23 @@
 #include "HostProducts.h"
 
 #include <cstring>
-#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <utility>
 
 using namespace spmd_runtime;
 
-int64_t spmd_runtime::countCores() {
-  cpu_set_t set;
-  return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
-}
-
-void spmd_runtime::checkHostMemory(const Manifest &manifest, int64_t numRanks) {
-  double bytes = manifest.arenaBytes;
-  for (const Tensor &argument : manifest.arguments)
-    bytes += argument.getLocalBytes();
-  double physical = double(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  if (bytes * numRanks > physical)
-    throw Failure(std::to_string(numRanks) + " ranks need " +
-                  std::to_string(int64_t(bytes)) +
-                  " bytes each, but this machine has " +
-                  std::to_string(int64_t(physical)) + " in all");
-}
-
-HostDevice::HostDevice(const Setup &setup, int64_t device, int64_t numCores)
+HostDevice::HostDevice(const Setup &setup, int64_t device,
+                       int64_t numNeighbours, int64_t numCores)
     : manifest(setup.manifest), health(setup.health), device(device),
+      memory(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / numNeighbours),
       spareCores(std::max<int64_t>(numCores, 1) - 1) {
+  // Overcommit would let the allocation succeed and the step be killed.
+  if (manifest.getRankBytes() > memory)
+    throw Failure(std::to_string(numNeighbours) + " ranks need " +
+                  std::to_string(manifest.getRankBytes()) +
+                  " bytes each, but this machine has " +
+                  std::to_string(memory * numNeighbours) + " in all");
   if (!manifest.products.empty())
     prepareHostProducts();
   for (const Collective &collective : manifest.collectives)

@@ -12,9 +12,12 @@ namespace spmd_runtime {
 /// second thread, and all run in the order in which they were started.
 class HostDevice : public Device {
 public:
-  HostDevice(const Setup &setup, int64_t device, int64_t numCores);
+  /// This machine has `numNeighbours` ranks in all.
+  HostDevice(const Setup &setup, int64_t device, int64_t numNeighbours,
+             int64_t numCores);
   ~HostDevice() override;
 
+  int64_t getMemory() const override { return memory; }
   char *allocate(int64_t bytes) override;
   const void *share(const void *data, int64_t) override { return data; }
   void read(const char *memory, int64_t,
@@ -53,18 +56,13 @@ private:
     /// Its place in the courier's queue, if it went there.
     int64_t ticket = 0;
   };
+  int64_t memory;
   std::vector<Call> calls;
   std::vector<std::span<char>> allocations;
   std::vector<Clock::time_point> marks;
   Worker courier;
   std::vector<Worker> spareCores;
 };
-
-/// The cores that this process may use.
-int64_t countCores();
-/// Refuses to hold `numRanks` ranks in less memory than they need. Overcommit
-/// would let the allocation succeed and the step be killed.
-void checkHostMemory(const Manifest &manifest, int64_t numRanks);
 
 } // namespace spmd_runtime
 

@@ -14,8 +14,8 @@ static constexpr int64_t kStagingBytes = 16 << 20;
 namespace {
 class MessageDevice final : public HostDevice {
 public:
-  MessageDevice(const Setup &setup, int64_t numCores)
-      : HostDevice(setup, setup.processes.getIndex(), numCores),
+  MessageDevice(const Setup &setup, int64_t numNeighbours, int64_t numCores)
+      : HostDevice(setup, setup.processes.getIndex(), numNeighbours, numCores),
         processes(setup.processes),
         plan(manifest, device, kStagingBytes, /*isNative=*/nullptr) {}
 
@@ -64,11 +64,11 @@ Devices spmd_runtime::createMessageDevices(const Setup &setup) {
   std::vector<Ints> machines = setup.processes.allGather({getMachineId()});
   int64_t neighbours =
       std::ranges::count(machines, machines[setup.processes.getIndex()]);
-  checkHostMemory(setup.manifest, neighbours);
   // The launcher may have given each process its cores already.
   int64_t numCores = std::min<int64_t>(
       countCores(), std::thread::hardware_concurrency() / neighbours);
   Devices devices;
-  devices.push_back(std::make_unique<MessageDevice>(setup, numCores));
+  devices.push_back(
+      std::make_unique<MessageDevice>(setup, neighbours, numCores));
   return devices;
 }

@@ -30,7 +30,8 @@ using Slots = std::vector<Slot>;
 class ThreadDevice final : public HostDevice {
 public:
   ThreadDevice(const Setup &setup, int64_t device, std::shared_ptr<Slots> slots)
-      : HostDevice(setup, device, countCores() / setup.manifest.devices),
+      : HostDevice(setup, device, setup.manifest.devices,
+                   countCores() / setup.manifest.devices),
         slots(std::move(slots)),
         hasOwnCore(setup.manifest.devices <= countCores()) {
     if (const double *seconds = setup.options.collectiveSeconds)
@@ -147,7 +148,6 @@ Devices spmd_runtime::createThreadDevices(const Setup &setup) {
     throw Failure("the program is for " + std::to_string(count) +
                   " devices, and the cpu back end runs at most " +
                   std::to_string(kMaxThreads));
-  checkHostMemory(setup.manifest, count);
   auto slots = std::make_shared<Slots>(count);
   Devices devices;
   for (int64_t device = 0; device < count; ++device)

@@ -18,7 +18,7 @@ func.func @all_reduce(%a: !t {spmd.sharding = #partial}) -> (!t {spmd.sharding =
 }
 
 // BOTH-LABEL: func {{(internal @spmd.step.|@)}}all_gather(
-// OPS:          spmd.all_gather %arg0 @m [{x}, {}] : tensor<4x8xf32> -> tensor<8x8xf32>
+// OPS:          spmd.all_gather %arg0 @m [{x}, {}]{{.*}} : tensor<4x8xf32> -> tensor<8x8xf32>
 // CALLS:        llvm.call @spmdStart
 // CALLS:        llvm.call @spmdWait
 func.func @all_gather(%a: !t {spmd.sharding = #row}) -> (!t {spmd.sharding = #whole}) {
@@ -26,7 +26,7 @@ func.func @all_gather(%a: !t {spmd.sharding = #row}) -> (!t {spmd.sharding = #wh
 }
 
 // BOTH-LABEL: func {{(internal @spmd.step.|@)}}reduce_scatter(
-// OPS:          spmd.reduce_scatter sum %arg0 @m [{x}, {}] : tensor<8x8xf32> -> tensor<4x8xf32>
+// OPS:          spmd.reduce_scatter sum %arg0 @m [{x}, {}]{{.*}} : tensor<8x8xf32> -> tensor<4x8xf32>
 // CALLS:        llvm.call @spmdStart
 // CALLS:        llvm.call @spmdWait
 func.func @reduce_scatter(%a: !t {spmd.sharding = #partial}) -> (!t {spmd.sharding = #row}) {
@@ -50,7 +50,7 @@ func.func @permute(%a: !t {spmd.sharding = #row}) -> (!t {spmd.sharding = #spmd.
 }
 
 // BOTH-LABEL: func {{(internal @spmd.step.|@)}}slice_sends_nothing(
-// OPS:          spmd.slice %arg0 @m [{x}, {}] : tensor<8x8xf32> -> tensor<4x8xf32>
+// OPS:          spmd.slice %arg0 @m [{x}, {}]{{.*}} : tensor<8x8xf32> -> tensor<4x8xf32>
 func.func @slice_sends_nothing(%a: !t {spmd.sharding = #whole}) -> (!t {spmd.sharding = #row}) {
   return %a : !t
 }

@@ -244,18 +244,8 @@ void Run::runBenchmark() {
 }
 
 void Run::runProfile() {
-  // The step in the middle, by time, is neither cold nor disturbed.
-  constexpr int kSteps = 5;
-  std::vector<Profile> profiles;
-  while (profiles.size() < kSteps) {
-    restoreInputs();
-    setTask("profiling", &session);
-    profiles.emplace_back(orFail(session.profileStep()));
-  }
-  sort(profiles, [](const Profile &a, const Profile &b) {
-    return a.getSeconds() < b.getSeconds();
-  });
-  const Profile &median = profiles[kSteps / 2];
+  Profile median =
+      Profile::measure(session, /*count=*/5, [&] { restoreInputs(); });
   if (profile)
     median.print(out, getCounters(), extras.model);
   if (!tracePath.empty())

@@ -1,10 +1,9 @@
 //===- Profile.cpp - Where a step's time went -----------------------------===//
 
 #include "Profile.h"
+#include "Watch.h"
 
 #include "llvm/Support/FormatVariadic.h"
-
-#include <numeric>
 
 using namespace llvm;
 
@@ -23,6 +22,31 @@ Profile::Profile(StringRef trace) : trace(trace) {
                              : ranks[rank].communication) +=
         event.getNumber("dur").value_or(0) / 1e6;
   }
+}
+
+Profile Profile::measure(Session &session, int count,
+                         function_ref<void()> prepare) {
+  std::vector<Profile> profiles;
+  setTask("profiling", &session);
+  while (std::ssize(profiles) < count) {
+    prepare();
+    profiles.push_back(Profile(orFail(session.profileStep())));
+  }
+  setTask("profiling");
+  sort(profiles, [](const Profile &a, const Profile &b) {
+    return a.getSeconds() < b.getSeconds();
+  });
+  return profiles[count / 2];
+}
+
+Profile::Times Profile::getMean() const {
+  Times mean;
+  for (const Times &times : ranks) {
+    mean.compute += times.compute / ranks.size();
+    mean.communication += times.communication / ranks.size();
+    mean.waiting += times.waiting / ranks.size();
+  }
+  return mean;
 }
 
 double Profile::getSeconds() const {
@@ -52,9 +76,7 @@ void Profile::print(raw_ostream &os, const json::Value &counters,
   if (model)
     os << formatv(kRow, "modelled", 1e3 * model->compute, 1e3 * model->exposed,
                   0.0, 1e3 * (model->compute + model->exposed),
-                  formatRatio(model->compute, model->exposed), "")
-       << "The model is of " << model->cluster
-       << "; --calibrate measures this machine.\n";
+                  formatRatio(model->compute, model->exposed), "");
   else
     os << "There are no modelled times, since the program was lowered "
           "already.\n";

@@ -1,9 +1,12 @@
 //===- shard-run.cpp - Compile a module and run it ------------------------===//
 
+#include "Calibrate.h"
 #include "Driver.h"
+#include "Spmd/Dialect/Program.h"
 #include "Spmd/Execution/Check.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
+#include "Spmd/Report/Report.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -16,10 +19,11 @@ using namespace mlir;
 using namespace mlir::spmd;
 namespace cl = llvm::cl;
 
+static constexpr int64_t kMostCalibrated = 256;
+
 static const cl::cat category(getRunCategory());
-static cl::opt<std::string> programPath(cl::Positional, cl::Required,
-                                        cl::desc("<module or library>"),
-                                        category);
+static cl::opt<std::string>
+    programPath(cl::Positional, cl::desc("<module or library>"), category);
 static cl::opt<std::string>
     entry("entry", cl::value_desc("name"), category,
           cl::desc("The function to run (main, or the only public one)"));
@@ -34,6 +38,20 @@ static cl::opt<std::string> compiledPath(
 static cl::opt<std::string> processor(
     "processor", cl::value_desc("x86-64[-v2|-v3|-v4]"), category,
     cl::desc("What the library may need (all that this machine has)"));
+
+static cl::opt<std::string> calibrationPath(
+    "calibrate", cl::ValueOptional, cl::value_desc("file"), category,
+    cl::desc("Measure the back end and write a cluster file, with no module"));
+static cl::opt<int64_t>
+    numRanks("devices", cl::init(2), cl::value_desc("N"), category,
+             cl::desc("How many ranks to calibrate with (2)"));
+static cl::opt<std::string> clusterName(
+    "cluster", cl::value_desc("preset or file"), category,
+    cl::desc("What to plan for and to model (the module's, or host)"));
+static cl::opt<bool> delays(
+    "delay", category,
+    cl::desc(
+        "On threads, make each collective last as long as on the cluster"));
 
 template <typename T>
 static T orExit(FailureOr<T> value) {
@@ -61,6 +79,12 @@ static bool isLibrary(StringRef path) {
          magic == llvm::file_magic::elf_shared_object;
 }
 
+static void allowOnly(StringRef reason, ArrayRef<StringRef> allowed) {
+  for (const auto &[name, flag] : cl::getRegisteredOptions())
+    if (flag->getNumOccurrences() && !llvm::is_contained(allowed, name))
+      fail(reason + ", so it takes no --" + name);
+}
+
 /// Refuses flags that would otherwise do nothing, in silence.
 static void checkFlags() {
   checkPath(referencePath);
@@ -69,12 +93,27 @@ static void checkFlags() {
     fail("--reference is used only by --check; add that");
   if (compiledPath.empty() && !processor.empty())
     fail("--processor is used only by --compile; add that");
+  if (calibrationPath.getNumOccurrences()) {
+    allowOnly(
+        "--calibrate runs its own programs",
+        {"backend", "calibrate", "devices", "library-path", "tf32", "timeout"});
+    if (!programPath.empty())
+      fail("--calibrate takes no module; to name its output, write "
+           "--calibrate=" +
+           programPath);
+    if (numRanks < 2 || numRanks > kMostCalibrated)
+      fail("--devices must be from 2 to " + Twine(kMostCalibrated));
+    return;
+  }
+  if (programPath.empty())
+    fail("name a module or a library to run; --help lists the options");
+  if (numRanks.getNumOccurrences())
+    fail("--devices is used only by --calibrate; shard-opt's pipeline takes "
+         "devices=N");
   if (compiledPath.empty())
     return;
-  for (const auto &[name, flag] : cl::getRegisteredOptions())
-    if (flag->getNumOccurrences() &&
-        !llvm::is_contained({"backend", "compile", "entry", "processor"}, name))
-      fail("--compile runs nothing, so it takes no --" + name);
+  allowOnly("--compile runs nothing",
+            {"backend", "cluster", "compile", "entry", "processor"});
   if (!llvm::is_contained({"", "cpu", "mpi", "cuda"}, getBackendName()))
     fail("there is no back end '" + getBackendName() +
          "'; there are 'cpu', 'mpi' and 'cuda'");
@@ -82,11 +121,48 @@ static void checkFlags() {
     fail(programPath + " is compiled already");
 }
 
+/// The cluster that the flags or `module` name.
+static Cluster getCluster(ModuleOp module) {
+  if (clusterName.empty() && module && module->hasAttr(kClusterAttr))
+    return orExit(Cluster::of(module));
+  return orFail(
+      Cluster::load(clusterName.empty() ? "host" : StringRef(clusterName)));
+}
+
+static ModelledStep model(ModuleOp module) {
+  Mesh mesh = Mesh::of(module);
+  Report report(orExit(Schedule::build(orExit(findEntry(module, entry)), mesh)),
+                mesh, getCluster(module));
+  return {report.computeSeconds, report.exposedSeconds};
+}
+
+static std::vector<double> getDelays(const SpmdProgram &program,
+                                     const Cluster &cluster) {
+  std::vector<double> seconds;
+  std::optional<spmd_runtime::Manifest> manifest =
+      spmd_runtime::Manifest::decode(program.manifest);
+  for (size_t i = 0; manifest && i < manifest->collectives.size(); ++i) {
+    const spmd_runtime::Collective &collective = manifest->collectives[i];
+    Call call{CollectiveKind(collective.kind), {}, collective.getBytes()};
+    for (auto [stride, size] :
+         llvm::zip(collective.group.strides, collective.group.sizes))
+      call.group.append(Axis{/*meshAxis=*/0, int32_t(stride), int32_t(size)});
+    seconds.push_back(cluster.getSeconds(call));
+  }
+  return seconds;
+}
+
 static void run(llvm::SourceMgr &sources, MLIRContext &context) {
+  if (calibrationPath.getNumOccurrences())
+    return calibrate(context, numRanks,
+                     calibrationPath.empty() ? "-"
+                                             : StringRef(calibrationPath));
   setTask("compiling");
   OwningOpRef<ModuleOp> module, named;
   if (!isLibrary(programPath))
     module = load(programPath, sources, context);
+  if (!clusterName.empty() && module && getStage(*module) != Stage::Lowered)
+    getCluster(*module).record(*module);
   if (!compiledPath.empty()) {
     if (failed(compileLibrary(*module, entry, getBackendName(), processor,
                               compiledPath)))
@@ -100,10 +176,19 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
     fail("--check needs the program from before it was partitioned; name it "
          "with --reference=FILE");
 
-  JitProgram compiled =
-      module ? orExit(JitProgram::compile(*module, entry, getBackendName()))
-             : JitProgram{&loadLibrary(programPath)};
   RunExtras extras;
+  OwningOpRef<ModuleOp> local = module ? module->clone() : nullptr;
+  if (local && getStage(*local) != Stage::Lowered) {
+    if (failed(partitionEntry(*local, entry)))
+      exitWithFailure();
+    if (wantsModel())
+      extras.model = model(*local);
+  }
+  JitProgram compiled =
+      local ? orExit(JitProgram::compile(*local, entry, getBackendName()))
+            : JitProgram{&loadLibrary(programPath)};
+  if (delays)
+    extras.collectiveSeconds = getDelays(*compiled.program, getCluster(*local));
   if (reference)
     extras.indexBound = findIndexBound(reference);
   if (check)

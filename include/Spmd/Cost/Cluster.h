@@ -57,6 +57,8 @@ public:
   Cluster scaleBandwidth(double factor) const;
   /// Of one device.
   int64_t getMemory() const { return memory; }
+  /// Whether a transfer leaves a device free to compute.
+  bool canOverlap() const { return overlaps && !flops.empty(); }
 
 private:
   /// A fit of `latency + bytes / rate` to measured calls.
@@ -79,6 +81,7 @@ private:
   double memoryBandwidth = 0;
   double slowestSpeed = 1;
   int64_t memory = INT64_MAX;
+  bool overlaps = true;
 };
 
 /// Reads "4096", "40GiB" or "1.5 GB".

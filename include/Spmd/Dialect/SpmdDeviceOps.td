@@ -66,6 +66,10 @@ def Spmd_AllReduceOp : Spmd_CollectiveOp<"all_reduce", [AllTypesMatch<["input", 
     before it, provided that is a collective of the same kind, group and
     combiner, and no result of the call is needed by it.
 
+    A call whose first op is marked `async` starts where it stands, and is waited
+    for where a result of it is first read, or else before the next loop or
+    branch, or at the end of its block.
+
     ```mlir
     spmd.mesh @m = <x = 2>
     func.func @total(%a: tensor<8xf32>) -> tensor<8xf32> {
@@ -75,9 +79,10 @@ def Spmd_AllReduceOp : Spmd_CollectiveOp<"all_reduce", [AllTypesMatch<["input", 
     ```
   }];
   let arguments = (ins Spmd_Tensor:$input, FlatSymbolRefAttr:$mesh, Spmd_AxesAttr:$axes,
-                       Spmd_Combiner:$combiner, UnitAttr:$joined);
+                       Spmd_Combiner:$combiner, UnitAttr:$joined, UnitAttr:$async);
   let assemblyFormat = [{
-    $combiner $input $mesh `` $axes (`joined` $joined^)? attr-dict `:` type($input)
+    $combiner $input $mesh `` $axes (`joined` $joined^)?
+    (`async` $async^)? attr-dict `:` type($input)
   }];
 }
 
@@ -95,10 +100,10 @@ def Spmd_AllGatherOp : Spmd_CollectiveOp<"all_gather"> {
     ```
   }];
   let arguments = (ins Spmd_Tensor:$input, FlatSymbolRefAttr:$mesh, Spmd_AxesArrayAttr:$dims,
-                       UnitAttr:$joined);
+                       UnitAttr:$joined, UnitAttr:$async);
   let assemblyFormat = [{
-    $input $mesh custom<Dims>($dims) (`joined` $joined^)? attr-dict
-    `:` type($input) `->` type($result)
+    $input $mesh custom<Dims>($dims) (`joined` $joined^)?
+    (`async` $async^)? attr-dict `:` type($input) `->` type($result)
   }];
 }
 
@@ -116,20 +121,21 @@ def Spmd_ReduceScatterOp : Spmd_CollectiveOp<"reduce_scatter"> {
     ```
   }];
   let arguments = (ins Spmd_Tensor:$input, FlatSymbolRefAttr:$mesh, Spmd_AxesArrayAttr:$dims,
-                       Spmd_Combiner:$combiner, UnitAttr:$joined);
+                       Spmd_Combiner:$combiner, UnitAttr:$joined, UnitAttr:$async);
   let assemblyFormat = [{
-    $combiner $input $mesh custom<Dims>($dims) (`joined` $joined^)? attr-dict
-    `:` type($input) `->` type($result)
+    $combiner $input $mesh custom<Dims>($dims) (`joined` $joined^)?
+    (`async` $async^)? attr-dict `:` type($input) `->` type($result)
   }];
 }
 
 class Spmd_ExchangeOp<string mnemonic> : Spmd_CollectiveOp<mnemonic, [
     Spmd_ExchangeOpInterface, AllTypesMatch<["dest", "result"]>]> {
   let arguments = (ins Spmd_Tensor:$dest, Variadic<Spmd_Tensor>:$sources,
-                       FlatSymbolRefAttr:$mesh, Spmd_RoutesAttr:$routes, UnitAttr:$joined);
+                       FlatSymbolRefAttr:$mesh, Spmd_RoutesAttr:$routes,
+                       UnitAttr:$joined, UnitAttr:$async);
   let assemblyFormat = [{
-    $sources `into` $dest $mesh custom<Routes>($routes) (`joined` $joined^)? attr-dict
-    `:` type($sources) `->` type($dest)
+    $sources `into` $dest $mesh custom<Routes>($routes) (`joined` $joined^)?
+    (`async` $async^)? attr-dict `:` type($sources) `->` type($dest)
   }];
 }
 

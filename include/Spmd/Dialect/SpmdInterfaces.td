@@ -12,6 +12,8 @@ def Spmd_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
     InterfaceMethod<"Whether it asks to share a call with the op before it.",
                     "bool", "getJoined">,
     InterfaceMethod<"", "void", "setJoined", (ins "bool":$joined)>,
+    InterfaceMethod<"Whether the ops after it may run before it ends.", "bool", "getAsync">,
+    InterfaceMethod<"", "void", "setAsync", (ins "bool":$async)>,
   ];
 }
 

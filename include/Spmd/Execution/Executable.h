@@ -19,6 +19,8 @@ Stage getStage(ModuleOp module);
 /// Partitions a whole program. It is planned for the `host` cluster, unless it
 /// has a plan or a cluster already.
 LogicalResult partitionWithDefaults(ModuleOp module);
+/// The same for just `entry`, if it is not partitioned yet.
+LogicalResult partitionEntry(ModuleOp module, StringRef entry);
 
 /// Runs the stages that a copy of `module` still needs, and writes its entry as
 /// a shared library. `processor` is "x86-64" or one of its levels, or "" for

@@ -28,6 +28,7 @@ public:
   /// Whether a step overwrites an argument.
   bool updatesArguments() const { return hasAliases; }
   bool isFirstProcess() const { return spmdGetProcessIndex(handle) == 0; }
+  int64_t getRankMemory() const { return spmdGetRankMemory(handle); }
   /// As `spmdGetActivity`.
   std::string getActivity() const;
 

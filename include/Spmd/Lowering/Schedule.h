@@ -61,8 +61,10 @@ struct Step {
     /// Runs `product` on the two sources.
     Product,
     /// Runs the `collectives`, each from its sources to its target, as one
-    /// call.
+    /// call. If it `isAsync`, only starts them.
     Collective,
+    /// Ends the oldest call that is under way, and has the views of its step.
+    Wait,
     /// Runs `op`, which makes a scalar.
     Scalar,
     /// These mark the start and the end of `region` of the loop or branch `op`.
@@ -83,6 +85,7 @@ struct Step {
   Shape sizes;
   spmd_runtime::Product product;
   SmallVector<Operation *, 0> collectives;
+  bool isAsync = false;
   unsigned region = 0;
 
   /// How often it runs in a step, taking an unknown trip count as 1.

@@ -18,19 +18,24 @@ struct Span {
 };
 
 /// What one device does in a step. Times are modelled, on the cluster given.
+/// They come from a simulation of two streams, one of which computes while the
+/// other carries out collectives in the order of their starts.
 /// The planner makes many of these, so whatever takes text is in `Breakdown`.
 struct Report {
   Report(const Schedule &schedule, const Mesh &mesh, const Cluster &cluster);
 
-  /// In order of their starts.
+  /// In the order of their steps.
   std::vector<Span> timeline;
   int64_t matmulFlops = 0, peakBytes = 0;
   double computeSeconds = 0, communicationSeconds = 0;
+  /// How long compute stands still for communication.
+  double exposedSeconds = 0;
   /// Whether every trip count is known.
   bool isExact = true;
 
-  double getStepSeconds() const {
-    return computeSeconds + communicationSeconds;
+  double getStepSeconds() const { return computeSeconds + exposedSeconds; }
+  double getHiddenSeconds() const {
+    return std::max(communicationSeconds - exposedSeconds, 0.0);
   }
   /// Of compute to communication; infinite if nothing is sent.
   double getRatio() const {

@@ -181,6 +181,13 @@ struct Manifest {
   std::vector<Product> products;
   int64_t constantBytes = 0, scratchBytes = 0, numKernels = 0;
 
+  /// Of the arguments and the arena.
+  int64_t getRankBytes() const {
+    int64_t bytes = arenaBytes;
+    for (const Tensor &argument : arguments)
+      bytes += argument.getLocalBytes();
+    return bytes;
+  }
   void visit(auto &fields) {
     fields(devices, arenaBytes, arguments, results, collectives, products,
            constantBytes, scratchBytes, numKernels);

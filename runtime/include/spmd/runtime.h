@@ -130,6 +130,8 @@ SPMD_FALLIBLE spmdWriteResult(SpmdSession *session, int64_t index, int gathers,
                               SpmdMover write, void *context,
                               int *replicasAgree);
 
+/// One rank's share, in bytes, of the memory of its GPU or machine.
+SPMD_API int64_t spmdGetRankMemory(const SpmdSession *session);
 SPMD_API int64_t spmdGetProcessIndex(const SpmdSession *session);
 SPMD_API int64_t spmdGetNumProcesses(const SpmdSession *session);
 /// Returns once every process has called it, with the `data` of process 0.

@@ -108,6 +108,13 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
   return call.getStatus();
 }
 
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) {
+  DeviceCall call(__func__, device);
+  if (!call.failed())
+    *bytes = call.machine.bytesPerDevice;
+  return call.getStatus();
+}
+
 CUresult cuDeviceGetPCIBusId(char *id, int size, CUdevice device) {
   DeviceCall call(__func__, device);
   if (!call.failed())

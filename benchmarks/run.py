@@ -1,0 +1,124 @@
+"""Times training steps on two ranks beside JAX and PyTorch, and then measures overlap."""
+
+import json
+import pathlib
+import statistics
+import tempfile
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+import jax_models
+import tools
+from sizes import Sizes
+
+GATHER_AND_PRODUCT = """
+spmd.mesh @m = <x = 2>
+!t = tensor<2048x2048xf32>
+func.func @main(%x: !t {spmd.sharding = #spmd.row<@m, x>},
+                %w: !t {spmd.sharding = #spmd.column<@m, x>})
+    -> (!t {spmd.sharding = #spmd.column<@m, x>}) {
+  %zeros = arith.constant dense<0.0> : !t
+  %y = linalg.matmul ins(%x, %w : !t, !t) outs(%zeros : !t) -> !t
+  return %y : !t
+}
+"""
+
+
+def draw_inputs(model: jax_models.Model, sizes: Sizes) -> Any:
+    random = np.random.default_rng(0)
+
+    def draw(shape: tuple[int, ...], dtype: Any, scale: float = 1) -> Any:
+        if dtype == np.int32:
+            return random.integers(sizes.vocabulary, size=shape, dtype=np.int32)
+        return random.standard_normal(shape, np.float32) * scale
+
+    weights = {k: draw(s, np.float32, s[0] ** -0.5) for k, (s, _) in model.weights.items()}
+    return weights, *(draw(t.shape, t.dtype) for t in (model.inputs, model.targets))
+
+
+def time_jax(lowered: Any, inputs: Any) -> tuple[float, float]:
+    """The first loss, and the median time."""
+    step = lowered.compile()
+    weights, x, y = jax.device_put(inputs, step.input_shardings[0])
+    losses, times = [], []
+    for _ in range(tools.STEPS + 1):
+        start = time.perf_counter()
+        weights, loss = jax.block_until_ready(step(weights, x, y))
+        times.append(time.perf_counter() - start)
+        losses.append(float(loss))
+    return losses[0], statistics.median(times[1:])
+
+
+def time_torch(name: str, model: jax_models.Model, inputs: Any, folder: str) -> tuple[float, float]:
+    import torch
+
+    import torch_models
+
+    weights = {k: torch.tensor(w) for k, w in inputs[0].items()}
+    dims = {k: list(spec).index("tp") for k, (_, spec) in model.weights.items()}
+    batch = [torch.tensor(x.astype(np.int64) if x.dtype == np.int32 else x) for x in inputs[1:]]
+    torch.save((weights, dims, batch), f"{folder}/torch.in")
+    torch.multiprocessing.spawn(torch_models.run_rank, (folder, name, Sizes(), tools.STEPS), 2)
+    loss, seconds = torch.load(f"{folder}/torch.out")
+    return loss, seconds
+
+
+def compare_frameworks(folder: pathlib.Path, gemm_rate: float) -> None:
+    print("| step | ms | JAX, ms | DTensor, ms | to JAX | to DTensor | of the GEMM peak |")
+    print("| --- " * 7 + "|")
+    for name, make in (("mlp", jax_models.mlp), ("transformer", jax_models.transformer)):
+        model = make(Sizes())
+        lowered, inputs = model.lower(jax_models.make_mesh(1, 2)), draw_inputs(model, Sizes())
+        module, given, results = (folder / file for file in ("step.mlir", "in.npz", "out.npz"))
+        np.savez(given, *jax.tree.leaves(inputs))
+        report = tools.partition(lowered.as_text(), "cluster=host", module)
+        ours = tools.time_step(module, f"--inputs={given}", f"--outputs={results}")
+        peers = time_jax(lowered, inputs), time_torch(name, model, inputs, str(folder))
+        for loss, _ in peers:
+            np.testing.assert_allclose(np.load(results)[f"result{len(inputs[0])}"], loss, 1e-4)
+        cells = [f"{1e3 * seconds:.0f}" for seconds in (ours, peers[0][1], peers[1][1])]
+        cells += [f"{ours / seconds:.2f}" for _, seconds in peers]
+        share = report["matmul_flops"] / ours / gemm_rate
+        print(f"| {name} | {' | '.join(cells)} | {share:.0%} |", flush=True)
+
+
+def measure_overlap(folder: pathlib.Path, device: Any) -> None:
+    sharded = jax_models.transformer(Sizes(batch=8)).lower(jax_models.make_mesh(2, 1), True)
+    programs = {"all-gather and product": GATHER_AND_PRODUCT, "transformer": sharded.as_text()}
+    print("| program | off, ms | modelled | on, ms | modelled | on / off |")
+    print("| --- " * 6 + "|")
+    for name, text in programs.items():
+        module, cluster = folder / "step.mlir", folder / "cluster.json"
+
+        def plan(bandwidth: float, overlap: str, text: str = text) -> Any:
+            links = [{"bandwidth": bandwidth, "latency": 1e-4}]
+            cluster.write_text(json.dumps({"device": device | {"overlaps": True}, "links": links}))
+            options = f"plan=propagate overlap={overlap} cluster={cluster}"
+            return tools.partition(text, options, module)
+
+        # Slow the link until the model has as much communication as compute.
+        bandwidth = 1e8 / plan(1e8, "off")["compute_to_communication"]
+        times = []
+        for overlap in ("off", "on"):
+            modelled = plan(bandwidth, overlap)["step_seconds"]
+            times += [tools.time_step(module, "--delay"), modelled]
+        cells = " | ".join(f"{1e3 * seconds:.0f}" for seconds in times)
+        print(f"| {name} | {cells} | {times[2] / times[0]:.2f} |", flush=True)
+
+
+def main() -> None:
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", 2)
+    device = tools.calibrate()["device"]
+    print(f"The GEMM peak is {device['flops']['f32'] / 1e9:.0f} GFLOP/s for each of two ranks.\n")
+    with tempfile.TemporaryDirectory() as folder:
+        compare_frameworks(pathlib.Path(folder), device["flops"]["f32"])
+        print()
+        measure_overlap(pathlib.Path(folder), device)
+
+
+if __name__ == "__main__":
+    main()

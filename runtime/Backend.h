@@ -27,6 +27,8 @@ public:
 
   /// Called for all ranks at once, before anything else.
   virtual void connect() {}
+  /// Likewise after everything else, unless a rank has failed.
+  virtual void disconnect() {}
   /// This rank's share of the memory that there is, in bytes.
   virtual int64_t getMemory() const = 0;
   /// Memory aligned to 64 bytes, which lasts as long as the device.

@@ -293,6 +293,12 @@ void RoundPlanner::plan(const RoundPlan::Predicate &isNative) {
     else
       byMessages.push_back(part);
   }
+  // A part that every member combines may be in place, so it must be sent in
+  // the round that overwrites it. After unequal shares, the rounds would
+  // differ.
+  if (collective.kind == Kind::AllReduce)
+    std::ranges::stable_partition(byMessages,
+                                  [&](int part) { return isRedundant(part); });
   startStage();
   for (int part : byMessages)
     addMessages(part);

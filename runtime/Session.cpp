@@ -12,6 +12,8 @@
 using namespace spmd_runtime;
 
 static constexpr double kDefaultTimeoutSeconds = 300;
+/// Clocks count nanoseconds in 64 bits.
+static constexpr double kLongestTimeoutSeconds = 1e9;
 
 static Manifest decode(const SpmdProgram &program) {
   if (std::optional<Manifest> manifest = Manifest::decode(program.manifest))
@@ -85,8 +87,9 @@ static void allocate(SpmdRank &rank) {
 SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
     : program(program), manifest(decode(program)), poisons(options.poison),
       backend(chooseBackend(program, options)),
-      health(options.timeoutSeconds > 0 ? options.timeoutSeconds
-                                        : kDefaultTimeoutSeconds),
+      health(options.timeoutSeconds > 0
+                 ? std::min(options.timeoutSeconds, kLongestTimeoutSeconds)
+                 : kDefaultTimeoutSeconds),
       processes(findProcesses(backend, options, health), health) {
   checkProcesses(*this);
   Setup setup{this->program, manifest, options, processes, health};
@@ -190,7 +193,16 @@ SpmdStatus spmdCreateSession(const SpmdProgram *program,
 }
 
 void spmdDestroySession(SpmdSession *session) {
-  if (session && !session->crew->isStuck())
+  if (!session)
+    return;
+  // Nobody is left to tell of a failure here, after which ranks abort instead.
+  spmdDestroyError(catchFailures([&] {
+    session->crew->run([session](int64_t number, Activity &activity) {
+      activity.enter("disconnecting");
+      session->ranks.at(number).device->disconnect();
+    });
+  }));
+  if (!session->crew->isStuck())
     delete session;
 }
 

@@ -15,6 +15,7 @@ from programs import PROGRAMS
 
 HERE = pathlib.Path(__file__).resolve().parent
 EXAMPLES = HERE.parent.parent / "examples"
+CHECKED = "row_split column_split grid_split hybrid_block kernels transformer_step".split()
 
 
 def on_one_rank(text: str) -> str:
@@ -35,7 +36,7 @@ def fill(bundle: pathlib.Path, build: pathlib.Path) -> None:
         command = [str(build / "bin/shard-run"), "-", *flags]
         subprocess.run(command, input=text, text=True, check=True, stdout=subprocess.DEVNULL)
 
-    for path in sorted(EXAMPLES.glob("*.mlir")):
+    for path in (EXAMPLES / f"{name}.mlir" for name in CHECKED):
         text = path.read_text()
         for name in re.findall(r"func\.func (?:public )?@(\w+)", text):
             entry, stem = f"--entry={name}", bundle / "checks" / f"{path.stem}.{name}"

@@ -237,6 +237,8 @@ static Attribute toAttribute(const json::Value &value, Builder &b) {
   if (const json::Array *array = value.getAsArray())
     return b.getArrayAttr(llvm::map_to_vector(
         *array, [&](const json::Value &item) { return toAttribute(item, b); }));
+  if (std::optional<bool> flag = value.getAsBoolean())
+    return b.getBoolAttr(*flag);
   if (std::optional<int64_t> integer = value.getAsInteger())
     return b.getI64IntegerAttr(*integer);
   if (std::optional<double> number = value.getAsNumber())
@@ -253,6 +255,8 @@ static json::Value toJson(Attribute attr) {
   }
   if (auto array = dyn_cast<ArrayAttr>(attr))
     return json::Array(llvm::map_range(array, toJson));
+  if (auto flag = dyn_cast<BoolAttr>(attr))
+    return flag.getValue();
   if (auto integer = dyn_cast<IntegerAttr>(attr))
     return integer.getValue().trySExtValue();
   if (auto number = dyn_cast<FloatAttr>(attr))

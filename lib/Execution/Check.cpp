@@ -98,7 +98,7 @@ static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
     return llvm::find(runs, op) - runs.begin();
   };
 
-  Builder b(module.getContext());
+  Builder b(whole.getContext());
   Mesh mesh = Mesh::of(*probe);
   size_t first = local.getNumResults();
   SmallVector<std::pair<Operation *, HostTensor>, 0> expected;

@@ -167,7 +167,8 @@ void TaskGraph::moveOperandsToEnd(Operation *op) {
     if (isExpanded || moved.contains(next))
       continue;
     stack.push_back({next, true});
-    for (Operation *producer : llvm::reverse(getProducers(next)))
+    SmallVector<Operation *> producers = getProducers(next);
+    for (Operation *producer : llvm::reverse(producers))
       stack.push_back({producer, false});
   }
 }

@@ -18,7 +18,7 @@ using namespace spmd_runtime::cuda;
 namespace {
 /// What one rank shows to the others.
 struct Post {
-  std::shared_ptr<Gpu> gpu;
+  const Gpu *gpu;
   CUevent ready = nullptr, done = nullptr;
 
   std::mutex mutex;
@@ -129,7 +129,7 @@ cuda::createCopyTransports(const Setup &setup,
   auto posts = std::make_shared<std::vector<Post>>(gpus.size());
   Transports transports;
   for (size_t device = 0; device < gpus.size(); ++device) {
-    (*posts)[device].gpu = gpus[device];
+    (*posts)[device].gpu = gpus[device].get();
     transports.push_back(
         std::make_unique<CopyTransport>(setup.health, posts, device));
   }

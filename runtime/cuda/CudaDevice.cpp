@@ -20,8 +20,8 @@ CudaDevice::CudaDevice(const Setup &setup, int64_t device,
 
 CudaDevice::~CudaDevice() {
   DRIVER(cuCtxSetCurrent)(gpu->context);
-  abort();
   if (health.hasFailed()) {
+    abort();
     // Freeing waits for the GPU, which might never finish.
     for (CUstream stream : {compute, communication})
       if (stream && DRIVER(cuStreamQuery)(stream) == CUDA_ERROR_NOT_READY)
@@ -44,10 +44,19 @@ CudaDevice::~CudaDevice() {
       DRIVER(cuStreamDestroy)(stream);
 }
 
-void CudaDevice::abort() {
-  // NCCL holds on to a communicator for as long as a graph refers to it.
+/// NCCL holds on to a communicator for as long as a graph refers to it.
+void CudaDevice::dropGraph() {
   if (graph)
     DRIVER(cuGraphExecDestroy)(std::exchange(graph, nullptr));
+}
+
+void CudaDevice::disconnect() {
+  dropGraph();
+  links.transport->disconnect();
+}
+
+void CudaDevice::abort() {
+  dropGraph();
   links.transport->abort();
 }
 

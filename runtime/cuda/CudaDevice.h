@@ -24,6 +24,7 @@ public:
   ~CudaDevice() override;
 
   void connect() override;
+  void disconnect() override;
   int64_t getMemory() const override { return gpu->totalBytes / gpu->numRanks; }
   char *allocate(int64_t bytes) override;
   const void *share(const void *data, int64_t bytes) override;
@@ -48,6 +49,7 @@ public:
 
 private:
   CUevent createEvent(unsigned flags = CU_EVENT_DISABLE_TIMING);
+  void dropGraph();
   void capture(const std::function<void()> &step);
   /// Waits for the compute stream by polling, since NCCL may never return.
   void drain();

@@ -19,6 +19,7 @@ public:
   }
 
   void connect(CUstream stream) override;
+  void disconnect() override;
   void exchange(const Collective &collective, const Round &round,
                 const Memory &memory) override;
   void poll() override;
@@ -86,6 +87,16 @@ void NcclTransport::connect(CUstream given) {
     for (Deadline deadline(health); !std::atomic_ref(entry->second).load();)
       deadline.pause("a rank of its group");
     settle(entry->second);
+  }
+}
+
+void NcclTransport::disconnect() {
+  // The communicator that the others were split from goes last.
+  for (auto next = communicators.rbegin(); next != communicators.rend();
+       ++next) {
+    CALL_NCCL(ncclCommFinalize, next->second);
+    settle(next->second);
+    CALL_NCCL(ncclCommDestroy, std::exchange(next->second, nullptr));
   }
 }
 

@@ -15,12 +15,13 @@ public:
 
   /// Everything that follows is queued on `stream`.
   virtual void connect(CUstream stream) = 0;
+  virtual void disconnect() {}
   /// Queues the messages and the native calls of `round`.
   virtual void exchange(const Collective &collective, const Round &round,
                         const Memory &memory) = 0;
   /// Throws if something that was queued has failed.
   virtual void poll() {}
-  /// Ends what is queued and frees the transport, without waiting for peers.
+  /// Ends what is queued after a failure, without waiting for peers.
   virtual void abort() {}
 };
 

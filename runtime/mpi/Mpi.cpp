@@ -21,6 +21,8 @@ using namespace std::chrono_literals;
 using Seconds = std::chrono::duration<double>;
 
 static MPI_Comm communicator;
+/// After an error, requests may be left that would take later messages, so it
+/// is final.
 static std::string lastError;
 
 static const char *describe(int code) {
@@ -33,6 +35,8 @@ static const char *describe(int code) {
 
 static const char *exchange(void *, const SpmdMessage *messages, int64_t count,
                             double seconds) {
+  if (!lastError.empty())
+    return lastError.c_str();
   std::vector<MPI_Request> requests(count);
   // A message that finds its receive posted is not buffered.
   for (bool sends : {false, true}) {
@@ -87,7 +91,12 @@ static int initialize(double seconds) {
   hasStarted.set_value();
   // Finalizing waits for the others. Without it, the launcher ends them.
   if (code == MPI_SUCCESS)
-    on_exit([](int status, void *) { status == 0 && MPI_Finalize(); }, nullptr);
+    on_exit(
+        [](int status, void *) {
+          if (status == 0 && lastError.empty())
+            MPI_Finalize();
+        },
+        nullptr);
   return code;
 }
 

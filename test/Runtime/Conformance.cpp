@@ -231,6 +231,25 @@ TEST_F(Sizes, SpansSeveralRounds) {
   check(Kind::AllReduce, F64, Combiner::Max, rows, 1001);
 }
 
+TEST_F(Runtime, AllReducesASmallPartInPlaceAfterUnequalShares) {
+  // Between processes, the first two shares take a second round, and the last
+  // not.
+  constexpr int64_t kShare = 699052, kLarge = 3 * kShare - 30,
+                    kCount = kLarge + 16;
+  manifest.arguments = {getVector(kCount, {})};
+  useCollective(Kind::AllReduce, {F32, {kLarge}}, getVector(kCount, {}));
+  manifest.collectives[0].parts.push_back({F32, {16}});
+  manifest.results[0].argument = 0;
+  program.step = [](SpmdRank *rank, int64_t, void *const *arguments, void *) {
+    float *large = static_cast<float *>(arguments[0]);
+    void *buffers[] = {large, large, large + kLarge, large + kLarge};
+    spmdStart(rank, 0, buffers);
+    spmdWait(rank, 0);
+  };
+  EXPECT_TRUE(run(Floats(kCount, 1)) == Floats(kCount, 3));
+  EXPECT_EQ(agree, 1);
+}
+
 // This takes 7 GB.
 TEST_F(Sizes, DISABLED_CountsPast2To31) {
   constexpr int64_t kCount = (int64_t(1) << 31) + 5;

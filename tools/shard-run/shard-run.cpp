@@ -161,7 +161,11 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
   OwningOpRef<ModuleOp> module, named;
   if (!isLibrary(programPath))
     module = load(programPath, sources, context);
-  if (!clusterName.empty() && module && getStage(*module) != Stage::Lowered)
+  bool isLowered = !module || getStage(*module) == Stage::Lowered;
+  if (!clusterName.empty() && isLowered && !delays)
+    fail("the program is lowered already, so --cluster would serve only "
+         "--delay");
+  if (!clusterName.empty() && !isLowered)
     getCluster(*module).record(*module);
   if (!compiledPath.empty()) {
     if (failed(compileLibrary(*module, entry, getBackendName(), processor,
@@ -178,7 +182,7 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
 
   RunExtras extras;
   OwningOpRef<ModuleOp> local = module ? module->clone() : nullptr;
-  if (local && getStage(*local) != Stage::Lowered) {
+  if (!isLowered) {
     if (failed(partitionEntry(*local, entry)))
       exitWithFailure();
     if (wantsModel())

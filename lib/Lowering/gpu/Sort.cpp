@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "GpuEmitter.h"
+#include "Spmd/Dialect/Structured.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -31,6 +32,7 @@ private:
   Values read(Value half, Value slot) {
     return gpu.loadSlots(types, half, numSlots, slot);
   }
+  Value isBefore(ValueRange x, ValueRange y);
   /// The position of element `i` of row `row` in the operands.
   Indices locate(Value row, Value i);
 
@@ -80,6 +82,33 @@ void SortEmitter::emitLoad(int64_t firstRow) {
   });
 }
 
+/// Searches agree only on a strict weak order, which a plain comparison of
+/// floats is not. So where the body cannot place a NaN, it goes last.
+Value SortEmitter::isBefore(ValueRange x, ValueRange y) {
+  using namespace arith;
+  ImplicitLocOpBuilder &b = gpu.b;
+  auto isCompared = [&](size_t input) {
+    return llvm::any_of(op.getRegion().getArgument(input).getUsers(),
+                        llvm::IsaPred<CmpFOp, ExtFOp>);
+  };
+  Value isFirst = gpu.combine(x, y).front();
+  Shape keys = getLoops(x.size(), isCompared);
+  if (keys.empty())
+    return isFirst;
+  auto hasNan = [&](ValueRange element) {
+    Value any = buildNumber(b, b.getI1Type(), 0);
+    for (int64_t key : keys)
+      any = OrIOp::create(
+          b, any,
+          CmpFOp::create(b, CmpFPredicate::UNO, element[key], element[key]));
+    return any;
+  };
+  Value isDecided = XOrIOp::create(b, isFirst, gpu.combine(y, x).front());
+  Value isXNan = hasNan(x);
+  return SelectOp::create(b, isDecided, isFirst,
+                          gpu.isBelow(isXNan, hasNan(y)));
+}
+
 void SortEmitter::emitMerge(int64_t pass) {
   ImplicitLocOpBuilder &b = gpu.b;
   auto select = [&](Value condition, Value x, Value y) -> Value {
@@ -97,9 +126,6 @@ void SortEmitter::emitMerge(int64_t pass) {
     Value end = gpu.min(gpu.add(right, width), length);
     auto readAt = [&](Value index) {
       return read(from, gpu.add(row, gpu.min(index, length - 1)));
-    };
-    auto isBefore = [&](ValueRange x, ValueRange y) {
-      return gpu.combine(x, y).front();
     };
 
     // Find how many of the elements before it come from the left run.

@@ -73,7 +73,7 @@ func.func @exchange_then_multiply(%x: !t {spmd.sharding = #column}, %w: !t {spmd
 }
 
 // Neither operand is ever whole along the summed dimension, and bf16 sums in f32.
-// CHECK-LABEL: func @summa
+// CHECK-LABEL: func @summa({{.*$}}
 // CHECK-NOT:     {{[<x]512[x]}}
 // CHECK:         spmd.all_gather {{.*}} async
 // CHECK-NOT:     {{[<x]512[x]}}

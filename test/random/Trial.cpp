@@ -84,8 +84,9 @@ Trial::Module Trial::minimize(ModuleOp whole, const std::string &common) {
   };
   if (!budgetPercent)
     return plan(0);
-  Module propagated =
-      transform(whole, "spmd-pipeline{plan=propagate " + common + "}");
+  // Overlap comes after planning, and may lower the peak by chance.
+  Module propagated = transform(
+      whole, "spmd-pipeline{plan=propagate overlap=off " + common + "}");
   FailureOr<json::Value> report;
   if (!propagated || failed(report = getReport(*propagated)))
     return nullptr;

@@ -18,8 +18,9 @@ X, W, Y = 2 * 32768 * 16384, 2 * 16384 * 32768, 2 * 32768 * 32768
 ACTIVATION = 4 * SIZES["b"] * SIZES["l"] * SIZES["w"]
 
 
-def report(program, options=""):
-    command = ["shard-opt", f"--spmd-report=format=json {options}", "-o", "/dev/null"]
+def report(program, options="", overlap=True):
+    stages = [] if overlap else ["--spmd-pipeline=plan=propagate overlap=off"]
+    command = ["shard-opt", *stages, f"--spmd-report=format=json {options}", "-o", "/dev/null"]
     return json.loads(subprocess.check_output(command, input=program, text=True))
 
 
@@ -151,12 +152,12 @@ class Consistency(unittest.TestCase):
         self.assertEqual(sum(len(row["sources"]) for row in rows), 320)
 
     def test_following_advice_gives_its_figures(self):
-        before = report(MLP, "plan=propagate")
+        before = report(MLP, overlap=False)
         meshes = [item for item in before["advice"] if item["change"].startswith("change the mesh")]
         self.assertEqual([item["devices"] == 64 for item in meshes], [True, False])
         for item in meshes:
             changed = MLP.replace("dp = 2, tp = 32", item["mesh"].replace(":", " = "))
-            after = report(changed, "plan=propagate cluster=h100 advice=off")
+            after = report(changed, "cluster=h100 advice=off", overlap=False)
             self.assertEqual(item["step_seconds"], after["step_seconds"])
             self.assertAlmostEqual(item["speedup"], before["step_seconds"] / after["step_seconds"])
         self.assertGreaterEqual(meshes[1]["compute_to_communication"], 3)

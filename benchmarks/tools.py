@@ -7,7 +7,7 @@ import subprocess
 from typing import Any
 
 BIN = pathlib.Path(__file__).resolve().parent.parent / "build/bin"
-STEPS = 15
+STEPS = 9
 
 
 def call(tool: str, *arguments: object) -> str:

@@ -4,11 +4,28 @@
 #include "HostProducts.h"
 
 #include <cstring>
+#include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #include <utility>
 
 using namespace spmd_runtime;
+
+/// Asks Linux, from 6.12 on, to let this thread interrupt a busy core as soon
+/// as it wakes. It would otherwise wait for milliseconds, several times a call.
+static void preferShortTurns() {
+  // The C library does not declare `sched_attr`.
+  struct {
+    uint32_t size = sizeof(*this), policy = SCHED_OTHER;
+    uint64_t flags = 0;
+    int32_t nice = getpriority(PRIO_PROCESS, 0);
+    uint32_t priority = 0;
+    uint64_t turnNanoseconds = 100000, deadline = 0, period = 0;
+  } attributes;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
 
 HostDevice::HostDevice(const Setup &setup, int64_t device,
                        int64_t numNeighbours, int64_t numCores)
@@ -23,6 +40,8 @@ HostDevice::HostDevice(const Setup &setup, int64_t device,
                   std::to_string(memory * numNeighbours) + " in all");
   if (!manifest.products.empty())
     prepareHostProducts();
+  if (std::ranges::any_of(manifest.collectives, &Collective::isOverlapped))
+    courier.submit(preferShortTurns);
   for (const Collective &collective : manifest.collectives)
     calls.push_back({std::vector<char *>(2 * collective.parts.size())});
 }
@@ -70,12 +89,12 @@ void HostDevice::start(int64_t collective, void *const *buffers) {
     call.ticket = 0;
     courier.await(courier.getLastTicket());
     health.throwIfFailed();
-    return communicate(collective, call.buffers, /*isAside=*/false);
+    return communicate(collective, call.buffers, Clock::now());
   }
-  call.ticket = courier.submit([this, collective] {
+  call.ticket = courier.submit([this, collective, started = Clock::now()] {
     try {
       health.throwIfFailed();
-      communicate(collective, calls[collective].buffers, /*isAside=*/true);
+      communicate(collective, calls[collective].buffers, started);
     } catch (const std::exception &error) {
       health.fail(nameRank(device) + ", in " +
                   getName(manifest.collectives[collective].kind) + " " +

@@ -42,9 +42,9 @@ public:
               const std::function<void(int64_t, int64_t)> &part) override;
 
 protected:
-  /// Carries out a collective. `isAside` says that the rank may be computing.
+  /// Carries out a collective, which the step started at `started`.
   virtual void communicate(int64_t collective, std::span<char *const> buffers,
-                           bool isAside) = 0;
+                           Clock::time_point started) = 0;
 
   const Manifest &manifest;
   Health &health;

@@ -23,7 +23,7 @@ public:
 
 private:
   void communicate(int64_t collective, std::span<char *const> buffers,
-                   bool isAside) override;
+                   Clock::time_point started) override;
 
   const ProcessGroup &processes;
   RoundPlan plan;
@@ -32,7 +32,8 @@ private:
 } // namespace
 
 void MessageDevice::communicate(int64_t collective,
-                                std::span<char *const> buffers, bool) {
+                                std::span<char *const> buffers,
+                                Clock::time_point) {
   Memory memory{buffers, staging};
   auto runCopies = [&](const std::vector<Copy> &copies) {
     for (const Copy &copy : copies)

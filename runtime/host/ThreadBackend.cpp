@@ -22,6 +22,8 @@ struct alignas(64) Slot {
   /// rank runs the same collectives in the same order.
   std::atomic<int64_t> phase = 0;
   std::span<char *const> buffers;
+  /// When its delayed link can begin on them.
+  Clock::time_point ready;
   std::mutex mutex;
   std::condition_variable changed;
 };
@@ -40,7 +42,7 @@ public:
 
 private:
   void communicate(int64_t collective, std::span<char *const> buffers,
-                   bool isAside) override;
+                   Clock::time_point started) override;
   /// Goes to the next phase, and waits for the rest of `group` to.
   void meet(const Axes &group, bool spins);
   void runPart(const Collective &collective, size_t index);
@@ -48,6 +50,7 @@ private:
   std::shared_ptr<Slots> slots;
   bool hasOwnCore;
   std::vector<double> delays;
+  Clock::time_point linkFree;
   /// The members' sources and targets.
   std::vector<char *> pointers[2];
 };
@@ -126,18 +129,23 @@ void ThreadDevice::runPart(const Collective &collective, size_t index) {
 }
 
 void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
-                               bool isAside) {
+                               Clock::time_point started) {
   const Collective &collective = manifest.collectives[number];
-  bool spins = hasOwnCore && !isAside;
+  bool spins = hasOwnCore && !collective.isOverlapped;
   (*slots)[device].buffers = buffers;
+  (*slots)[device].ready = std::max(started, linkFree);
   meet(collective.group, spins);
-  Clock::time_point start = Clock::now();
   for (size_t part = 0; part < collective.parts.size(); ++part)
     runPart(collective, part);
   if (!delays.empty()) {
+    // A real link would not be late because this thread was.
+    for (int64_t i = 0; i < collective.group.getSize(); ++i)
+      linkFree = std::max(
+          linkFree, (*slots)[collective.group.getMember(device, i)].ready);
+    linkFree += std::chrono::ceil<Clock::duration>(Seconds(delays[number]));
     // The kernel would otherwise let a sleep run 50 us over.
     prctl(PR_SET_TIMERSLACK, 1);
-    std::this_thread::sleep_until(start + Seconds(delays[number]));
+    std::this_thread::sleep_until(linkFree);
   }
   meet(collective.group, spins);
 }

@@ -90,20 +90,19 @@ def measure_overlap(folder: pathlib.Path, device: Any) -> None:
     programs = {"all-gather and product": GATHER_AND_PRODUCT, "transformer": sharded.as_text()}
     print("| program | off, ms | modelled | on, ms | modelled | on / off |")
     print("| --- " * 6 + "|")
+    module, cluster = folder / "step.mlir", folder / "cluster.json"
+
+    def plan(text: str, bandwidth: float, overlap: str) -> Any:
+        links = [{"bandwidth": bandwidth, "latency": 1e-4}]
+        cluster.write_text(json.dumps({"device": device | {"overlaps": True}, "links": links}))
+        return tools.partition(text, f"plan=propagate overlap={overlap} cluster={cluster}", module)
+
     for name, text in programs.items():
-        module, cluster = folder / "step.mlir", folder / "cluster.json"
-
-        def plan(bandwidth: float, overlap: str, text: str = text) -> Any:
-            links = [{"bandwidth": bandwidth, "latency": 1e-4}]
-            cluster.write_text(json.dumps({"device": device | {"overlaps": True}, "links": links}))
-            options = f"plan=propagate overlap={overlap} cluster={cluster}"
-            return tools.partition(text, options, module)
-
         # Slow the link until the model has as much communication as compute.
-        bandwidth = 1e8 / plan(1e8, "off")["compute_to_communication"]
+        bandwidth = 1e8 / plan(text, 1e8, "off")["compute_to_communication"]
         times = []
         for overlap in ("off", "on"):
-            modelled = plan(bandwidth, overlap)["step_seconds"]
+            modelled = plan(text, bandwidth, overlap)["step_seconds"]
             times += [tools.time_step(module, "--delay"), modelled]
         cells = " | ".join(f"{1e3 * seconds:.0f}" for seconds in times)
         print(f"| {name} | {cells} | {times[2] / times[0]:.2f} |", flush=True)

@@ -7,6 +7,9 @@ endfunction()
 
 add_conformance_suite(runtime-conformance SpmdRuntime)
 
+add_executable(run-library ${PROJECT_SOURCE_DIR}/examples/run_library.c)
+target_link_libraries(run-library PRIVATE SpmdRuntime)
+
 include(CheckCXXSourceCompiles)
 set(CMAKE_REQUIRED_FLAGS -fsanitize=thread)
 check_cxx_source_compiles("int main() {}" SPMD_HAS_TSAN)

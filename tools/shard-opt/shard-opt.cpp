@@ -38,6 +38,11 @@ int main(int argc, char **argv) {
   std::string inputName, inputText;
   const MlirOptMainConfig requested = MlirOptMainConfig::createFromCLOptions();
   MlirOptMainConfig config = requested;
+  // The printer would verify again what the last pass has, which is slow.
+  if (llvm::cl::Option *flag =
+          llvm::cl::getRegisteredOptions().lookup("mlir-print-assume-verified");
+      flag && config.shouldVerifyPasses() && !flag->getNumOccurrences())
+    flag->addOccurrence(0, flag->ArgStr, "true");
   config.setPassPipelineSetupFn([&](PassManager &passes) {
     if (failed(requested.setupPassPipeline(passes)))
       return failure();

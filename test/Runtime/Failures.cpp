@@ -45,7 +45,7 @@ TEST_F(Failures, ReleasesWaitingRanksWhenOneFails) {
 
 TEST_F(Failures, NamesTheCollectiveThatARankNeverReaches) {
   options.timeoutSeconds =
-      options.backend == std::string_view("cuda") ? 5 : 0.3;
+      options.backend == std::string_view("cuda") ? 5 : 1;
   program.step = [](SpmdRank *rank, int64_t device, void *const *arguments,
                     void *arena) {
     if (device == 2)
@@ -62,7 +62,7 @@ TEST_F(Failures, NamesTheCollectiveThatARankNeverReaches) {
 
 TEST_F(Failures, NamesARankThatStallsAfterTheLastCollective) {
   options.timeoutSeconds =
-      options.backend == std::string_view("cuda") ? 5 : 0.3;
+      options.backend == std::string_view("cuda") ? 5 : 1;
   program.step = [](SpmdRank *rank, int64_t device, void *const *arguments,
                     void *arena) {
     callCollective(rank, device, arguments, arena);

@@ -1,5 +1,5 @@
 // REQUIRES: cuda
-// RUN: %fake-gpu shard-run %s --backend=cuda | FileCheck %s
+// RUN: %fake-gpu FAKE_GPU_ASSEMBLE=1 shard-run %s --backend=cuda | FileCheck %s
 
 // A comparison that cannot order a NaN still loses no element.
 // CHECK: result0: f32[5] = 0 1 2 3 nan

@@ -44,8 +44,7 @@ TEST_F(Failures, ReleasesWaitingRanksWhenOneFails) {
 }
 
 TEST_F(Failures, NamesTheCollectiveThatARankNeverReaches) {
-  options.timeoutSeconds =
-      options.backend == std::string_view("cuda") ? 5 : 1;
+  options.timeoutSeconds = options.backend == std::string_view("cuda") ? 5 : 1;
   program.step = [](SpmdRank *rank, int64_t device, void *const *arguments,
                     void *arena) {
     if (device == 2)
@@ -61,8 +60,7 @@ TEST_F(Failures, NamesTheCollectiveThatARankNeverReaches) {
 }
 
 TEST_F(Failures, NamesARankThatStallsAfterTheLastCollective) {
-  options.timeoutSeconds =
-      options.backend == std::string_view("cuda") ? 5 : 1;
+  options.timeoutSeconds = options.backend == std::string_view("cuda") ? 5 : 1;
   program.step = [](SpmdRank *rank, int64_t device, void *const *arguments,
                     void *arena) {
     callCollective(rank, device, arguments, arena);

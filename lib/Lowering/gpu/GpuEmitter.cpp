@@ -137,44 +137,40 @@ void spmd::addGpuKernel(AddKernelFn addKernel,
   });
 }
 
-/// Neighbouring threads write neighbouring runs of up to 16 bytes. For a
-/// transpose, a thread takes several runs, so that its reads are wide too, and
-/// a warp takes a patch, so that both sides use whole sectors.
+/// Neighbouring threads write neighbouring runs of up to 16 bytes.
 static void emitEvaluate(GpuEmitter &gpu) {
-  using Digit = GpuEmitter::Digit;
   const Step &step = gpu.step;
   Shape order = gpu.getTargetOrder();
-  std::optional<int64_t> cross = gpu.findCrossLoop();
-  GpuEmitter::Digits digits = GpuEmitter::getDigits(order, step.sizes), patch;
-  bool isLarge = llvm::product_of(step.sizes) >= GpuEmitter::kFullOccupancy / 4;
-  // What each element of a thread adds to the position of its first.
-  SmallVector<Indices> offsets{gpu.getZeros(step.sizes.size())};
+  GpuEmitter::Digits digits = GpuEmitter::getDigits(order, step.sizes);
+  int64_t run = 1;
+  if (llvm::product_of(step.sizes) >= GpuEmitter::kFullOccupancy / 4) {
+    int64_t width = getByteWidth(getElementTypeOrSelf(step.value));
+    run = std::gcd(digits[0].size, std::min<int64_t>(16 / width, 8));
+    digits[0] = {order.back(), digits[0].size / run, run};
+  }
+
+  // For a transpose, a warp takes a patch, and uses whole sectors on both
+  // sides.
   SmallVector<int64_t, 2> ragged;
-  auto divide = [&](int64_t loop, int64_t longestRun, int64_t longestSide) {
-    Digit &digit =
-        *llvm::find_if(digits, [&](Digit each) { return each.loop == loop; });
-    int64_t run = isLarge ? std::gcd(digit.size, longestRun) : 1;
-    for (int64_t i = 0, count = offsets.size(); i < (run - 1) * count; ++i) {
-      offsets.push_back(offsets[i]);
-      offsets.back()[loop] = offsets.back()[loop] + 1;
+  if (std::optional<int64_t> cross = gpu.findCrossLoop()) {
+    GpuEmitter::Digits patch;
+    for (auto [loop, most] :
+         {std::pair<int64_t, int64_t>(order.back(), run > 2 ? 4 : 8),
+          {*cross, 32}}) {
+      GpuEmitter::Digit &digit = *llvm::find_if(
+          digits, [&](GpuEmitter::Digit each) { return each.loop == loop; });
+      int64_t side = std::min(digit.size, most);
+      patch.push_back({loop, side, digit.scale});
+      if (digit.size % side != 0)
+        ragged.push_back(loop);
+      digit = {loop, int64_t(llvm::divideCeil(digit.size, side)),
+               digit.scale * side};
     }
-    int64_t runs = digit.size / run,
-            side = std::clamp<int64_t>(runs, 1, longestSide);
-    if (side > 1)
-      patch.push_back({loop, side, run});
-    if (runs % side != 0)
-      ragged.push_back(loop);
-    digit = {loop, int64_t(llvm::divideCeil(runs, side)), run * side};
-  };
-  int64_t width = getByteWidth(getElementTypeOrSelf(step.value));
-  if (!order.empty())
-    divide(order.back(), std::min<int64_t>(16 / width, 8), cross ? 8 : 1);
-  if (cross)
-    divide(*cross, 4, 16);
-  digits.insert(digits.begin(), patch.begin(), patch.end());
+    digits.insert(digits.begin(), patch.begin(), patch.end());
+  }
 
   gpu.forEachThread(GpuEmitter::countValues(digits), [&](Value number) {
-    Indices first = gpu.decode(number, digits, offsets.front());
+    Indices first = gpu.decode(number, digits, gpu.getZeros(step.sizes.size()));
     Value isInside = buildNumber(gpu.b, gpu.b.getI1Type(), 1);
     for (int64_t loop : ragged)
       isInside =
@@ -182,15 +178,17 @@ static void emitEvaluate(GpuEmitter &gpu) {
                                          step.sizes[loop]));
     gpu.emitIf(isInside, [&] {
       // All loads come before the stores, so that each kind can be joined.
-      Values elements;
-      for (Indices &position : offsets) {
-        for (auto [index, start] : llvm::zip(position, first))
-          index = start + index;
+      SmallVector<std::pair<Value, Indices>> elements;
+      for (int64_t i = 0; i < run; ++i) {
+        Indices loops = first;
+        if (i != 0)
+          loops[order.back()] = loops[order.back()] + i;
         elements.push_back(
-            gpu.elements.getElement(step.value, apply(step.map, position)));
+            {gpu.elements.getElement(step.value, apply(step.map, loops)),
+             loops});
       }
-      for (auto [element, position] : llvm::zip(elements, offsets))
-        gpu.elements.store(element, step.targets[0], position);
+      for (const auto &[value, loops] : elements)
+        gpu.elements.store(value, step.targets[0], loops);
     });
   });
 }

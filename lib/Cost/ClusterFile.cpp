@@ -131,12 +131,11 @@ void ClusterReader::readDevice(const json::Value *value) {
   if (device.get("overlaps") && !device.getBoolean("overlaps"))
     fail("expected device.overlaps to be true or false");
   cluster.overlaps = device.getBoolean("overlaps").value_or(true);
-  if (const json::Value *speeds = device.get("speeds")) {
-    cluster.slowestSpeed = INFINITY;
+  if (const json::Value *speeds = device.get("speeds"))
     for (const json::Value &speed : getArray(speeds, "device.speeds"))
-      cluster.slowestSpeed = std::min(
-          cluster.slowestSpeed, getNumber(&speed, "each of device.speeds"));
-  }
+      cluster.speeds.push_back(getNumber(&speed, "each of device.speeds"));
+  if (!cluster.speeds.empty())
+    cluster.slowestSpeed = *llvm::min_element(cluster.speeds);
 }
 
 void ClusterReader::readLink(const json::Value &value, const std::string &path,

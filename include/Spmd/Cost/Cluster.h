@@ -49,6 +49,10 @@ public:
   }
   /// The time that the slowest device takes.
   double getComputeSeconds(double flops, Type elementType, double bytes) const;
+  /// How many times as fast as the slowest one `device` is.
+  double getRelativeSpeed(int64_t device) const {
+    return speeds.empty() ? 1 : speeds[device % speeds.size()] / slowestSpeed;
+  }
   /// How many devices the innermost links join.
   int64_t getNodeSize() const { return links.front().devices; }
   /// Of the innermost links.
@@ -79,6 +83,7 @@ private:
   SmallVector<Link, 2> links;
   llvm::StringMap<double> flops;
   double memoryBandwidth = 0;
+  SmallVector<double, 0> speeds;
   double slowestSpeed = 1;
   int64_t memory = INT64_MAX;
   bool overlaps = true;

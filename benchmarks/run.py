@@ -1,4 +1,4 @@
-"""Times training steps on two ranks beside JAX and PyTorch, and then measures overlap."""
+"""Times training steps on two ranks beside JAX and PyTorch, and measures overlap and balance."""
 
 import json
 import pathlib
@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 import jax_models
+import skew
 import tools
 from sizes import Sizes
 
@@ -117,6 +118,8 @@ def main() -> None:
         compare_frameworks(pathlib.Path(folder), device["flops"]["f32"])
         print()
         measure_overlap(pathlib.Path(folder), device)
+        print()
+        skew.measure(pathlib.Path(folder))
 
 
 if __name__ == "__main__":

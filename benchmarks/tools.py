@@ -19,11 +19,11 @@ def calibrate() -> Any:
     return json.loads(call("shard-run", "--calibrate"))
 
 
-def partition(text: str, options: str, module: pathlib.Path) -> Any:
+def partition(text: str, options: str, module: pathlib.Path, *passes: str) -> Any:
     """Writes the per-device program, and returns its report."""
     source = module.with_suffix(".whole")
     source.write_text(text)
-    call("shard-opt", source, f"--spmd-pipeline={options}", "-o", module)
+    call("shard-opt", source, *passes, f"--spmd-pipeline={options}", "-o", module)
     return json.loads(call("shard-opt", module, "--spmd-report=format=json", "-o", "/dev/null"))
 
 

@@ -14,6 +14,7 @@ target_sources(SpmdRuntimeSources INTERFACE
   Libraries.cpp
   ProcessGroup.cpp
   Profile.cpp
+  Reordering.cpp
   Rounds.cpp
   Session.cpp
   Shards.cpp

@@ -1,6 +1,7 @@
 //===- Shards.cpp - Between whole tensors and their shards ----------------===//
 
 #include "Elements.h"
+#include "Reordering.h"
 #include "Session.h"
 
 #include <algorithm>
@@ -13,20 +14,21 @@ namespace {
 struct Shard {
   Shard(const Tensor &tensor, int64_t device)
       : sizes(tensor.getLocalShape()), width(getByteWidth(tensor.type)) {
-    inWhole.strides = getRowMajorStrides(tensor.shape);
+    Ints shape = tensor.getStoredShape();
+    inWhole.strides = getRowMajorStrides(shape);
     inLocal.strides = getRowMajorStrides(sizes);
     for (size_t i = 0; i < sizes.size(); ++i) {
       int64_t start = tensor.dims[i].getCoordinate(device) * sizes[i];
       inWhole.offset += start * inWhole.strides[i];
-      sizes[i] = std::clamp<int64_t>(tensor.shape[i] - start, 0, sizes[i]);
+      sizes[i] = std::clamp<int64_t>(shape[i] - start, 0, sizes[i]);
     }
   }
 
-  void move(SpmdMover mover, void *context, const char *local) const {
+  void move(const Reordering &mover, const char *local) const {
     forEachRun(sizes, inWhole, inLocal,
                [&](int64_t first, int64_t offset, int64_t count) {
-                 mover(context, first, count,
-                       const_cast<char *>(local) + offset * width);
+                 mover.move(first, count,
+                            const_cast<char *>(local) + offset * width);
                });
   }
   int64_t hash(const char *local) const {
@@ -49,7 +51,7 @@ public:
   ResultReader(SpmdSession &session, const Tensor &tensor);
 
   bool doReplicasAgree() const;
-  void write(bool gathers, SpmdMover mover, void *context) const;
+  void write(bool gathers, const Reordering &mover) const;
 
 private:
   void read(int64_t device, const std::function<void(const char *)> &use) const;
@@ -121,7 +123,7 @@ bool ResultReader::doReplicasAgree() const {
   return true;
 }
 
-void ResultReader::write(bool gathers, SpmdMover mover, void *context) const {
+void ResultReader::write(bool gathers, const Reordering &mover) const {
   const ProcessGroup &processes = session.processes;
   for (const auto &[offset, terms] : holders) {
     int64_t first = terms.begin()->second.front();
@@ -130,8 +132,7 @@ void ResultReader::write(bool gathers, SpmdMover mover, void *context) const {
     Shard shard(tensor, first);
     if (terms.size() == 1 && writer == processes.getOwner(first)) {
       if (isWriter)
-        read(first,
-             [&](const char *local) { shard.move(mover, context, local); });
+        read(first, [&](const char *local) { shard.move(mover, local); });
       continue;
     }
     std::vector<std::vector<char>> blocks;
@@ -145,7 +146,7 @@ void ResultReader::write(bool gathers, SpmdMover mover, void *context) const {
     if (all.size() > 1)
       combine(tensor.type, tensor.combiner, all, {&total, 1},
               getProduct(tensor.getLocalShape()));
-    shard.move(mover, context, total);
+    shard.move(mover, total);
   }
 }
 
@@ -190,19 +191,21 @@ SpmdStatus spmdReadArgument(SpmdSession *session, int64_t index, SpmdMover read,
   const Tensor &tensor = session->manifest.arguments[index];
   bool mayRepeat =
       tensor.combiner == Combiner::Max || tensor.combiner == Combiner::Min;
-  auto fill = [&](int64_t device, char *local) {
+  auto fill = [&](int64_t device, const Reordering &mover, char *local) {
     if (tensor.partial.getCoordinate(device) != 0 && !mayRepeat)
       return fillNeutral(tensor.type, tensor.combiner, local,
                          getProduct(tensor.getLocalShape()));
     if (session->poisons)
       poison(local, tensor.getLocalBytes());
-    Shard(tensor, device).move(read, context, local);
+    Shard(tensor, device).move(mover, local);
   };
   return catchFailures(*session, "setting arg" + std::to_string(index), [&] {
+    Reordering mover(session->program, tensor, Reordering::Copies::All, read,
+                     context);
     for (auto &[device, rank] : session->ranks)
       rank.device->write(static_cast<char *>(rank.arguments[index]),
                          tensor.getLocalBytes(),
-                         [&](char *local) { fill(device, local); });
+                         [&](char *local) { fill(device, mover, local); });
   });
 }
 
@@ -212,10 +215,13 @@ SpmdStatus spmdWriteResult(SpmdSession *session, int64_t index, int gathers,
   if (SpmdStatus status = spmdDescribeResult(session, index, &info))
     return status;
   return catchFailures(*session, "getting result" + std::to_string(index), [&] {
-    ResultReader reader(*session, session->manifest.results[index]);
+    const Tensor &tensor = session->manifest.results[index];
+    ResultReader reader(*session, tensor);
     if (replicasAgree)
       *replicasAgree = reader.doReplicasAgree();
-    reader.write(gathers, write, context);
+    reader.write(gathers,
+                 Reordering(session->program, tensor, Reordering::Copies::First,
+                            write, context));
   });
 }
 

@@ -51,6 +51,26 @@ def SpmdPreparePass : Spmd_Pass<"spmd-prepare"> {
   let options = [Spmd_MeshOption<>];
 }
 
+def SpmdBalancePass : Spmd_Pass<"spmd-balance"> {
+  let summary = "Reorders a sharded table so that all ranks get the same work";
+  let description = [{
+    Places the rows of the argument's sharded dimension by how often each is
+    looked up, and copies the hottest to every shard. All tensors that share the
+    dimension take the same order, and indices are remapped. Arguments and results
+    record it in `spmd.order`, and stay in the user's order outside the program.
+    It runs before planning, once for each table; see [balancing](balancing.md).
+  }];
+  let options = [
+    Option<"argument", "argument", "int64_t", "-1", "The number of the table among the arguments">,
+    Option<"counts", "counts", "std::string", "",
+           "How often each row is used, as .npy, CSV or text">,
+    Option<"cluster", "cluster", "std::string", "",
+           "A cluster whose device speeds to follow; the module then records it">,
+    Option<"entry", "entry", "std::string", "",
+           "The function; by default main, or the only public one">,
+  ];
+}
+
 def SpmdPropagatePass : Spmd_Pass<"spmd-propagate"> {
   let summary = "Gives every value a sharding, starting from the annotations";
   let description = [{

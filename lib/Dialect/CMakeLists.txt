@@ -2,6 +2,7 @@ add_spmd_library(SpmdDialect
   Builders.cpp
   Exchange.cpp
   Matchers.cpp
+  Order.cpp
   Origin.cpp
   Program.cpp
   Sharding.cpp

@@ -120,6 +120,28 @@ std::optional<Combiner> spmd::matchCombiner(Value yielded, Value accumulator) {
   return getCombiner(op);
 }
 
+std::optional<Combiner> spmd::getScatterCombiner(ScatterOp op) {
+  Block &body = op.getRegion().front();
+  Value yielded = body.back().getOperand(0);
+  if (op.getTables().size() != 1 ||
+      !matchCombiner(yielded, body.getArgument(1)))
+    return std::nullopt;
+  return matchCombiner(yielded, body.getArgument(0));
+}
+
+MutableOperandRange spmd::getLookupIndices(Operation *lookup) {
+  auto gather = dyn_cast<GatherOp>(lookup);
+  return gather ? gather.getIndicesMutable()
+                : cast<ScatterOp>(lookup).getIndicesMutable();
+}
+
+SmallVector<AffineMap> spmd::getLookupMaps(Operation *lookup) {
+  auto gather = dyn_cast<GatherOp>(lookup);
+  ArrayAttr maps =
+      gather ? gather.getMaps() : cast<ScatterOp>(lookup).getMaps();
+  return llvm::to_vector(maps.getAsValueRange<AffineMapAttr>());
+}
+
 bool spmd::isContraction(linalg::LinalgOp op) {
   if (op->getNumOperands() != 3 || op->getNumResults() != 1 ||
       !llvm::all_of(op->getOperands(), isTensor))

@@ -1,5 +1,6 @@
 //===- SpmdDialect.cpp - The dialect and its annotations ------------------===//
 
+#include "Spmd/Dialect/Order.h"
 #include "Spmd/Dialect/Sharding.h"
 #include "Verifiers.h"
 
@@ -163,6 +164,15 @@ static LogicalResult verifySignatureAttr(Operation *op, NamedAttribute attr,
     return isa<IntegerAttr>(attr.getValue())
                ? success()
                : emitError() << "expected '" << name << "' to be an integer";
+  if (name == kLoadAttr)
+    return isa<LoadAttr>(attr.getValue())
+               ? success()
+               : emitError() << "expected '" << name << "' to be a #spmd.load";
+  if (name == kOrderAttr) {
+    auto global = all.getAs<TypeAttr>(kGlobalAttr);
+    return verifyOrder(attr.getValue(), global ? global.getValue() : type,
+                       emitError);
+  }
   if (name != kGlobalAttr)
     return emitError() << "unknown attribute '" << name << "'; expected '"
                        << kShardingAttr << "'";
@@ -229,6 +239,10 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
     return expect(isa<OriginAttr>(attr.getValue()), "a #spmd.origin");
   if (name == kReasonAttr)
     return expect(text != nullptr, "a string");
+  if (name == kLoadAttr)
+    return expect(isa<LoadAttr>(attr.getValue()), "a #spmd.load");
+  if (name == kKeepsOrderAttr)
+    return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
   if (name == kPhaseAttr)
     return expect(text && symbolizePhase(text), R"("forward" or "backward")");
   if (llvm::is_contained({kIdAttr, kPlannedAttr, kCostAttr, kClusterAttr},

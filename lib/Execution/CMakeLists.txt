@@ -4,5 +4,7 @@ add_spmd_library(SpmdExecution
   Executable.cpp
   Inputs.cpp
   Library.cpp
+  Orders.cpp
+  Tally.cpp
   LINK SpmdEvaluator SpmdLaunch SpmdPasses
 )

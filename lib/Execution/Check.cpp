@@ -1,9 +1,9 @@
 //===- Check.cpp - Hold a run against the evaluator -----------------------===//
 
 #include "Spmd/Execution/Check.h"
+#include "Orders.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Dialect/Structured.h"
-#include "Spmd/Evaluator/Evaluator.h"
 #include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Tensors/Difference.h"
 
@@ -84,6 +84,11 @@ static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
     return;
   func::FuncOp reference = *findEntry(whole, entry),
                local = *findEntry(*probe, entry);
+  if (hasOrders(local) != hasOrders(reference))
+    return (void)emitError(
+        reference.getLoc(),
+        "a balanced program has other ops than its "
+        "reference; check each against itself to find the op");
   unrollLoops(reference, local);
   // The copies that unrolling makes of an op share its id.
   DenseMap<Attribute, SmallVector<Operation *, 1>> shards, originals;
@@ -124,7 +129,7 @@ static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
                              {kGlobalAttr, TypeAttr::get(result.getType())}}));
     expected.push_back({result.getOwner(), tensor});
   };
-  if (failed(evaluate(reference, inputs, {.observe = observe})))
+  if (failed(evaluateForUser(reference, inputs, {.observe = observe})))
     return;
   auto executable = Executable::compile(*probe, entry, options);
   if (failed(executable) || failed((*executable)->setArguments(inputs)) ||
@@ -170,20 +175,29 @@ FailureOr<double> spmd::checkResults(ModuleOp module, ModuleOp given,
   resolveShapes(*reference);
   if (failed(verifySupported(*reference)))
     return failure();
-  auto matches = [](Type type, const HostTensor &tensor) {
+  auto matches = [](Type stored, DictionaryAttr attrs,
+                    const HostTensor &tensor) {
+    Type type = getUserType(stored, attrs);
     return getTensorSpec(type) == tensor.getSpec() ||
            getTensorSpec(type, true) == tensor.getSpec();
   };
-  if (!llvm::equal(reference->getArgumentTypes(), inputs, matches) ||
-      !llvm::equal(reference->getResultTypes(), results,
-                   [&](Type type, const Executable::Result &result) {
-                     return matches(type, result.tensor);
+  if (!llvm::equal(llvm::seq(reference->getNumArguments()), inputs,
+                   [&](unsigned i, const HostTensor &tensor) {
+                     return matches(reference->getArgumentTypes()[i],
+                                    reference->getArgAttrDict(i), tensor);
+                   }) ||
+      !llvm::equal(llvm::seq(reference->getNumResults()), results,
+                   [&](unsigned i, const Executable::Result &result) {
+                     return matches(reference->getResultTypes()[i],
+                                    reference->getResultAttrDict(i),
+                                    result.tensor);
                    }))
     return emitError(reference->getLoc(),
                      "the reference takes or returns other tensors than the "
                      "program that ran");
 
-  FailureOr<std::vector<HostTensor>> expected = evaluate(*reference, inputs),
+  FailureOr<std::vector<HostTensor>> expected =
+                                         evaluateForUser(*reference, inputs),
                                      exact;
   if (failed(expected))
     return failure();
@@ -193,7 +207,7 @@ FailureOr<double> spmd::checkResults(ModuleOp module, ModuleOp given,
     // Where terms cancel, rounding alone can pass the tolerance. How far the
     // evaluator is from exact arithmetic says how much to allow for that.
     if (difference.exceeds(tolerance) && failed(exact))
-      exact = evaluate(*reference, inputs, {.rounds = false});
+      exact = evaluateForUser(*reference, inputs, {.rounds = false});
     double noise = succeeded(exact) ? Difference(want, (*exact)[i]).error : 0;
     if (have.replicasAgree && !difference.exceeds(tolerance, noise)) {
       greatest = std::max(greatest, difference.getRelative());

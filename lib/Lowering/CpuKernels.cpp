@@ -40,6 +40,11 @@ private:
   /// with each counted from 0.
   void emitTile(AffineExpr first, int64_t tile, int64_t size,
                 function_ref<void(Value)> body);
+  /// Runs `body`, which combines terms over the `inner` of `loops`, unless they
+  /// come from rows that this device lacks. So a device works only for its own.
+  void emitUnlessIdle(Value neutral, Indices loops, ArrayRef<int64_t> inner,
+                      function_ref<Value(ArrayRef<AffineExpr>)> getTerm,
+                      function_ref<void()> body);
 
   Launch launch;
 };
@@ -77,6 +82,24 @@ void CpuEmitter::emitTile(AffineExpr first, int64_t tile, int64_t size,
     body(i);
     return Values();
   });
+}
+
+void CpuEmitter::emitUnlessIdle(
+    Value neutral, Indices loops, ArrayRef<int64_t> inner,
+    function_ref<Value(ArrayRef<AffineExpr>)> getTerm,
+    function_ref<void()> body) {
+  auto getAnyTerm = [&](AffineExpr any) {
+    for (int64_t loop : inner)
+      loops[loop] = any;
+    return getTerm(loops);
+  };
+  Value isIdle = neutral && !inner.empty()
+                     ? elements.emitIsIdle(neutral, getAnyTerm)
+                     : Value();
+  if (!isIdle)
+    return body();
+  emitIf(arith::XOrIOp::create(b, isIdle, buildNumber(b, b.getI1Type(), 1)),
+         body);
 }
 
 void CpuEmitter::emitEvaluate() {
@@ -148,9 +171,17 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
     };
     forEachColumn(false,
                   [&](ValueRange) { return reduction.getInitial(loops); });
+    Value neutral = reduction.isPlain && tiles.size() == 1
+                        ? reduction.getNeutral().front()
+                        : Value();
+    auto getTerm = [&](ArrayRef<AffineExpr> at) {
+      return reduction.accumulate(at, neutral).front();
+    };
     emitNest(reduction.reduced, sizes, loops, [&] {
-      forEachColumn(true, [&](ValueRange running) {
-        return reduction.accumulate(loops, running);
+      emitUnlessIdle(neutral, loops, column, getTerm, [&] {
+        forEachColumn(true, [&](ValueRange running) {
+          return reduction.accumulate(loops, running);
+        });
       });
     });
     forEachColumn(true, [&](ValueRange totals) {
@@ -213,12 +244,22 @@ void CpuEmitter::emitScatter() {
   Shape outer = getLoops(lookup.sizes.size(), [&](int64_t loop) {
     return !llvm::is_contained(lookup.inner, loop);
   });
+  auto op = cast<ScatterOp>(step.op);
+  Value updates = op.getUpdates().front(), neutral;
+  if (std::optional<Combiner> combiner = getScatterCombiner(op))
+    neutral = arith::ConstantOp::create(
+        b, getNeutralValue(*combiner, getElementTypeOrSelf(updates)));
+  auto getUpdate = [&](ArrayRef<AffineExpr> at) {
+    return elements.getElement(updates, at);
+  };
   emitNest(outer, lookup.sizes, loops, [&] {
     auto [position, isInside] = elements.getTablePosition(
         lookup.table, lookup.indices, lookup.maps, loops);
     emitIf(isInside, [&] {
-      emitNest(lookup.inner, lookup.sizes, loops,
-               [&] { applyUpdate(lookup, position, loops); });
+      emitUnlessIdle(neutral, loops, lookup.inner, getUpdate, [&] {
+        emitNest(lookup.inner, lookup.sizes, loops,
+                 [&] { applyUpdate(lookup, position, loops); });
+      });
     });
   });
 }

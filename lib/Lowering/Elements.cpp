@@ -3,6 +3,7 @@
 #include "Elements.h"
 #include "Spmd/Dialect/Structured.h"
 
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/Dialect/Affine/Utils.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -76,6 +77,30 @@ Shape ElementEmitter::countContiguousReads(
   }
   variables.truncate(first);
   return reads;
+}
+
+Value ElementEmitter::emitIsIdle(Value neutral,
+                                 function_ref<Value(AffineExpr)> emit) {
+  using namespace arith;
+  if (step.gathers.empty())
+    return nullptr;
+  Value anyIndex = LLVM::FreezeOp::create(b, buildNumber(b, b.getI64Type(), 0));
+  Value no = isAnyFound = buildNumber(b, b.getI1Type(), 0), element;
+  inScope([&] {
+    element = emit(addVariable(scalars.convert(anyIndex, b.getIndexType())));
+  });
+  Type type = ScalarEmitter::getWideType(element.getType());
+  element = scalars.convert(element, type);
+  neutral = scalars.convert(neutral, type);
+  Value isNeutral =
+      isa<FloatType>(type)
+          ? CmpFOp::create(b, CmpFPredicate::OEQ, element, neutral).getResult()
+          : CmpIOp::create(b, CmpIPredicate::eq, element, neutral);
+  auto isIdle =
+      SelectOp::create(b, std::exchange(isAnyFound, nullptr), no, isNeutral);
+  SetVector<Operation *> varying;
+  getForwardSlice(anyIndex, &varying);
+  return varying.contains(isIdle) ? Value() : isIdle.getResult();
 }
 
 AffineExpr ElementEmitter::addVariable(Value index) {
@@ -189,12 +214,18 @@ Value ElementEmitter::compute(Operation *op, ArrayRef<AffineExpr> indices) {
         .front();
   }
   if (auto gather = dyn_cast<GatherOp>(op)) {
+    // Its indices may be looked up too, and those have to be real.
+    Value others = std::exchange(isAnyFound, nullptr);
     auto [position, isInside] = getTablePosition(
         gather.getTable(), gather.getIndices(), gather.getMaps(), indices);
-    Value element = getElement(gather.getTable(), position);
+    Value missing =
+        arith::ConstantOp::create(b, getNeutralValue(Combiner::Sum, type));
+    if (others) {
+      isAnyFound = arith::OrIOp::create(b, others, isInside);
+      return missing;
+    }
     return arith::SelectOp::create(
-        b, isInside, element,
-        arith::ConstantOp::create(b, getNeutralValue(Combiner::Sum, type)));
+        b, isInside, getElement(gather.getTable(), position), missing);
   }
 
   Value source = op->getOperand(0);

@@ -70,6 +70,11 @@ public:
   Shape countContiguousReads(ArrayRef<int64_t> sizes,
                              function_ref<void(ArrayRef<AffineExpr>)> emit);
 
+  /// Whether the step's lookups all miss, and the element that `emit` gives is
+  /// then `neutral` for every index of some inner loops, for which it is given
+  /// a stand-in. Null if only the inner loops themselves could tell.
+  Value emitIsIdle(Value neutral, function_ref<Value(AffineExpr)> emit);
+
   ScalarEmitter scalars;
   ImplicitLocOpBuilder &b;
   const Step &step;
@@ -83,6 +88,8 @@ private:
   Block *entry;
   SmallVector<Parameter> parameters;
   Values variables;
+  /// While it is set, gathers give zero, and this says whether any is wrong to.
+  Value isAnyFound;
   /// The offset of everything that has been loaded or stored.
   Indices offsets;
   std::map<SmallVector<const void *>, Value> known;

@@ -156,6 +156,24 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
                        read <= (isFar && kept < own / 4 ? 3.25 : 1.25) * own);
 }
 
+bool Fusion::isSparseProduct(GenericOp op) const {
+  AffineMap result = op.getIndexingMapsArray().back();
+  return llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
+    auto gather = input->get().getDefiningOp<GatherOp>();
+    AffineMap map = op.getMatchingIndexingMap(input);
+    if (!gather || !isInlined(gather) || !map.isPermutation())
+      return false;
+    // Its reduced loops pick the rows, and do not run along them.
+    AffineMap table = getLookupMaps(gather).front().replaceDimsAndSymbols(
+        map.getResults(), {}, map.getNumDims(), gather.getIndices().size());
+    return op.getNumReductionLoops() != 0 &&
+           llvm::all_of(llvm::seq(map.getNumDims()), [&](unsigned loop) {
+             return result.isFunctionOfDim(loop) ||
+                    !table.isFunctionOfDim(loop);
+           });
+  });
+}
+
 Fusion::Fusion(Block &body) {
   walkProgram(body, [&](Operation *op) {
     positions.try_emplace(op, positions.size());

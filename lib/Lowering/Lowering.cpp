@@ -71,8 +71,6 @@ private:
   IRMapping mapping;
   /// By the first op of a step, its collectives in the manifest.
   DenseMap<Operation *, SmallVector<int64_t>> calls;
-  std::string constants;
-  DenseMap<Attribute, int64_t> constantOffsets;
 };
 } // namespace
 
@@ -97,13 +95,9 @@ Value StepEmitter::getHome(unsigned number) {
   }
   auto elements = cast<ElementsAttr>(
       buffer.value.getDefiningOp<arith::ConstantOp>().getValue());
-  auto [entry, isNew] = constantOffsets.try_emplace(elements, constants.size());
-  if (isNew) {
-    constants += *getElementBytes(elements);
-    constants.resize(llvm::alignTo(constants.size(), kBufferAlignment));
-  }
   Value base = getExtra(Extra::Constants);
-  return scalars->getAddress(b.getI8Type(), base, getNumber(entry->second));
+  return scalars->getAddress(b.getI8Type(), base,
+                             getNumber(manifest.addConstant(elements)));
 }
 
 Value StepEmitter::storeWords(ValueRange values) {
@@ -276,15 +270,15 @@ void StepEmitter::emitStep(const Step &step) {
 
 void StepEmitter::emitProgram(LLVMFuncOp step) {
   b.setInsertionPoint(function);
-  std::vector<int64_t> encoded = manifest.encode(
-      constants.size(), kernels.target == Target::Cuda ? kernels.size() : 0);
+  std::vector<int64_t> encoded =
+      manifest.encode(kernels.target == Target::Cuda ? kernels.size() : 0);
   auto words = LLVM::GlobalOp::create(
       b, LLVM::LLVMArrayType::get(b.getI64Type(), encoded.size()),
       /*isConstant=*/true, LLVM::Linkage::Internal, getName("manifest"),
       b.getI64TensorAttr(encoded));
   SmallVector<StringRef> fields{
       words.getName(), step.getName(),
-      addBytes(b, getName("constants"), constants).getName()};
+      addBytes(b, getName("constants"), manifest.getConstants()).getName()};
   if (kernels.target == Target::Cuda)
     fields.push_back(kPtxSymbol);
 

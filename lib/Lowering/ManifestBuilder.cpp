@@ -2,6 +2,7 @@
 
 #include "ManifestBuilder.h"
 #include "Spmd/Dialect/Program.h"
+#include "Spmd/Dialect/Structured.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -27,7 +28,16 @@ static runtime::ElementType describeElements(Type tensor) {
   return type.isInteger(1) ? Bool : byWidth[llvm::Log2_64(getByteWidth(type))];
 }
 
-static runtime::Tensor describeTensor(DictionaryAttr attrs, const Mesh &mesh) {
+int64_t ManifestBuilder::addConstant(ElementsAttr elements) {
+  auto [entry, isNew] = constantOffsets.try_emplace(elements, constants.size());
+  if (isNew) {
+    constants += *getElementBytes(elements);
+    constants.resize(llvm::alignTo(constants.size(), kBufferAlignment));
+  }
+  return entry->second;
+}
+
+runtime::Tensor ManifestBuilder::describeTensor(DictionaryAttr attrs) {
   auto type =
       cast<RankedTensorType>(attrs.getAs<TypeAttr>(kGlobalAttr).getValue());
   Sharding sharding =
@@ -38,6 +48,11 @@ static runtime::Tensor describeTensor(DictionaryAttr attrs, const Mesh &mesh) {
     tensor.dims.push_back(describe(axes));
   tensor.partial = describe(sharding.partial);
   tensor.combiner = runtime::Combiner(sharding.combiner);
+  if (auto order = attrs.getAs<OrderAttr>(kOrderAttr)) {
+    tensor.order = {order.getDim(), order.getShards(), order.getHot(),
+                    addConstant(order.getPlaces())};
+    tensor.shape[order.getDim()] = order.getNumRows();
+  }
   return tensor;
 }
 
@@ -47,11 +62,10 @@ ManifestBuilder::ManifestBuilder(func::FuncOp function,
   manifest.devices = mesh.getNumDevices();
   manifest.arenaBytes = schedule.arenaBytes;
   for (unsigned i : llvm::seq(function.getNumArguments()))
-    manifest.arguments.push_back(
-        describeTensor(function.getArgAttrDict(i), mesh));
+    manifest.arguments.push_back(describeTensor(function.getArgAttrDict(i)));
   for (auto [i, buffer] : llvm::enumerate(schedule.results)) {
     runtime::Tensor &result = manifest.results.emplace_back(
-        describeTensor(function.getResultAttrDict(i), mesh));
+        describeTensor(function.getResultAttrDict(i)));
     const Buffer &home = schedule.getHome(buffer);
     (home.home == Buffer::Home::Argument ? result.argument : result.offset) =
         home.position;

@@ -133,6 +133,9 @@ void Scheduler::addLeaves(Step &step, Value value, bool isInPlace,
     return;
   }
   Operation *op = value.getDefiningOp();
+  if (auto gather = dyn_cast<GatherOp>(op);
+      gather && !llvm::is_contained(step.gathers, gather))
+    step.gathers.push_back(gather);
   auto generic = dyn_cast<GenericOp>(op);
   SmallVector<AffineMap> maps;
   if (generic)
@@ -420,12 +423,10 @@ void Scheduler::addOp(Operation *op) {
   else if (isa<GatherOp>(op) || op->getNumResults() != 1 ||
            !fusion.isInlined(op->getResult(0)))
     awaitOperands(op);
-  if (isa<GatherOp, ScatterOp>(op)) {
+  if (isa<GatherOp, ScatterOp>(op) && !op->hasAttr(kKeepsOrderAttr)) {
     Step &step = addStep(Kind::CountLookups, op);
     DenseSet<unsigned> displaced;
-    auto gather = dyn_cast<GatherOp>(op);
-    for (Value index :
-         gather ? gather.getIndices() : cast<ScatterOp>(op).getIndices())
+    for (Value index : OperandRange(getLookupIndices(op)))
       addLeaves(step, index, /*isInPlace=*/false, displaced);
   }
   if (isControlFlow(op))
@@ -468,7 +469,8 @@ void Scheduler::addOp(Operation *op) {
       starts[concat.getDim()] += getShape(input)[concat.getDim()];
     }
   } else if (auto generic = dyn_cast<GenericOp>(op);
-             generic && isContraction(generic)) {
+             generic && isContraction(generic) &&
+             !fusion.isSparseProduct(generic)) {
     return addProduct(generic);
   } else {
     auto scatter = dyn_cast<ScatterOp>(op);

@@ -153,7 +153,8 @@ LogicalResult ReportPass::run(ModuleOp module) {
                     breakdown,
                     figures,
                     conditions->memoryBudget,
-                    getPlanSeconds(*function)};
+                    getPlanSeconds(*function),
+                    getLoads(*function, devices, conditions->cluster)};
   auto whole = kept.module
                    ? kept.module->lookupSymbol<func::FuncOp>(findings.function)
                    : nullptr;

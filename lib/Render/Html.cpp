@@ -207,6 +207,12 @@ void Page::print() {
                     "drawn together.");
   drawTimeline(os, findings);
   printCollectives();
+  if (!findings.loads.empty())
+    printElement("h2", "Balance");
+  for (const Loads &loads : findings.loads) {
+    printList(describe(loads));
+    printTable(tabulate(loads));
+  }
   printElement("h2", "Memory");
   printElement("p", describePeak(findings));
   drawMemory(os, findings);

@@ -136,6 +136,13 @@ static json::Object toJson(const Sweep::Point &point) {
        })}};
 }
 
+static json::Object toJson(const Loads &loads) {
+  return json::Object{{"argument", loads.argument},
+                      {"hot_rows", loads.hotRows},
+                      {"before", json::Array(loads.before)},
+                      {"after", json::Array(loads.after)}};
+}
+
 /// Writes a list with a line for each item.
 template <typename Range, typename Fn>
 static void printList(json::OStream &out, StringRef key, const Range &range,
@@ -197,6 +204,8 @@ void spmd::printJson(const Findings &findings, raw_ostream &os) {
         out, "collectives", findings.breakdown.collectives,
         [&](const Breakdown::Row &row) { return toJson(row, findings.mesh); });
     printTotals(out, findings);
+    if (!findings.loads.empty())
+      printList(out, "balance", findings.loads);
     if (findings.advice)
       printList(out, "advice", findings.advice->suggestions);
     if (!findings.traces.empty())

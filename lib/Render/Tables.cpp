@@ -107,6 +107,35 @@ Table spmd::tabulateMemory(const Findings &findings, size_t limit) {
   return table;
 }
 
+Table spmd::tabulate(const Loads &loads) {
+  constexpr size_t kMostRanks = 64;
+  Table table{{number("rank"), number("before"), number("after")}};
+  for (auto [rank, before, after] :
+       llvm::enumerate(loads.before, loads.after)) {
+    if (rank == kMostRanks) {
+      table.rows.push_back({"The JSON report has the other ranks."});
+      break;
+    }
+    table.rows.push_back({std::to_string(rank), formatv("{0:F2}", before),
+                          formatv("{0:F2}", after)});
+  }
+  return table;
+}
+
+Sentences spmd::describe(const Loads &loads) {
+  constexpr double kUneven = 1.05;
+  double after = *llvm::max_element(loads.after);
+  Sentences sentences{formatv(
+      "By its counts, balancing arg{0} takes the busiest rank from {1:F2} to "
+      "{2:F2} times its due share of the lookups, with {3:N} hot rows on every "
+      "rank.",
+      loads.argument, *llvm::max_element(loads.before), after, loads.hotRows)};
+  if (after > kUneven && loads.haveSpeeds)
+    sentences.push_back("The devices differ in speed; --spmd-balance follows "
+                        "that only if it is given the same cluster=.");
+  return sentences;
+}
+
 /// As "2 all_gather + 1 all_reduce".
 static std::string formatCalls(const Totals &totals) {
   auto kinds = llvm::map_range(totals.calls, [](const auto &entry) {

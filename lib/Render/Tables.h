@@ -25,6 +25,7 @@ Table tabulatePhases(const Findings &findings);
 Table tabulateAxes(const Findings &findings);
 /// The `limit` largest of what is live at the peak, then the rest.
 Table tabulateMemory(const Findings &findings, size_t limit);
+Table tabulate(const Loads &loads);
 Table tabulate(const Comparison &comparison);
 Table tabulate(const Sweep &sweep);
 
@@ -34,6 +35,7 @@ std::string describePeak(const Findings &findings);
 /// What the ratio of compute to communication means.
 std::string getVerdict(const Findings &findings);
 Sentences describeAdvice(const Findings &findings);
+Sentences describe(const Loads &loads);
 std::string describe(const Trace &trace);
 /// As "split over tp because".
 std::string introduce(const Trace::Cause &cause);

@@ -75,6 +75,10 @@ static void printTrace(const Trace &trace, raw_ostream &os) {
 
 void spmd::printText(const Findings &findings, raw_ostream &os) {
   printCollectives(findings, os);
+  for (const Loads &loads : findings.loads) {
+    printLines(os << "\n", describe(loads));
+    printTable(os, tabulate(loads));
+  }
   printLine(os << "\n", describePeak(findings));
   printTable(os, tabulateMemory(findings, kLiveRows));
   printLine(os << "\n", getVerdict(findings));

@@ -1,6 +1,7 @@
 add_spmd_library(SpmdReport
   Breakdown.cpp
   Folding.cpp
+  Loads.cpp
   MemoryUse.cpp
   Report.cpp
   Units.cpp

@@ -3,29 +3,36 @@
 #include "Spmd/Report/Report.h"
 #include "Spmd/Cost/Resharder.h"
 #include "Spmd/Dialect/Structured.h"
+#include "Spmd/Report/Loads.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
 
 /// The time of a kernel, which is that of its memory traffic.
 static double getKernelSeconds(const Step &step, const Cluster &cluster) {
-  // A kernel touches no more of a table than it has elements to make or update.
-  Value sized = step.value;
-  if (isa<ScatterOp>(step.op) && !sized)
-    sized = step.op->getOperands().back();
-  double elements = step.value ? llvm::product_of(step.sizes)
-                    : sized    ? llvm::product_of(getShape(sized))
-                               : INFINITY;
-  double bytes = 0;
-  auto add = [&](Value tensor) {
-    bytes += std::min<double>(llvm::product_of(getShape(tensor)), elements) *
+  auto scatter = step.value ? ScatterOp() : dyn_cast<ScatterOp>(step.op);
+  double elements = INFINITY, bytes = 0;
+  if (step.value || scatter)
+    elements = llvm::product_of(scatter ? getShape(scatter.getUpdates().front())
+                                        : ArrayRef(step.sizes));
+  auto add = [&](Value tensor, double share = 1) {
+    bytes += share *
+             std::min<double>(llvm::product_of(getShape(tensor)), elements) *
              getByteWidth(getElementTypeOrSelf(tensor));
   };
-  llvm::for_each(llvm::make_first_range(step.leaves), add);
-  llvm::for_each(llvm::make_filter_range(step.value ? ValueRange(step.value)
-                                                    : step.op->getResults(),
-                                         isTensor),
-                 add);
+  // A table costs the rows that are looked up, on the busiest device.
+  for (GatherOp gather : step.gathers)
+    add(gather, getBusiestShare(gather, cluster));
+  for (Value leaf : llvm::make_first_range(step.leaves))
+    if (llvm::none_of(step.gathers, [&](GatherOp gather) {
+          return gather.getTable() == leaf;
+        }))
+      add(leaf);
+  ValueRange written = step.value ? ValueRange(step.value)
+                       : scatter  ? ValueRange(scatter.getUpdates())
+                                  : step.op->getResults();
+  for (Value tensor : llvm::make_filter_range(written, isTensor))
+    add(tensor, scatter ? getBusiestShare(scatter, cluster) : 1);
   return cluster.getComputeSeconds(0, Float32Type::get(step.op->getContext()),
                                    bytes);
 }

@@ -74,6 +74,20 @@ static void shiftIndices(LocalBuilder &local, unsigned first, unsigned count) {
   }
 }
 
+/// Builds one device's part of a gather or scatter whose indices are shifted.
+static Values cloneLookup(LocalBuilder &local, unsigned numIndices) {
+  Values results = local.cloneOp();
+  Operation *copy = results.front().getDefiningOp();
+  auto load = copy->getAttrOfType<LoadAttr>(kLoadAttr);
+  // The shares hold only for the split that they were worked out for.
+  if (load && llvm::none_of(ArrayRef(local.strategy.axes).take_back(numIndices),
+                            [&](const Axes &axes) {
+                              return local.mesh.getAttr(axes) == load.getAxes();
+                            }))
+    copy->removeAttr(kLoadAttr);
+  return results;
+}
+
 static ShardingRule getGatherRule(GatherOp op) {
   ShardingRule rule = getWholeRule(op);
   MutableArrayRef<TensorRule> operands = rule.operands;
@@ -90,17 +104,7 @@ static ShardingRule getGatherRule(GatherOp op) {
 
 static Values buildGather(GatherOp op, LocalBuilder &local) {
   shiftIndices(local, 1, op.getIndices().size());
-  return local.cloneOp();
-}
-
-/// How the updates combine with the table, if their order is free.
-static std::optional<Combiner> getScatterCombiner(ScatterOp op) {
-  Block &body = op.getRegion().front();
-  Value yielded = body.back().getOperand(0);
-  if (op.getTables().size() != 1 ||
-      !matchCombiner(yielded, body.getArgument(1)))
-    return std::nullopt;
-  return matchCombiner(yielded, body.getArgument(0));
+  return cloneLookup(local, op.getIndices().size());
 }
 
 static bool overwrites(ScatterOp op) {
@@ -229,7 +233,7 @@ static Values buildScatter(ScatterOp op, LocalBuilder &local) {
         local.operands.size() - 1,
         buildSplat(local.b, {}, getNeutralValue(local.rule.combiner, type)));
   }
-  return local.cloneOp();
+  return cloneLookup(local, op.getIndices().size());
 }
 
 void spmd::attachIndexingRules(MLIRContext &context) {

@@ -2,6 +2,8 @@ find_package(ZLIB REQUIRED)
 
 add_library(SpmdTensors STATIC
   Conversion.cpp
+  Counts.cpp
+  CountsText.cpp
   Difference.cpp
   HostTensor.cpp
   Json.cpp

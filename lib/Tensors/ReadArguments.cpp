@@ -7,6 +7,7 @@
 #include "Safetensors.h"
 #include "Spmd/Tensors/TensorFiles.h"
 #include "Zip.h"
+#include "llvm/ADT/Sequence.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 
@@ -35,19 +36,20 @@ static Expected<TensorCatalog> openNpz(const SharedBytes &file) {
 }
 
 static Expected<TensorCatalog>
-openFile(StringRef path, const std::string &prefix, size_t numArguments) {
+openFile(StringRef path, const std::string &prefix, ArrayRef<size_t> wanted) {
   Expected<SharedBytes> file = mapFile(path);
   if (!file)
     return file.takeError();
   StringRef contents = file->str();
 
   if (isNpy(contents)) {
-    if (numArguments != 1)
+    if (wanted.size() != 1)
       return makeError("a .npy file holds one tensor, but the program takes "
                        "{0}; use a folder, .npz or safetensors",
-                       numArguments);
+                       wanted.size());
     TensorCatalog catalog;
-    catalog.add(prefix + "0", [bytes = *file] { return readNpy(bytes); });
+    catalog.add(prefix + std::to_string(wanted[0]),
+                [bytes = *file] { return readNpy(bytes); });
     return catalog;
   }
   if (isZip(contents))
@@ -83,8 +85,9 @@ static Expected<StoredTensor> readNpyFile(StringRef path) {
   return readNpy(*file);
 }
 
-static Expected<TensorCatalog>
-openFolder(StringRef folder, const std::string &prefix, size_t numArguments) {
+static Expected<TensorCatalog> openFolder(StringRef folder,
+                                          const std::string &prefix,
+                                          ArrayRef<size_t> wanted) {
   Expected<std::vector<std::string>> paths = listFolder(folder);
   if (!paths)
     return paths.takeError();
@@ -105,7 +108,8 @@ openFolder(StringRef folder, const std::string &prefix, size_t numArguments) {
   // Safetensors files beside an index are its shards, and beside argument
   // arrays they are likely to be results.
   std::vector<std::string> sources = indexes;
-  for (const std::string &first : {prefix + "0", std::string("arr_0")})
+  std::string number = std::to_string(wanted.empty() ? 0 : wanted[0]);
+  for (const std::string &first : {prefix + number, "arr_" + number})
     if (arrays.contains(first)) {
       if (indexes.empty())
         return arrays;
@@ -121,7 +125,7 @@ openFolder(StringRef folder, const std::string &prefix, size_t numArguments) {
 
   SmallString<128> path(folder);
   sys::path::append(path, sources.front());
-  Expected<TensorCatalog> catalog = openFile(path, prefix, numArguments);
+  Expected<TensorCatalog> catalog = openFile(path, prefix, wanted);
   if (!catalog)
     return addContext(quote(sources.front()), catalog.takeError());
   return catalog;
@@ -153,14 +157,15 @@ static Expected<ArgumentReader> openTensor(const TensorCatalog &catalog,
   };
 }
 
-/// Opens the tensors whose names are `prefix` and a number.
+/// Opens the tensors whose names are `prefix` and a `wanted` number.
 static Expected<std::vector<ArgumentReader>>
 openTensors(StringRef path, const std::string &prefix,
-            ArrayRef<TensorSpec> expected, NoteFn note) {
+            ArrayRef<TensorSpec> expected, ArrayRef<size_t> wanted,
+            NoteFn note) {
   size_t count = expected.size();
   Expected<TensorCatalog> catalog = sys::fs::is_directory(path)
-                                        ? openFolder(path, prefix, count)
-                                        : openFile(path, prefix, count);
+                                        ? openFolder(path, prefix, wanted)
+                                        : openFile(path, prefix, wanted);
   if (!catalog) {
     std::string subject = count == 0 ? "arguments" : prefix + "0";
     if (count > 1)
@@ -176,12 +181,12 @@ openTensors(StringRef path, const std::string &prefix,
   };
 
   std::vector<ArgumentReader> readers;
-  for (auto [i, spec] : enumerate(expected)) {
+  for (size_t i : wanted) {
     std::string name = getStoredName(i);
     std::string subject = formatv("{0}{1} from '{2}'", prefix, i, path);
     if (StringRef part = catalog->getPart(name); !part.empty())
       subject += " (in " + quote(part) + ")";
-    if (Error error = openTensor(*catalog, name, spec, subject, note)
+    if (Error error = openTensor(*catalog, name, expected[i], subject, note)
                           .moveInto(readers.emplace_back()))
       return addContext("cannot read " + subject, std::move(error));
   }
@@ -192,9 +197,13 @@ openTensors(StringRef path, const std::string &prefix,
   return readers;
 }
 
+static SmallVector<size_t> getAll(ArrayRef<TensorSpec> expected) {
+  return to_vector(seq(expected.size()));
+}
+
 Expected<std::vector<ArgumentReader>>
 openArguments(StringRef path, ArrayRef<TensorSpec> expected, NoteFn note) {
-  return openTensors(path, "arg", expected, note);
+  return openTensors(path, "arg", expected, getAll(expected), note);
 }
 
 Expected<HostTensor> readWhole(const ArgumentReader &reader,
@@ -209,25 +218,33 @@ Expected<HostTensor> readWhole(const ArgumentReader &reader,
 
 static Expected<std::vector<HostTensor>>
 readTensors(StringRef path, const std::string &prefix,
-            ArrayRef<TensorSpec> expected, NoteFn note) {
-  auto readers = openTensors(path, prefix, expected, note);
+            ArrayRef<TensorSpec> expected, ArrayRef<size_t> wanted,
+            NoteFn note) {
+  auto readers = openTensors(path, prefix, expected, wanted, note);
   if (!readers)
     return readers.takeError();
   std::vector<HostTensor> tensors;
-  for (auto [reader, spec] : zip(*readers, expected))
-    if (Error error = readWhole(reader, spec).moveInto(tensors.emplace_back()))
+  for (auto [reader, i] : zip(*readers, wanted))
+    if (Error error =
+            readWhole(reader, expected[i]).moveInto(tensors.emplace_back()))
       return error;
   return tensors;
 }
 
 Expected<std::vector<HostTensor>>
 readArguments(StringRef path, ArrayRef<TensorSpec> expected, NoteFn note) {
-  return readTensors(path, "arg", expected, note);
+  return readTensors(path, "arg", expected, getAll(expected), note);
+}
+
+Expected<std::vector<HostTensor>>
+readSomeArguments(StringRef path, ArrayRef<TensorSpec> expected,
+                  ArrayRef<size_t> wanted, NoteFn note) {
+  return readTensors(path, "arg", expected, wanted, note);
 }
 
 Expected<std::vector<HostTensor>>
 readResults(StringRef path, ArrayRef<TensorSpec> expected, NoteFn note) {
-  return readTensors(path, "result", expected, note);
+  return readTensors(path, "result", expected, getAll(expected), note);
 }
 
 } // namespace mlir::spmd

@@ -3,6 +3,8 @@
 #include "Trial.h"
 #include "Machine.h"
 #include "Ops.h"
+#include "Spmd/Balance/Balance.h"
+#include "Spmd/Dialect/Program.h"
 #include "Spmd/Execution/Check.h"
 #include "Spmd/Import/Import.h"
 
@@ -19,7 +21,7 @@ using namespace mlir::spmd::generator;
 namespace json = llvm::json;
 
 Trial::Trial(uint64_t seed, TrialOptions options)
-    : name("seed-" + std::to_string(seed)), options(options) {
+    : name("seed-" + std::to_string(seed)), options(options), seed(seed) {
   Random random(seed);
   hasMesh = random.chance(90) || !options.minimizes;
   Writer writer(random, hasMesh);
@@ -103,6 +105,43 @@ Trial::Module Trial::minimize(ModuleOp whole, const std::string &common) {
   return plan(peak);
 }
 
+/// Any dimension will do, looked up or not, so that every op meets an order.
+Trial::Module Trial::reorder(ModuleOp whole) {
+  Module module = transform(whole, "spmd-prepare");
+  if (!module)
+    return nullptr;
+  func::FuncOp function = *findEntry(*module, "main");
+  SmallVector<ShardedTable, 0> tables;
+  for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
+    auto attr = function.getArgAttrOfType<ShardingAttr>(i, kShardingAttr);
+    Sharding sharding =
+        attr ? Mesh::of(*module).resolve(attr, getRank(argument)) : Sharding();
+    for (auto [dim, axes] : llvm::enumerate(sharding.dims))
+      if (!axes.empty() && getShape(argument)[dim] != 0)
+        tables.push_back({argument, unsigned(dim), axes});
+  }
+  if (tables.empty())
+    return whole.clone();
+  Random random(~seed);
+  const ShardedTable &table = tables[random.between(0, std::ssize(tables) - 1)];
+  std::vector<double> counts;
+  int64_t most = random.oneOf({0, 20});
+  while (std::ssize(counts) < table.getNumRows())
+    counts.push_back(double(100 + random.between(0, 1) +
+                            (random.chance(20) ? 100 * most : 0)));
+
+  bool isRefused = false;
+  ScopedDiagnosticHandler handler(whole.getContext(), [&](Diagnostic &error) {
+    isRefused = StringRef(error.str()).contains("along two dimensions");
+    return success(isRefused);
+  });
+  wasBalanced = succeeded(balance(table, counts, *Cluster::of(*module))) &&
+                succeeded(verify(*module));
+  if (isRefused)
+    return whole.clone();
+  return wasBalanced ? std::move(module) : nullptr;
+}
+
 Trial::Module Trial::partition(ModuleOp whole) {
   if (cluster.empty())
     return transform(whole, "spmd-prepare,spmd-propagate,"
@@ -155,7 +194,8 @@ LogicalResult Trial::run(MLIRContext &context, StringRef folder) {
   Module whole = parseSourceString<ModuleOp>(program.text, &context, name);
   if (!whole || failed(importStableHlo(*whole)) || failed(verify(*whole)))
     return failure();
-  Module local = partition(*whole);
+  Module given = options.balances ? reorder(*whole) : whole->clone();
+  Module local = given ? partition(*given) : nullptr;
   if (!local)
     return failure();
   hasDroppedAllReduce = options.dropsAllReduce && dropLastAllReduce(*local);

@@ -14,6 +14,8 @@ struct TrialOptions {
   /// Plants a bug: takes the last all-reduce out of the per-device program.
   bool dropsAllReduce = false;
   const char *backend = "cpu";
+  /// First reorders a sharded dimension of an argument, by random counts.
+  bool balances = false;
 };
 
 /// A program and a way to compile it, all drawn from one seed.
@@ -28,18 +30,21 @@ public:
   /// The name that locations give the program.
   std::string name;
   // What `run` met.
-  bool hasDroppedAllReduce = false, wasRefusedBudget = false;
+  bool hasDroppedAllReduce = false, wasRefusedBudget = false,
+       wasBalanced = false;
   int64_t numCalls = 0;
 
 private:
   using Module = OwningOpRef<ModuleOp>;
   /// Runs `passes` on a copy of `module`, verifying the IR after each.
   Module transform(ModuleOp module, const Twine &passes);
+  Module reorder(ModuleOp whole);
   Module partition(ModuleOp whole);
   Module minimize(ModuleOp whole, const std::string &common);
   FailureOr<llvm::json::Value> getReport(ModuleOp local);
 
   TrialOptions options;
+  uint64_t seed;
   Program program;
   /// Empty for none.
   std::string cluster;

@@ -36,6 +36,9 @@ static cl::opt<std::string> backend("backend", cl::init("cpu"),
                                     cl::desc("Where ranks run: cpu or cuda"));
 static cl::opt<bool> prints("print", cl::cat(category),
                             cl::desc("Print the programs instead"));
+static cl::opt<bool>
+    balances("balance", cl::cat(category),
+             cl::desc("Reorder a sharded dimension of each first"));
 static cl::opt<bool> dropsAllReduce(
     "drop-all-reduce", cl::cat(category),
     cl::desc("Plant a bug: drop each program's last all-reduce"));
@@ -43,7 +46,7 @@ static cl::opt<bool> dropsAllReduce(
 static Trial drawTrial(uint64_t seed) {
   return Trial(seed, {plans == Plans::Minimize ||
                           (plans == Plans::Both && seed % 2 == 1),
-                      dropsAllReduce, backend.c_str()});
+                      dropsAllReduce, backend.c_str(), balances});
 }
 
 static std::unique_ptr<MLIRContext> createContext() {
@@ -65,7 +68,8 @@ static bool runTrials(StringRef scratch) {
   // A context never frees its types and attributes.
   constexpr uint64_t kTrialsPerContext = 500;
   std::unique_ptr<MLIRContext> context;
-  int64_t failures = 0, communicating = 0, calls = 0, refused = 0, planted = 0;
+  int64_t failures = 0, communicating = 0, calls = 0, refused = 0, planted = 0,
+          balanced = 0;
   for (uint64_t i : llvm::seq<uint64_t>(numPrograms)) {
     if (i % kTrialsPerContext == 0)
       context = createContext();
@@ -81,12 +85,15 @@ static bool runTrials(StringRef scratch) {
     communicating += trial.numCalls != 0;
     calls += trial.numCalls;
     refused += trial.wasRefusedBudget;
+    balanced += trial.wasBalanced;
     planted += trial.hasDroppedAllReduce;
   }
   llvm::outs() << llvm::formatv(
       "{0} programs, {1} failed; {2} communicated, in {3} calls; {4} tight "
       "budgets were refused\n",
       numPrograms.getValue(), failures, communicating, calls, refused);
+  if (balances)
+    llvm::outs() << balanced << " were balanced\n";
   if (dropsAllReduce)
     llvm::outs() << planted << " had an all-reduce to drop\n";
   return failures == 0;

@@ -21,6 +21,7 @@ add_spmd_unit_test(TensorsTests
 target_include_directories(TensorsTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Tensors)
 add_spmd_unit_test(SolverTests SolverTests.cpp LINK SpmdSolver)
 add_spmd_unit_test(ShardingTests
+  BalancePlacement.cpp
   ShardingAxes.cpp
   ShardingPaths.cpp
   ShardingRoundTrips.cpp

@@ -28,7 +28,7 @@ static cl::opt<std::string> backend(
     "backend", category, cl::value_desc("cpu|mpi|cuda"),
     cl::desc(
         "A thread for each rank, a process for each under mpirun, or GPUs"));
-static cl::opt<std::string> inputsPath(
+static cl::list<std::string> inputsPaths(
     "inputs", cl::value_desc("file"), category,
     cl::desc(
         "arg0, arg1... as safetensors, .npz or a folder of .npy (random)"));
@@ -84,14 +84,17 @@ void parseFlags(int argc, char **argv, StringRef tool, StringRef overview) {
   cl::HideUnrelatedOptions(getRunCategory());
   cl::ParseCommandLineOptions(argc, argv,
                               (tool + ": " + overview + "\n").str());
-  for (const auto *flag : {&inputsPath, &outputsPath, &savedInputsPath,
-                           &expectedPath, &statsPath, &tracePath})
+  for (const auto *flag :
+       {&outputsPath, &savedInputsPath, &expectedPath, &statsPath, &tracePath})
     checkPath(*flag);
+  if (is_contained(inputsPaths, ""))
+    fail("--inputs needs the name of a file");
   if (timeout.getNumOccurrences() && !(timeout > 0))
     fail("--timeout must be above 0");
 }
 
 StringRef getBackendName() { return backend; }
+ArrayRef<std::string> getInputsPaths() { return inputsPaths; }
 bool wantsModel() { return profile; }
 
 SpmdOptions getRuntimeOptions() {
@@ -167,10 +170,10 @@ static void noteOnce(const Twine &message) {
 void Run::setInputs() {
   setTask("reading the inputs");
   ArrayRef<TensorSpec> specs = session.getArguments();
-  readers = inputsPath.empty()
+  readers = inputsPaths.empty()
                 ? drawArguments(specs, seed,
                                 extras.indexBound.value_or(kDefaultIndexBound))
-                : orFail(openArguments(inputsPath, specs, noteOnce));
+                : orFail(openArguments(inputsPaths.back(), specs, noteOnce));
   if (!extras.check && savedInputsPath.empty())
     return orFail(session.setArguments(readers));
   for (auto [reader, spec] : zip(readers, specs))

@@ -24,6 +24,8 @@ void parseFlags(int argc, char **argv, llvm::StringRef tool,
 void checkPath(const llvm::cl::opt<std::string> &flag);
 /// What `--backend` names, or "".
 llvm::StringRef getBackendName();
+/// Each `--inputs`. A run takes the last.
+llvm::ArrayRef<std::string> getInputsPaths();
 SpmdOptions getRuntimeOptions();
 
 /// Opens a library that `shard-run --compile` wrote.

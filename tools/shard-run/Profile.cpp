@@ -5,6 +5,8 @@
 
 #include "llvm/Support/FormatVariadic.h"
 
+#include <cmath>
+
 using namespace llvm;
 
 namespace mlir::spmd {
@@ -58,6 +60,21 @@ static std::string formatRatio(double compute, double communication) {
                            : "-";
 }
 
+static void printSkew(raw_ostream &os, ArrayRef<int64_t> lookups) {
+  constexpr double kSkewed = 1.2, kDeviations = 4;
+  const int64_t *busiest = max_element(lookups);
+  double mean = double(sum_of(lookups)) / double(lookups.size());
+  // A few lookups are uneven by chance alone.
+  if (double(*busiest) >
+      std::max(kSkewed * mean, mean + kDeviations * std::sqrt(mean)))
+    os << formatv(
+        "The lookups are skewed: rank {0} does {1:F2} times the mean. "
+        "To even them out, count them with 'shard-run --counts=F "
+        "--argument=N --inputs=SAMPLE', and compile with "
+        "--spmd-balance=\"argument=N counts=F\".\n",
+        busiest - lookups.begin(), double(*busiest) / mean);
+}
+
 void Profile::print(raw_ostream &os, const json::Value &counters,
                     const std::optional<ModelledStep> &model) const {
   constexpr const char *kRow =
@@ -81,6 +98,7 @@ void Profile::print(raw_ostream &os, const json::Value &counters,
     os << "There are no modelled times, since the program was lowered "
           "already.\n";
   os << "The ratio is compute to the communication that it does not hide.\n";
+  printSkew(os, lookups);
 }
 
 } // namespace mlir::spmd

@@ -4,9 +4,11 @@
 #include "Driver.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Execution/Check.h"
+#include "Spmd/Execution/Tally.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
 #include "Spmd/Report/Report.h"
+#include "Spmd/Tensors/Counts.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -38,6 +40,12 @@ static cl::opt<std::string> compiledPath(
 static cl::opt<std::string> processor(
     "processor", cl::value_desc("x86-64[-v2|-v3|-v4]"), category,
     cl::desc("What the library may need (all that this machine has)"));
+static cl::opt<std::string> countsPath(
+    "counts", cl::value_desc("file"), category,
+    cl::desc("Write how often each row is looked up, over all the --inputs"));
+static cl::opt<int64_t>
+    countedArgument("argument", cl::value_desc("N"), category,
+                    cl::desc("The table whose rows to count"));
 
 static cl::opt<std::string> calibrationPath(
     "calibrate", cl::ValueOptional, cl::value_desc("file"), category,
@@ -89,6 +97,7 @@ static void allowOnly(StringRef reason, ArrayRef<StringRef> allowed) {
 static void checkFlags() {
   checkPath(referencePath);
   checkPath(compiledPath);
+  checkPath(countsPath);
   if (!referencePath.empty() && !check)
     fail("--reference is used only by --check; add that");
   if (compiledPath.empty() && !processor.empty())
@@ -110,6 +119,14 @@ static void checkFlags() {
   if (numRanks.getNumOccurrences())
     fail("--devices is used only by --calibrate; shard-opt's pipeline takes "
          "devices=N");
+  if (!countsPath.empty() || countedArgument.getNumOccurrences()) {
+    if (countsPath.empty() || !countedArgument.getNumOccurrences() ||
+        getInputsPaths().empty())
+      fail("counting takes all of --counts=FILE, --argument=N and "
+           "--inputs=SAMPLE");
+    allowOnly("--counts runs no step",
+              {"argument", "counts", "entry", "inputs"});
+  }
   if (compiledPath.empty())
     return;
   allowOnly("--compile runs nothing",
@@ -162,6 +179,13 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
   if (!isLibrary(programPath))
     module = load(programPath, sources, context);
   bool isLowered = !module || getStage(*module) == Stage::Lowered;
+  if (!countsPath.empty()) {
+    if (isLowered || getStage(*module) != Stage::Whole)
+      fail("--counts needs the program from before it was partitioned");
+    return orFail(writeCounts(
+        countsPath, orExit(tallyLookups(*module, entry, countedArgument,
+                                        getInputsPaths(), printNote))));
+  }
   if (!clusterName.empty() && isLowered && !delays)
     fail("the program is lowered already, so --cluster would serve only "
          "--delay");

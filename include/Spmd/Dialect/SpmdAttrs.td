@@ -5,6 +5,7 @@
 
 include "Spmd/Dialect/SpmdDialect.td"
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/BuiltinAttributeInterfaces.td"
 include "mlir/IR/EnumAttr.td"
 
 class Spmd_Attr<string name, string attrMnemonic> : AttrDef<Spmd_Dialect, name> {
@@ -122,6 +123,47 @@ def Spmd_RouteAttr : Spmd_Attr<"Route", "route"> {
 def Spmd_RoutesAttr : TypedArrayAttrBase<
     TypedArrayAttrBase<Spmd_RouteAttr, "a route for each dimension">,
     "the routes of each source">;
+
+def Spmd_OrderAttr : Spmd_Attr<"Order", "order"> {
+  let summary = "Where the program keeps the rows of a balanced dimension";
+  let description = [{
+    Index i of the user's tensor is index `places[i]` of dimension `dim` in the
+    program, and the runtime moves it there and back. If there are `hot` rows, the
+    dimension is `shards` equal blocks, each of which starts with a copy of them,
+    and `places` names the copies in the first block. The `version` is 1.
+
+    Here the program holds the user's rows 0, 2, 0 and 1:
+
+    ```mlir
+    func.func private @stored(tensor<4x8xf32> {spmd.order = #spmd.order<
+        version = 1, dim = 0, shards = 2, hot = 1, places = dense<[0, 3, 1]> : tensor<3xi32>>})
+    ```
+  }];
+  let parameters = (ins "int64_t":$version, "int64_t":$dim, "int64_t":$shards,
+                        "int64_t":$hot, "ElementsAttr":$places);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let extraClassDeclaration = [{
+    /// The length of the dimension for the user, and in the program.
+    int64_t getNumRows() const { return getPlaces().getNumElements(); }
+    int64_t getNumPlaces() const { return getNumRows() + (getShards() - 1) * getHot(); }
+  }];
+}
+
+def Spmd_LoadAttr : Spmd_Attr<"Load", "load"> {
+  let summary = "How the lookups in a table fall on the devices";
+  let description = [{
+    For each device, the fraction of the lookups that its rows are expected to
+    get, in the user's order and in the balanced one, while `axes` split the table.
+
+    ```mlir
+    func.func private @skewed(tensor<4x8xf32> {spmd.load = #spmd.load<
+        axes = {x}, before = [0.9, 0.1], after = [0.5, 0.5]>})
+    ```
+  }];
+  let parameters = (ins "AxesAttr":$axes, "DenseF32ArrayAttr":$before, "DenseF32ArrayAttr":$after);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
 
 def Spmd_OriginAttr : Spmd_Attr<"Origin", "origin"> {
   let summary = "What an op was in the user's program";

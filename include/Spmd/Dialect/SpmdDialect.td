@@ -29,6 +29,9 @@ def Spmd_Dialect : Dialect {
     | `tf.aliasing_output` | an argument | The result that replaces it, in its memory and with its sharding. |
     | `spmd.tied_result` | an argument | A result that has its sharding but not its memory, as a gradient does. |
     | `spmd.name` | an argument | What reports call it. |
+    | `spmd.order` | an argument or result | The order in which the program holds a balanced dimension. |
+    | `spmd.load` | an argument, a gather or a scatter | Each device's share of the lookups. |
+    | `spmd.keeps_order` | a gather or a scatter | It only serves an order, so `lookups` leaves it out. |
     | `spmd.phase` | an op, a call or a function | `"forward"` or `"backward"`, for all the ops in it. |
     | `spmd.origin` | an op | Where it comes from in the user's program. |
     | `spmd.reason` | a collective | Why it is needed, as a sentence. |

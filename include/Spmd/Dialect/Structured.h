@@ -31,6 +31,8 @@ std::optional<Combiner> getCombiner(Operation *op);
 /// If `yielded` combines `accumulator`, which nothing else uses, with some
 /// other value, returns the combiner.
 std::optional<Combiner> matchCombiner(Value yielded, Value accumulator);
+/// How the updates of `op` combine with its table, if their order is free.
+std::optional<Combiner> getScatterCombiner(ScatterOp op);
 /// Whether every result of a linalg op, reduce or scan is only combined with
 /// its running value. Narrow floats then accumulate in f32, and in any order.
 bool isPlainReduction(Operation *op);
@@ -43,6 +45,9 @@ bool isContraction(linalg::LinalgOp op);
 bool isRearrangement(linalg::GenericOp op);
 /// Whether a contraction is a product of matrices rather than a convolution.
 bool isMatrixProduct(linalg::GenericOp op);
+/// The indices of a gather or scatter, and its maps.
+MutableOperandRange getLookupIndices(Operation *lookup);
+SmallVector<AffineMap> getLookupMaps(Operation *lookup);
 /// The size of each loop.
 Shape getLoopSizes(linalg::GenericOp op);
 

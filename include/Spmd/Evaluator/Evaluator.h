@@ -20,6 +20,8 @@ struct EvaluatorOptions {
   bool rounds = true;
   /// Told each tensor result of the ops directly in the function.
   std::function<void(OpResult, const HostTensor &)> observe;
+  /// If there are any, it is told of just these, at any depth.
+  DenseSet<Operation *> probes;
 };
 
 /// `function` must have no calls, and have passed `verifySupported`.

@@ -28,6 +28,9 @@ public:
   /// In program order, with a loop or branch after its contents.
   int64_t getPosition(Operation *op) const { return positions.lookup(op); }
   bool isInlined(Value value) const { return inlined.contains(value); }
+  /// Whether a contraction only weights and adds up rows that it looks up. A
+  /// kernel can skip the rows of other devices, where BLAS would need them all.
+  bool isSparseProduct(linalg::GenericOp op) const;
 
 private:
   /// What an inlined value comes to.

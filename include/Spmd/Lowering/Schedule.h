@@ -79,6 +79,8 @@ struct Step {
   SmallVector<View, 0> sources, targets;
   /// The stored values that its inlined operands come to.
   SmallVector<std::pair<Value, View>, 0> leaves;
+  /// The gathers among those inlined operands.
+  SmallVector<GatherOp, 0> gathers;
 
   Value value;
   AffineMap map;

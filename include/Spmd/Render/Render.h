@@ -6,6 +6,7 @@
 #include "Spmd/Advisor/Advice.h"
 #include "Spmd/Advisor/Comparison.h"
 #include "Spmd/Advisor/Why.h"
+#include "Spmd/Report/Loads.h"
 
 namespace mlir::spmd {
 
@@ -19,6 +20,7 @@ struct Findings {
   int64_t memoryBudget;
   /// The planner's own cost of a minimized plan, and its lower bound.
   std::optional<std::pair<double, double>> planSeconds;
+  std::vector<Loads> loads;
   /// Absent without the whole program, from which changes are compiled.
   std::optional<Advice> advice;
   std::vector<Trace> traces;

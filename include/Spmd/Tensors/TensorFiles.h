@@ -34,6 +34,10 @@ llvm::Expected<HostTensor> readWhole(const ArgumentReader &reader,
 llvm::Expected<std::vector<HostTensor>>
 readArguments(llvm::StringRef path, llvm::ArrayRef<TensorSpec> expected,
               NoteFn note);
+/// The same for those that are `wanted`, which are all that `path` need hold.
+llvm::Expected<std::vector<HostTensor>>
+readSomeArguments(llvm::StringRef path, llvm::ArrayRef<TensorSpec> expected,
+                  llvm::ArrayRef<size_t> wanted, NoteFn note);
 /// The same, for `result0`, `result1`...
 llvm::Expected<std::vector<HostTensor>>
 readResults(llvm::StringRef path, llvm::ArrayRef<TensorSpec> expected,

@@ -73,28 +73,53 @@ struct Axes {
   void visit(auto &fields) { fields(strides, sizes); }
 };
 
+/// How a balanced dimension is stored: as `shards` blocks, each of which starts
+/// with a copy of the `hot` rows.
+struct Order {
+  /// Negative if the tensor is in the user's order.
+  int64_t dim = -1;
+  int64_t shards = 1, hot = 0;
+  /// Where the constants have, in 32 bits, the place of each of the user's
+  /// rows.
+  int64_t offset = 0;
+
+  int64_t getNumPlaces(int64_t numRows) const {
+    return numRows + (shards - 1) * hot;
+  }
+  void visit(auto &fields) { fields(dim, shards, hot, offset); }
+};
+
 /// An argument or a result.
 struct Tensor {
   ElementType type;
   bool isUnsigned;
+  /// As the user has it.
   Ints shape;
   std::vector<Axes> dims;
   Axes partial;
   Combiner combiner;
   /// Where a result is left: in this argument, or if that is -1, in the arena.
   int64_t argument = -1, offset = 0;
+  Order order;
 
+  Ints getStoredShape() const {
+    Ints stored = shape;
+    if (order.dim >= 0)
+      stored[order.dim] = order.getNumPlaces(shape[order.dim]);
+    return stored;
+  }
   Ints getLocalShape() const {
-    Ints local;
-    for (size_t i = 0; i < shape.size(); ++i)
-      local.push_back((shape[i] + dims[i].getSize() - 1) / dims[i].getSize());
+    Ints local = getStoredShape();
+    for (size_t i = 0; i < local.size(); ++i)
+      local[i] = (local[i] + dims[i].getSize() - 1) / dims[i].getSize();
     return local;
   }
   int64_t getLocalBytes() const {
     return getProduct(getLocalShape()) * getByteWidth(type);
   }
   void visit(auto &fields) {
-    fields(type, isUnsigned, shape, dims, partial, combiner, argument, offset);
+    fields(type, isUnsigned, shape, dims, partial, combiner, argument, offset,
+           order);
   }
 };
 

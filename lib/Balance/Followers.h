@@ -1,0 +1,39 @@
+//===- Followers.h - What takes the order of a dimension --------*- C++ -*-===//
+//
+// An order spreads as a sharding does, along the factors of rules. It stops at
+// an op that depends on the order, as a running sum or a slice does.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_LIB_BALANCE_FOLLOWERS_H
+#define SPMD_LIB_BALANCE_FOLLOWERS_H
+
+#include "Spmd/Balance/Balance.h"
+#include "Spmd/Propagation/Graph.h"
+
+namespace mlir::spmd {
+
+class Followers {
+public:
+  Followers(const Graph &graph, unsigned argument, unsigned dim);
+
+  /// The factors of a node that take the order.
+  ArrayRef<unsigned> getFactors(unsigned node) const { return factors[node]; }
+  /// The dimensions that have it, in an operand or result of a node.
+  Shape getDims(unsigned node, const TensorRule &tensor) const;
+  /// Those in which a tensor is made with it.
+  Shape getDims(unsigned tensor) const;
+  SmallVector<IndexUse> getLookups() const;
+
+  const Graph &graph;
+
+private:
+  std::vector<SmallVector<unsigned, 0>> factors;
+};
+
+/// The index that looks up `factor` of a gather or scatter, if one does.
+std::optional<unsigned> findIndex(const Graph::Node &node, unsigned factor);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_BALANCE_FOLLOWERS_H

@@ -52,10 +52,19 @@ else()
   target_link_libraries(SpmdMLIR PUBLIC ${mlir_libraries} SpmdLLVM)
 endif()
 
+# The two targets above carry our flags, so the package defines its own.
+function(spmd_use_llvm name)
+  target_link_libraries(${name} PUBLIC $<BUILD_INTERFACE:SpmdLLVM> $<INSTALL_INTERFACE:ShardOpt::LLVM>)
+endfunction()
+
 function(spmd_use_mlir name)
-  target_link_libraries(${name} PUBLIC SpmdMLIR)
+  target_link_libraries(${name} PUBLIC $<BUILD_INTERFACE:SpmdMLIR> $<INSTALL_INTERFACE:ShardOpt::MLIR>)
+  spmd_use_precompiled_header(${name})
+endfunction()
+
+function(spmd_use_precompiled_header name)
   # A program would otherwise get -fPIE, which the header was not built with.
-  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF DEFINE_SYMBOL "")
   target_compile_options(${name} PRIVATE -fPIC)
   target_precompile_headers(${name} REUSE_FROM SpmdMLIR)
   add_dependencies(${name} SpmdIncGen)
@@ -67,6 +76,7 @@ function(add_spmd_library name)
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   spmd_use_mlir(${name})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  spmd_install_library(${name})
 endfunction()
 
 # add_spmd_tool(NAME SOURCE... [LINK LIBRARY...])

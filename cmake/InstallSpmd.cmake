@@ -10,5 +10,33 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 function(spmd_install_tool name)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
-  install(TARGETS ${name} COMPONENT Tools)
+  add_executable(ShardOpt::${name} ALIAS ${name})
+  install(TARGETS ${name} EXPORT ShardOptTargets COMPONENT Tools)
 endfunction()
+
+# spmd_install_library(SpmdNAME [ARGUMENT...]) gives users ShardOpt::NAME. The
+# arguments go to install(), in place of the component Development.
+function(spmd_install_library target)
+  string(REGEX REPLACE ^Spmd "" name ${target})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  add_library(ShardOpt::${name} ALIAS ${target})
+  set_property(GLOBAL APPEND PROPERTY SPMD_LIBRARIES ${target})
+  if(NOT ARGN)
+    set(ARGN COMPONENT Development)
+  endif()
+  install(TARGETS ${target} EXPORT ShardOptTargets ${ARGN}
+    INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+endfunction()
+
+install(DIRECTORY include/ runtime/include/ ${PROJECT_BINARY_DIR}/include/
+  DESTINATION ${CMAKE_INSTALL_INCLUDEDIR} COMPONENT Development
+  FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td PATTERN CMakeFiles EXCLUDE)
+
+include(CMakePackageConfigHelpers)
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ShardOpt)
+configure_package_config_file(cmake/ShardOptConfig.cmake.in package/ShardOptConfig.cmake
+  INSTALL_DESTINATION ${package_folder} PATH_VARS CMAKE_INSTALL_INCLUDEDIR)
+# Before 1.0, a minor release may change the interfaces.
+write_basic_package_version_file(package/ShardOptConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder} COMPONENT Development)
+install(EXPORT ShardOptTargets NAMESPACE ShardOpt:: DESTINATION ${package_folder} COMPONENT Development)

@@ -2,7 +2,8 @@ find_package(Threads REQUIRED)
 
 # The format of manifests, which is all that the compiler takes from here.
 add_library(SpmdManifest INTERFACE)
-target_include_directories(SpmdManifest INTERFACE include)
+target_include_directories(SpmdManifest INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+spmd_install_library(SpmdManifest)
 
 # The sources, which the tests also build under ThreadSanitizer.
 add_library(SpmdRuntimeSources INTERFACE)
@@ -32,7 +33,7 @@ add_library(SpmdRuntime SHARED)
 target_compile_options(SpmdRuntime PRIVATE -O3)
 target_link_libraries(SpmdRuntime PUBLIC SpmdManifest PRIVATE SpmdRuntimeSources)
 set_target_properties(SpmdRuntime PROPERTIES SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
-install(TARGETS SpmdRuntime LIBRARY COMPONENT Tools NAMELINK_COMPONENT Development)
+spmd_install_library(SpmdRuntime LIBRARY COMPONENT Tools NAMELINK_COMPONENT Development)
 
 add_subdirectory(cuda)
 add_subdirectory(mpi)

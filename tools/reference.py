@@ -31,7 +31,9 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the folder for the pages")
     options = parser.parse_args()
     for name, heading in HEADINGS.items():
-        generated = (options.build / "include" / "Spmd" / name).read_text(encoding="utf-8")
+        folder = options.build / "include" / "Spmd"
+        parts = [folder / name, *sorted(folder.glob(f"*/{name}"))]
+        generated = "\n".join(part.read_text(encoding="utf-8") for part in parts)
         (options.output / name).write_text(make_page(heading, generated), encoding="utf-8")
 
 

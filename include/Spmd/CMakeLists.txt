@@ -1,6 +1,6 @@
 # Where generated files go; MLIR's own macros would put them beside its headers.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect ${CMAKE_CURRENT_BINARY_DIR}/Rules
-  ${CMAKE_CURRENT_BINARY_DIR}/Import)
+  ${CMAKE_CURRENT_BINARY_DIR}/Conversion)
 
 set(LLVM_TARGET_DEFINITIONS Dialect/SpmdOps.td)
 mlir_tablegen(Dialect/SpmdDialect.h.inc -gen-dialect-decls -dialect=spmd)
@@ -26,5 +26,9 @@ mlir_tablegen(Rules/ShardableOpInterface.cpp.inc -gen-op-interface-defs)
 set(LLVM_TARGET_DEFINITIONS Passes.td)
 mlir_tablegen(Passes.h.inc -gen-pass-decls -name Spmd)
 mlir_tablegen(passes.md -gen-pass-doc)
+
+set(LLVM_TARGET_DEFINITIONS Conversion/Passes.td)
+mlir_tablegen(Conversion/Passes.h.inc -gen-pass-decls -name SpmdConversion)
+mlir_tablegen(Conversion/passes.md -gen-pass-doc)
 
 add_public_tablegen_target(SpmdIncGen)

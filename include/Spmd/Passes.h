@@ -3,21 +3,63 @@
 #ifndef SPMD_PASSES_H
 #define SPMD_PASSES_H
 
+#include "Spmd/Cost/Cluster.h"
+#include "Spmd/Support/Policies.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
 
 namespace mlir::spmd {
 
-enum class GatherPolicy { Ignore, Remark, Error };
-enum class PlanKind { Propagate, Minimize };
 enum class Switch { Off, On };
 enum class ReportFormat { Text, Json, Html };
-enum class AdvicePolicy { Auto, Full, Off };
 
 #define GEN_PASS_DECL
 #include "Spmd/Passes.h.inc"
 #define GEN_PASS_REGISTRATION
 #include "Spmd/Passes.h.inc"
+
+struct MeshAxis {
+  std::string name;
+  int64_t size;
+};
+
+/// The options of `--spmd-pipeline` as values, and a cost model.
+struct PipelineOptions {
+  PlanKind plan = PlanKind::Minimize;
+  bool overlap = true;
+  GatherPolicy gathers = GatherPolicy::Remark;
+  /// By default the module's, or else `h100`.
+  std::optional<Cluster> cluster;
+  /// Has the last word on the cluster's prices.
+  std::shared_ptr<const CostModel> costModel;
+  /// In bytes, for one device. By default, the cluster's memory.
+  std::optional<int64_t> memoryBudget;
+  /// For a program with no mesh: its axes, or how many devices to choose one
+  /// for.
+  std::vector<MeshAxis> mesh;
+  int64_t devices = 0;
+  /// A deadline for each solve, or 0 for the same plan on every machine.
+  double seconds = 0;
+};
+
+/// Adds what takes a module to its per-device program. Options that are out of
+/// range become errors when it runs.
+void buildPipeline(OpPassManager &passes, const PipelineOptions &options = {});
+
+/// The options of `--spmd-report` as values.
+struct ReportOptions {
+  ReportFormat format = ReportFormat::Text;
+  std::string entry;
+  std::vector<std::string> why;
+  bool compare = false, sweepsDevices = false, sweepsBandwidth = false;
+  AdvicePolicy advice = AdvicePolicy::Auto;
+};
+
+/// Adds a pass that hands `receive` the report, on the thread that runs it.
+/// `pipeline` gives the prices, and plans a program that has no plan yet.
+void buildReport(OpPassManager &passes, const PipelineOptions &pipeline,
+                 const ReportOptions &options,
+                 std::function<void(StringRef)> receive);
 
 /// Puts the names that values have in `text`, which MLIR's parser forgets, into
 /// their locations. `path` is what locations call that text.

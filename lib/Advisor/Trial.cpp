@@ -7,6 +7,8 @@
 #include "Spmd/Planner/Planner.h"
 #include "Spmd/Propagation/Propagation.h"
 
+#include "llvm/Support/Threading.h"
+
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -104,8 +106,11 @@ std::optional<Figures> Trial::compile(PlanKind plan,
                                       const Conditions &conditions,
                                       std::optional<int64_t> devices) && {
   // The user did not write this program, so remarks on it would only confuse.
+  // Other threads that share the context must still be heard.
   ScopedDiagnosticHandler silence(function.getContext(),
-                                  [](Diagnostic &) { return success(); });
+                                  [own = llvm::get_threadid()](Diagnostic &) {
+                                    return success(llvm::get_threadid() == own);
+                                  });
   // A part of an axis may not exist in a changed mesh.
   bool isValid = true;
   walkAnnotations([&](ShardingAttr sharding, Type type) {

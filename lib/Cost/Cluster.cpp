@@ -34,7 +34,7 @@ static int64_t countBelow(const Axes &sorted, int64_t limit) {
   return count + 1;
 }
 
-double Cluster::getSeconds(const Call &call) const {
+double Cluster::getLinkSeconds(const Call &call) const {
   Axes group = call.group.sorted();
   double size = group.getSize();
   if (size == 1)
@@ -65,8 +65,38 @@ double Cluster::getSeconds(const Call &call) const {
   llvm_unreachable("the last link joins all devices");
 }
 
+Cluster Cluster::withCostModel(std::shared_ptr<const CostModel> given) const {
+  Cluster copy = *this;
+  copy.model = std::move(given);
+  return copy;
+}
+
+/// Shortest paths need prices that are not negative, and sums finite ones.
+static double takeAnswer(double answer, double modelled) {
+  constexpr double kMaxSeconds = 1e6;
+  return answer >= 0 ? std::min(answer, kMaxSeconds) : modelled;
+}
+
+double Cluster::getSeconds(const Call &call) const {
+  if (!model || call.group.empty())
+    return getLinkSeconds(call);
+  auto ask = [&](const Call &asked) {
+    double modelled = getLinkSeconds(asked);
+    return takeAnswer(model->getCollectiveSeconds(asked, modelled), modelled);
+  };
+  if (linkSpeedup == 1)
+    return ask(call);
+  double seconds = ask(call);
+  double latency = std::min(seconds, ask({call.kind, call.group, 0}));
+  return latency + (seconds - latency) / linkSpeedup;
+}
+
 Cluster Cluster::scaleBandwidth(double factor) const {
   Cluster scaled = *this;
+  if (model) {
+    scaled.linkSpeedup *= factor;
+    return scaled;
+  }
   for (Link &link : scaled.links) {
     link.bandwidth *= factor;
     for (Measurement &fit : link.measured)
@@ -77,6 +107,15 @@ Cluster Cluster::scaleBandwidth(double factor) const {
 
 double Cluster::getComputeSeconds(double count, Type elementType,
                                   double bytes) const {
+  double modelled = getDeviceSeconds(count, elementType, bytes);
+  if (!model)
+    return modelled;
+  return takeAnswer(
+      model->getComputeSeconds(count, elementType, bytes, modelled), modelled);
+}
+
+double Cluster::getDeviceSeconds(double count, Type elementType,
+                                 double bytes) const {
   if (flops.empty())
     return 0;
   StringRef name = elementType.isF64()    ? "f64"

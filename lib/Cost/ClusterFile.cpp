@@ -190,7 +190,7 @@ llvm::Expected<Cluster> Cluster::fromJson(const json::Value &root) {
   return ClusterReader().read(root);
 }
 
-static llvm::Expected<Cluster> parseCluster(StringRef text) {
+llvm::Expected<Cluster> Cluster::parse(StringRef text) {
   std::string converted;
   if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()}) &&
       text.size() % 2 == 0 &&
@@ -213,13 +213,13 @@ llvm::Expected<Cluster> Cluster::load(StringRef name) {
                          .CaseLower("host", kHost)
                          .Default("");
   if (!preset.empty())
-    return parseCluster(preset);
+    return parse(preset);
   auto file = llvm::MemoryBuffer::getFile(name);
   if (!file)
     return llvm::createStringError(
         "cluster '" + name + "' is not h100, a100 or host, and as a file: " +
         file.getError().message());
-  llvm::Expected<Cluster> cluster = parseCluster((*file)->getBuffer());
+  llvm::Expected<Cluster> cluster = parse((*file)->getBuffer());
   if (!cluster)
     return llvm::createFileError(name, cluster.takeError());
   return cluster;

@@ -1,6 +1,7 @@
 add_spmd_library(SpmdDialect
   Builders.cpp
   Exchange.cpp
+  Foreign.cpp
   Matchers.cpp
   Origin.cpp
   Program.cpp

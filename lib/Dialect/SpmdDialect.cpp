@@ -82,6 +82,9 @@ void SpmdDialect::initialize() {
 
 FailureOr<Mesh> spmd::lookupMesh(Operation *user, FlatSymbolRefAttr symbol,
                                  EmitErrorFn emitError) {
+  // MLIR gives up at an unregistered op with a region.
+  if (!user->isRegistered() && user->getParentOp())
+    user = user->getParentOp();
   if (auto mesh = SymbolTable::lookupNearestSymbolFrom<MeshOp>(user, symbol))
     return Mesh(mesh);
   return emitError() << "there is no mesh named " << symbol

@@ -2,7 +2,7 @@
 
 #include "CodeGen.h"
 #include "Spmd/Lowering/Lowering.h"
-#include "Spmd/Tensors/WriteFile.h"
+#include "Spmd/Support/WriteFile.h"
 
 #include "spmd/Manifest.h"
 #include "llvm/IR/LegacyPassManager.h"

@@ -1,2 +1,3 @@
 add_library(SpmdLaunch STATIC Session.cpp WriteInParts.cpp)
 target_link_libraries(SpmdLaunch PUBLIC SpmdRuntime SpmdTensors)
+spmd_install_library(SpmdLaunch)

@@ -46,7 +46,7 @@ static int64_t getScalarCost(Operation &op) {
       !op.getResult(0).getType().isF64())
     return 12;
   // These are calls or slow instructions, which also stop vectorization.
-  if ((isa<MathDialect>(op.getDialect()) &&
+  if ((isa_and_nonnull<MathDialect>(op.getDialect()) &&
        !isa<AbsFOp, AbsIOp, FloorOp, CeilOp>(op)) ||
       isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
           arith::RemFOp>(op))

@@ -7,6 +7,7 @@
 
 #include "Spmd/Lowering/Schedule.h"
 #include "Memory.h"
+#include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Lowering/Fusion.h"
 #include "Views.h"
@@ -189,7 +190,8 @@ View Scheduler::copy(Value value) {
 /// An op that updates its `destinations`, or makes its results from nothing.
 void Scheduler::addKernel(Operation *op, ValueRange destinations) {
   SmallVector<View> targets;
-  for (auto [i, result] : llvm::enumerate(op->getResults()))
+  auto results = llvm::make_filter_range(op->getResults(), isTensor);
+  for (auto [i, result] : llvm::enumerate(results))
     targets.push_back(destinations.empty() ? allocate(result)
                                            : copy(destinations[i]));
   if (auto sort = dyn_cast<SortOp>(op)) {
@@ -203,7 +205,7 @@ void Scheduler::addKernel(Operation *op, ValueRange destinations) {
   for (OpOperand &operand : op->getOpOperands())
     if (operand.getOperandNumber() >= destinations.size() && isRead(operand))
       addLeaves(step, operand.get(), /*isInPlace=*/false, displaced);
-  for (auto [result, target] : llvm::zip(op->getResults(), targets))
+  for (auto [result, target] : llvm::zip(results, targets))
     views[result] = target;
 }
 
@@ -430,6 +432,8 @@ void Scheduler::addOp(Operation *op) {
   }
   if (isControlFlow(op))
     return addControlFlow(op);
+  if (isForeign(op))
+    return addKernel(op, {});
   if (llvm::none_of(op->getResults(), isTensor)) {
     SmallVector<View, 0> sources;
     if (isa<tensor::ExtractOp>(op))
@@ -548,15 +552,19 @@ static bool canLower(Operation *op) {
              tensor::ConcatOp, tensor::EmptyOp, tensor::ExpandShapeOp>(op);
 }
 
-FailureOr<Schedule> Schedule::build(func::FuncOp function, const Mesh &mesh) {
-  WalkResult walk = function.walk([](Operation *op) -> WalkResult {
-    if (canLower(op))
-      return success();
-    return emitError(op->getLoc())
-           << "'" << op->getName()
-           << "' cannot be lowered here; express it with "
-           << "the ops in the table of supported ops";
-  });
+FailureOr<Schedule> Schedule::build(func::FuncOp function, const Mesh &mesh,
+                                    bool takesForeignOps) {
+  WalkResult walk =
+      function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+        if (takesForeignOps && isForeign(op))
+          return WalkResult::skip();
+        if (canLower(op))
+          return success();
+        return emitError(op->getLoc())
+               << "'" << op->getName()
+               << "' cannot be lowered here; express it with "
+               << "the ops in the table of supported ops";
+      });
   if (walk.wasInterrupted())
     return failure();
   return estimate(function, mesh);

@@ -198,6 +198,7 @@ SmallVector<Value> Partitioner::buildLocal(Operation *op,
   auto shardable = dyn_cast<ShardableOpInterface>(op);
   SmallVector<Value> results =
       shardable ? shardable.buildLocal(local) : local.cloneOp();
+  hasFailed |= local.hasFailed;
   for (auto [i, result] : llvm::enumerate(results))
     if (std::optional<Exchange> cut = getResultExchange(rule, strategy, i))
       result = exchange(*cut, result, Value());

@@ -1,7 +1,8 @@
 add_spmd_library(SpmdPasses
+  HostSymbols.cpp
   Passes.cpp
   Provenance.cpp
   ReportPass.cpp
   Stages.cpp
-  LINK SpmdLowering SpmdPlanner SpmdRender SpmdTensors
+  LINK SpmdLowering SpmdPlanner SpmdRender SpmdSupport
 )

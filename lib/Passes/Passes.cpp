@@ -17,6 +17,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDPREPAREPASS
@@ -95,10 +96,11 @@ struct PipelinePass
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
     if (failed(planModule(module, plan,
-                          {cluster, memoryBudget, mesh, devices, seconds})) ||
-        failed(insertCollectives(module, gathers, keepWholeProgram())))
+                          {cluster, memoryBudget, mesh, devices, seconds},
+                          prices)) ||
+        failed(insertCollectives(module, gathers, keepWholeProgram(), prices)))
       return failure();
-    return overlap == Switch::On ? overlapModule(module) : success();
+    return overlap == Switch::On ? overlapModule(module, prices) : success();
   }
 };
 
@@ -107,6 +109,11 @@ struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
   void getDependentDialects(DialectRegistry &registry) const override {
     FalliblePass::getDependentDialects(registry);
     registerLoweringDialects(registry);
+  }
+  /// It turns the whole module into code, so nothing is set aside for a host.
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
   }
   LogicalResult run(ModuleOp module) {
     FailureOr<Target> parsed = parseTarget(target, module.getLoc());
@@ -118,3 +125,13 @@ struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
   }
 };
 } // namespace
+
+void spmd::buildPipeline(OpPassManager &passes,
+                         const PipelineOptions &options) {
+  SpmdPipelinePassOptions flags;
+  flags.overlap = options.overlap ? Switch::On : Switch::Off;
+  flags.gathers = options.gathers;
+  auto pass = std::make_unique<PipelinePass>(flags);
+  pass->setPlanningOptions(options);
+  passes.addPass(std::move(pass));
+}

@@ -69,6 +69,11 @@ private:
 struct SaveOriginsPass : PassWrapper<SaveOriginsPass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SaveOriginsPass)
 
+  StringRef getArgument() const override { return "spmd-save-origins"; }
+  StringRef getDescription() const override {
+    return "Copies origins from locations, which are not printed, to "
+           "attributes";
+  }
   void runOnOperation() override {
     saveOrigins(getOperation());
     markAllAnalysesPreserved();

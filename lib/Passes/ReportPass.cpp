@@ -4,13 +4,14 @@
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Render/Render.h"
-#include "Spmd/Tensors/WriteFile.h"
+#include "Spmd/Support/WriteFile.h"
 #include "Stages.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Pass/PassManager.h"
 
 namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDREPORTPASS
@@ -47,6 +48,12 @@ struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module);
 
+  /// Set by `buildReport`. It takes the place of the file.
+  std::function<void(StringRef)> receive;
+  /// Of the pipeline, if the report has to run it.
+  GatherPolicy gathers = GatherPolicy::Remark;
+  bool overlaps = true;
+
 private:
   PlanningFlags getFlags() const {
     return {cluster, memoryBudget, mesh, devices, seconds};
@@ -61,7 +68,9 @@ private:
 
 LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
   bool hasPlan = isPlanned(module);
-  if (hasPlan && (plan != PlanKind::Minimize || !mesh.empty() || devices != 0))
+  // A host gives the report the options that it gave the pipeline.
+  if (hasPlan && !receive &&
+      (plan != PlanKind::Minimize || !mesh.empty() || devices != 0))
     return emitError(module.getLoc(),
                      "the program has its plan already, so the report takes no "
                      "plan=, mesh= or devices=");
@@ -73,12 +82,15 @@ LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
     flags.memoryBudget.clear();
   // That a plan does not fit is among the things that a comparison finds out.
   flags.mustFit = !compare && sweep.empty();
-  return planModule(module, plan, flags);
+  return planModule(module, plan, flags, prices);
 }
 
 FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
   auto module = function->getParentOfType<ModuleOp>();
   FailureOr<PlannerOptions> options = getFlags().parse(module);
+  // Recording the host's cluster checks it, as the pipeline does.
+  if (prices.cluster)
+    prices.cluster->record(module);
   FailureOr<Cluster> priced = Cluster::of(module);
   if (failed(options) || failed(priced))
     return failure();
@@ -87,6 +99,9 @@ FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
                     Cluster::load(cluster.empty() ? StringRef("h100") : cluster)
                         .moveInto(*priced))))
     return failure();
+  priced = prices.cluster.value_or(*priced);
+  if (prices.model)
+    priced = priced->withCostModel(prices.model);
   std::optional<int64_t> planned = getMemoryBudget(function);
   int64_t budget = planned && cluster.empty() ? *planned : priced->getMemory();
   return Conditions{*priced, options->memoryBudget.value_or(budget),
@@ -130,15 +145,16 @@ LogicalResult ReportPass::run(ModuleOp module) {
   WholeProgram &kept = keepWholeProgram();
   bool runsPipeline = !isPlanned(module);
   if (failed(planIfNeeded(module)) ||
-      failed(insertCollectives(module, GatherPolicy::Remark, kept)) ||
-      (runsPipeline && failed(overlapModule(module))))
+      failed(insertCollectives(module, gathers, kept, prices)) ||
+      (runsPipeline && overlaps && failed(overlapModule(module, prices))))
     return failure();
   FailureOr<func::FuncOp> function = findEntry(module, entry);
   if (failed(function))
     return failure();
   Mesh devices = Mesh::of(module);
   FailureOr<Conditions> conditions = getConditions(*function);
-  FailureOr<Schedule> schedule = Schedule::build(*function, devices);
+  FailureOr<Schedule> schedule =
+      Schedule::build(*function, devices, /*takesForeignOps=*/true);
   if (failed(conditions) || failed(schedule))
     return failure();
 
@@ -167,8 +183,36 @@ LogicalResult ReportPass::run(ModuleOp module) {
   auto print = format == ReportFormat::Json   ? printJson
                : format == ReportFormat::Html ? printHtml
                                               : printText;
+  if (receive) {
+    std::string text;
+    llvm::raw_string_ostream os(text);
+    print(findings, os);
+    receive(text);
+    return success();
+  }
   return report(module, writeFile(file, [&](raw_ostream &os) {
                   print(findings, os);
                   return llvm::Error::success();
                 }));
+}
+
+void spmd::buildReport(OpPassManager &passes, const PipelineOptions &pipeline,
+                       const ReportOptions &options,
+                       std::function<void(StringRef)> receive) {
+  SpmdReportPassOptions flags;
+  flags.format = options.format;
+  flags.entry = options.entry;
+  flags.why.assign(options.why.begin(), options.why.end());
+  flags.compare = options.compare;
+  if (options.sweepsDevices)
+    flags.sweep.push_back("devices");
+  if (options.sweepsBandwidth)
+    flags.sweep.push_back("bandwidth");
+  flags.advice = options.advice;
+  auto pass = std::make_unique<ReportPass>(flags);
+  pass->setPlanningOptions(pipeline);
+  pass->receive = std::move(receive);
+  pass->gathers = pipeline.gathers;
+  pass->overlaps = pipeline.overlap;
+  passes.addPass(std::move(pass));
 }

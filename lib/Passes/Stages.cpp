@@ -1,9 +1,12 @@
 //===- Stages.cpp - What the passes are made of ---------------------------===//
 
 #include "Stages.h"
+#include "Spmd/Dialect/Foreign.h"
+#include "Spmd/Dialect/Program.h"
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Rules/Shardable.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -13,12 +16,30 @@ LogicalResult spmd::report(ModuleOp module, llvm::Error error) {
                : success();
 }
 
+FailureOr<Cluster> Prices::getCluster(ModuleOp module) const {
+  FailureOr<Cluster> recorded = Cluster::of(module);
+  if (failed(recorded))
+    return failure();
+  Cluster chosen = cluster.value_or(*recorded);
+  return model ? chosen.withCostModel(model) : chosen;
+}
+
+/// Everything that follows trusts the rules, and a host's may be wrong.
+static LogicalResult verifyForeignRules(ModuleOp module) {
+  bool isValid = true;
+  for (auto function : module.getOps<func::FuncOp>())
+    walkProgram(function.front(), [&](Operation *op) {
+      isValid &= !isForeign(op) || succeeded(verifyShardingRule(op));
+    });
+  return success(isValid);
+}
+
 /// Runs `stage` on each function of a prepared module that is not partitioned.
 static LogicalResult forEachWholeFunction(
-    ModuleOp module,
+    ModuleOp module, const Prices &prices,
     function_ref<LogicalResult(func::FuncOp, Resharder &)> stage) {
-  FailureOr<Cluster> cluster = Cluster::of(module);
-  if (failed(cluster))
+  FailureOr<Cluster> cluster = prices.getCluster(module);
+  if (failed(cluster) || failed(verifyForeignRules(module)))
     return failure();
   Mesh mesh = Mesh::of(module);
   Resharder resharder(mesh, *cluster);
@@ -56,7 +77,8 @@ LogicalResult spmd::recordCluster(ModuleOp module, StringRef name) {
 }
 
 LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
-                               const PlanningFlags &flags) {
+                               const PlanningFlags &flags,
+                               const Prices &prices) {
   Location loc = module.getLoc();
   FailureOr<MeshAttr> mesh = parseMesh(flags.mesh, loc);
   if (failed(mesh))
@@ -69,21 +91,25 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
     return emitError(loc, "plan=propagate cannot choose a mesh or keep to a "
                           "budget; use plan=minimize");
 
-  if ((!flags.cluster.empty() || kind == PlanKind::Minimize) &&
+  if (prices.cluster)
+    prices.cluster->record(module);
+  if ((!flags.cluster.empty() || prices.model || kind == PlanKind::Minimize) &&
       failed(recordCluster(module, flags.cluster)))
     return failure();
-  FailureOr<Cluster> cluster = Cluster::of(module);
+  FailureOr<Cluster> cluster = prices.getCluster(module);
   if (failed(cluster) || failed(prepare(module, *mesh)))
     return failure();
-  return kind == PlanKind::Propagate
-             ? forEachWholeFunction(module, planByPropagation)
-             : minimizeReshards(module, *cluster, *options);
+  if (kind == PlanKind::Propagate)
+    return forEachWholeFunction(module, prices, planByPropagation);
+  return success(succeeded(verifyForeignRules(module)) &&
+                 succeeded(minimizeReshards(module, *cluster, *options)));
 }
 
 LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
-                                      WholeProgram &whole) {
+                                      WholeProgram &whole,
+                                      const Prices &prices) {
   return forEachWholeFunction(
-      module, [&](func::FuncOp function, Resharder &resharder) {
+      module, prices, [&](func::FuncOp function, Resharder &resharder) {
         if (!function->hasAttr(kPlannedAttr) &&
             failed(planByPropagation(function, resharder)))
           return failure();
@@ -101,8 +127,8 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
       });
 }
 
-LogicalResult spmd::overlapModule(ModuleOp module) {
-  FailureOr<Cluster> cluster = Cluster::of(module);
+LogicalResult spmd::overlapModule(ModuleOp module, const Prices &prices) {
+  FailureOr<Cluster> cluster = prices.getCluster(module);
   if (failed(cluster))
     return failure();
   for (auto function : module.getOps<func::FuncOp>())

@@ -1,6 +1,7 @@
 //===- Order.cpp - Order ops to keep memory low ---------------------------===//
 
 #include "Rewrites.h"
+#include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Lowering/Fusion.h"
 #include "Spmd/Lowering/Schedule.h"
@@ -41,7 +42,7 @@ static void delayUpdates(func::FuncOp function, const Fusion &fusion) {
     std::optional<unsigned> result = getAliasedResult(function, i);
     Operation *update =
         result ? terminator->getOperand(*result).getDefiningOp() : nullptr;
-    if (!update || !update->hasOneUse())
+    if (!update || !update->hasOneUse() || hasForeignEffects(update))
       continue;
     Operation *reader = findLastReader(argument, fusion);
     if (reader && reader != terminator &&
@@ -57,7 +58,7 @@ bool spmd::isMovable(Operation *op) {
   llvm::SetVector<Value> captured;
   getUsedValuesDefinedAbove(op->getRegions(), captured);
   return captured.empty() && op->getNumResults() != 0 &&
-         llvm::all_of(op->getResults(), isTensor);
+         llvm::all_of(op->getResults(), isTensor) && !hasForeignEffects(op);
 }
 
 void spmd::sortBySlots(Block &block,

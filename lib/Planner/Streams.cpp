@@ -14,6 +14,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Overlap.h"
+#include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Dialect/Program.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -117,9 +118,11 @@ TaskGraph::TaskGraph(Block &block, OpTimes &times) : block(block) {
     llvm::sort(inputs);
     inputs.erase(llvm::unique(inputs), inputs.end());
   };
+  std::optional<unsigned> lastEffect;
   for (Operation &op : block) {
     auto collective = dyn_cast<CollectiveOpInterface>(op);
-    if (!collective && !isControlFlow(&op) && &op != &block.back() &&
+    bool isOrdered = &op == &block.back() || hasForeignEffects(&op);
+    if (!collective && !isControlFlow(&op) && !isOrdered &&
         times.getCompute(&op) == 0) {
       SmallVector<unsigned, 4> inputs;
       merge(&op, inputs);
@@ -134,6 +137,10 @@ TaskGraph::TaskGraph(Block &block, OpTimes &times) : block(block) {
     }
     for (Value result : llvm::make_filter_range(op.getResults(), isTensor))
       task.bytes += getNumBytes(result.getType());
+    if (isOrdered && lastEffect)
+      task.inputs.push_back(*lastEffect);
+    if (isOrdered)
+      lastEffect = tasks.size() - 1;
     merge(&op, task.inputs);
     sources[&op] = {unsigned(tasks.size() - 1)};
   }

@@ -101,11 +101,9 @@ LogicalResult spmd::unifyMeshes(ModuleOp module, MeshAttr requested) {
     });
   if (meshes.empty()) {
     OpBuilder b = OpBuilder::atBlockBegin(module.getBody());
-    meshes.push_back(
-        MeshOp::create(b, module.getLoc(), "mesh",
-                       MeshAttr::get(module.getContext(), {}, {})));
-    if (module.lookupSymbol<func::FuncOp>("mesh"))
-      meshes.back().setSymName("spmd.mesh");
+    meshes.push_back(MeshOp::create(
+        b, module.getLoc(), module.lookupSymbol("mesh") ? "spmd.mesh" : "mesh",
+        MeshAttr::get(module.getContext(), {}, {})));
   }
   MeshOp primary = *llvm::max_element(
       meshes, [&](MeshOp a, MeshOp b) { return getSize(a) < getSize(b); });

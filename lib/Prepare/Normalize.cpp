@@ -1,5 +1,6 @@
 //===- Normalize.cpp - Rewrite ops into those that have rules -------------===//
 
+#include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Dialect/Origin.h"
 #include "Spmd/Dialect/Program.h"
 #include "Steps.h"
@@ -202,6 +203,8 @@ static Values rewriteEmpty(ImplicitLocOpBuilder &b, Operation *op) {
 
 /// The values that replace `op`, or none if it stays.
 static Values rewrite(ImplicitLocOpBuilder &b, Operation *op) {
+  if (isForeign(op) && !op->hasTrait<OpTrait::Scalarizable>())
+    return {};
   if (Values values = rewriteEmpty(b, op); !values.empty())
     return values;
   if (op->hasTrait<OpTrait::Elementwise>() && op->getNumResults() == 1 &&

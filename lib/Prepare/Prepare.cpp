@@ -1,6 +1,7 @@
 //===- Prepare.cpp - Normalize a program for planning ---------------------===//
 
 #include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Dialect/Origin.h"
 #include "Spmd/Dialect/Program.h"
 #include "Steps.h"
@@ -57,7 +58,9 @@ LogicalResult spmd::verifySupported(Operation *root) {
                        "this constant's elements are not all in the file; "
                        "print the module without eliding large constants");
     for (Type type : op->getResultTypes()) {
-      if (!checked.insert(type).second)
+      // What is no tensor is the same on every device, whatever it is.
+      if ((!isa<TensorType>(type) && isForeign(op)) ||
+          !checked.insert(type).second)
         continue;
       if (failed(verifySupportedType(type, op->getLoc())))
         return failure();

@@ -4,5 +4,5 @@ add_spmd_library(SpmdReport
   MemoryUse.cpp
   Report.cpp
   Units.cpp
-  LINK SpmdLowering
+  LINK SpmdLowering SpmdRules
 )

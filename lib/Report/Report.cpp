@@ -3,6 +3,7 @@
 #include "Spmd/Report/Report.h"
 #include "Spmd/Cost/Resharder.h"
 #include "Spmd/Dialect/Structured.h"
+#include "Spmd/Rules/Shardable.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -26,6 +27,9 @@ static double getKernelSeconds(const Step &step, const Cluster &cluster) {
                                                     : step.op->getResults(),
                                          isTensor),
                  add);
+  if (double flops = step.value ? 0 : getForeignFlops(step.op))
+    return cluster.getComputeSeconds(
+        flops, getElementTypeOrSelf(step.op->getOperand(0)), bytes);
   return cluster.getComputeSeconds(0, Float32Type::get(step.op->getContext()),
                                    bytes);
 }
@@ -68,6 +72,7 @@ Report::Report(const Schedule &schedule, const Mesh &mesh,
     };
     if (step.kind == Step::Kind::Evaluate || step.kind == Step::Kind::Kernel) {
       compute(getKernelSeconds(step, cluster));
+      matmulFlops += step.value ? 0 : step.count * getForeignFlops(step.op);
     } else if (step.kind == Step::Kind::Product) {
       compute(getProductSeconds(step, cluster));
       if (!step.product.isConvolution)

@@ -1,4 +1,5 @@
 add_spmd_library(SpmdRules
+  ForeignRules.cpp
   IndexingRules.cpp
   LinalgRules.cpp
   Linearity.cpp

@@ -12,6 +12,7 @@ add_library(SpmdSolver STATIC
   Solver.cpp
   Tie.cpp
   Watchlist.cpp)
-target_link_libraries(SpmdSolver PUBLIC SpmdLLVM)
+spmd_use_llvm(SpmdSolver)
+spmd_install_library(SpmdSolver)
 # Fused multiply-adds round differently, so plans would depend on the machine.
 target_compile_options(SpmdSolver PRIVATE -ffp-contract=off)

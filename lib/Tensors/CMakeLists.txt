@@ -7,15 +7,14 @@ add_library(SpmdTensors STATIC
   Json.cpp
   Messages.cpp
   Npy.cpp
-  OutputFiles.cpp
   Random.cpp
   ReadArguments.cpp
   Safetensors.cpp
   SharedBytes.cpp
   StoredTensor.cpp
   TensorCatalog.cpp
-  WriteFile.cpp
   WriteResults.cpp
   Zip.cpp
 )
-target_link_libraries(SpmdTensors PUBLIC SpmdLLVM PRIVATE ZLIB::ZLIB)
+target_link_libraries(SpmdTensors PUBLIC SpmdSupport PRIVATE ZLIB::ZLIB)
+spmd_install_library(SpmdTensors)

@@ -8,10 +8,6 @@ using namespace llvm;
 
 namespace mlir::spmd {
 
-Error addContext(const Twine &context, Error error) {
-  return createStringError(context + ": " + toString(std::move(error)));
-}
-
 std::string quote(StringRef text) {
   constexpr size_t maxLength = 100;
   std::string quoted;

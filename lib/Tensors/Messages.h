@@ -3,7 +3,7 @@
 #ifndef SPMD_LIB_TENSORS_MESSAGES_H
 #define SPMD_LIB_TENSORS_MESSAGES_H
 
-#include "llvm/Support/Error.h"
+#include "Spmd/Support/Errors.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace mlir::spmd {
@@ -13,9 +13,6 @@ llvm::Error makeError(const char *format, Ts &&...values) {
   return llvm::createStringError(
       llvm::formatv(format, std::forward<Ts>(values)...).str());
 }
-
-/// Puts `context` and a colon before the message of `error`.
-llvm::Error addContext(const llvm::Twine &context, llvm::Error error);
 
 /// Text from a file, in quotes, made short and safe for a terminal.
 std::string quote(llvm::StringRef text);

@@ -2,8 +2,8 @@
 
 #include "Messages.h"
 #include "Npy.h"
-#include "OutputFiles.h"
 #include "Safetensors.h"
+#include "Spmd/Support/OutputFiles.h"
 #include "Spmd/Tensors/TensorFiles.h"
 #include "Zip.h"
 #include "llvm/Support/FileSystem.h"

@@ -1,6 +1,6 @@
 //===- TensorsWriting.cpp - Tests of writing results ----------------------===//
 
-#include "OutputFiles.h"
+#include "Spmd/Support/OutputFiles.h"
 #include "TensorsFixture.h"
 #include "llvm/ADT/ScopeExit.h"
 

@@ -1,10 +1,13 @@
 //===- shard-opt.cpp - The optimizer's driver -----------------------------===//
 
 #include "../Version.h"
+#include "Spmd/Conversion/Passes.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
-#include "Spmd/Tensors/WriteFile.h"
+#include "Spmd/Support/WriteFile.h"
 
+#include "mlir/Dialect/MPI/IR/MPI.h"
+#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
@@ -22,8 +25,10 @@ int main(int argc, char **argv) {
   llvm::cl::SetVersionPrinter(spmd::printVersion);
   DialectRegistry registry;
   spmd::registerDialects(registry);
+  registry.insert<memref::MemRefDialect, mpi::MPIDialect>();
   spmd::registerStableHloSyntax(registry);
   spmd::registerSpmdPasses();
+  spmd::registerSpmdConversionPasses();
   registerTransformsPasses();
   auto [input, output] = registerAndParseCLIOptions(
       argc, argv, "shard-opt: splits a tensor program across devices\n",

@@ -9,8 +9,8 @@
 #include "Driver.h"
 #include "Spmd/Execution/Executable.h"
 #include "Spmd/Passes.h"
+#include "Spmd/Support/WriteFile.h"
 #include "Spmd/Tensors/Random.h"
-#include "Spmd/Tensors/WriteFile.h"
 
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/PassManager.h"

@@ -2,9 +2,9 @@
 
 #include "Driver.h"
 #include "../Version.h"
+#include "Spmd/Support/WriteFile.h"
 #include "Spmd/Tensors/Difference.h"
 #include "Spmd/Tensors/Random.h"
-#include "Spmd/Tensors/WriteFile.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"

@@ -8,8 +8,8 @@
 #ifndef SPMD_ADVISOR_TRIAL_H
 #define SPMD_ADVISOR_TRIAL_H
 
-#include "Spmd/Passes.h"
 #include "Spmd/Report/Breakdown.h"
+#include "Spmd/Support/Policies.h"
 
 namespace mlir::spmd {
 

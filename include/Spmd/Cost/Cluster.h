@@ -31,16 +31,40 @@ struct Call {
   double getSentBytes() const;
 };
 
+/// A host compiler's own prices. Each method is told what the cluster would
+/// say, and returns seconds; a NaN or a negative number keeps the cluster's.
+///
+/// It is asked very often, also about work that no plan ends up with, and from
+/// every thread that runs the passes. Equal questions need equal answers.
+class CostModel {
+public:
+  virtual ~CostModel() = default;
+
+  /// With no bytes, this is taken for the latency.
+  virtual double getCollectiveSeconds(const Call &call, double modelled) const {
+    return modelled;
+  }
+  /// Of a kernel that reads and writes `bytes`. Only products have `flops`.
+  virtual double getComputeSeconds(double flops, Type elementType, double bytes,
+                                   double modelled) const {
+    return modelled;
+  }
+};
+
 /// A model of devices and of the links between them.
 class Cluster {
 public:
   /// A preset (`h100`, `a100`, `host`), or the path of a cluster file.
   static llvm::Expected<Cluster> load(StringRef nameOrPath);
+  /// The text of a cluster file.
+  static llvm::Expected<Cluster> parse(StringRef text);
   static llvm::Expected<Cluster> fromJson(const llvm::json::Value &json);
   /// The cluster that `module` records. With none, a call costs the bytes that
   /// a device sends, and compute is free.
   static FailureOr<Cluster> of(ModuleOp module);
   void record(ModuleOp module) const;
+  /// A copy whose prices `model` has the last word on. No module records that.
+  Cluster withCostModel(std::shared_ptr<const CostModel> model) const;
 
   double getSeconds(const Call &call) const;
   /// The part of that time which does not depend on the size.
@@ -56,7 +80,7 @@ public:
   /// How many devices the innermost links join.
   int64_t getNodeSize() const { return links.front().devices; }
   /// Of the innermost links.
-  double getBandwidth() const { return links.front().bandwidth; }
+  double getBandwidth() const { return links.front().bandwidth * linkSpeedup; }
   /// A copy to price with, whose links are all `factor` times as fast.
   Cluster scaleBandwidth(double factor) const;
   /// Of one device.
@@ -79,6 +103,9 @@ private:
   };
   friend class ClusterReader;
 
+  double getLinkSeconds(const Call &call) const;
+  double getDeviceSeconds(double flops, Type elementType, double bytes) const;
+
   llvm::json::Value source = nullptr;
   SmallVector<Link, 2> links;
   llvm::StringMap<double> flops;
@@ -87,6 +114,9 @@ private:
   double slowestSpeed = 1;
   int64_t memory = INT64_MAX;
   bool overlaps = true;
+  std::shared_ptr<const CostModel> model;
+  /// Applies to the model's prices, which need not follow `links`.
+  double linkSpeedup = 1;
 };
 
 /// Reads "4096", "40GiB" or "1.5 GB".

@@ -93,8 +93,9 @@ struct Step {
 };
 
 struct Schedule {
-  /// Fails on an op that cannot be lowered.
-  static FailureOr<Schedule> build(func::FuncOp function, const Mesh &mesh);
+  /// Fails on an op that cannot be lowered, unless the host is to lower it.
+  static FailureOr<Schedule> build(func::FuncOp function, const Mesh &mesh,
+                                   bool takesForeignOps = false);
 
   /// The same, but takes such an op for a kernel.
   static Schedule estimate(func::FuncOp function, const Mesh &mesh);

@@ -4,7 +4,7 @@
 #define SPMD_PARTITION_PARTITION_H
 
 #include "Spmd/Cost/Resharder.h"
-#include "Spmd/Passes.h"
+#include "Spmd/Support/Policies.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::spmd {

@@ -51,6 +51,12 @@ public:
   Operation *clone(ValueRange newOperands, TypeRange resultTypes) const;
   /// A copy of the op on the local operands.
   SmallVector<Value> cloneOp() const;
+  /// The same, with zeros in the padding of a product. If that would not give
+  /// the right values, it reports an error.
+  SmallVector<Value> buildDefault();
+
+  /// Set after reporting an error. Results of the right types are still due.
+  bool hasFailed = false;
 
 private:
   IRMapping &scalars;
@@ -68,6 +74,12 @@ void registerShardingRules(DialectRegistry &registry);
 
 /// The rule of `op`. One that has none is needed whole.
 ShardingRule getShardingRule(Operation *op);
+
+/// Checks that the rule of `op` fits its operands and results.
+LogicalResult verifyShardingRule(Operation *op);
+
+/// The FLOPs of a host's op whose rule calls it a product, and otherwise 0.
+double getForeignFlops(Operation *op);
 
 /// The values of a function that come from splats and iotas alone. Any device
 /// can make any part of one, so it needs no sharding of its own.

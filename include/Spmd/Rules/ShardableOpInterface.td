@@ -16,11 +16,12 @@ def ShardableOpInterface : OpInterface<"ShardableOpInterface"> {
                     "::mlir::spmd::ShardingRule", "getShardingRule">,
     InterfaceMethod<[{
         Builds one device's part of the op, and returns its results. By default
-        it is the same op on the local operands.
+        it is the same op on the local operands, which serves for parallel
+        factors and for products.
       }],
       "::llvm::SmallVector<::mlir::Value>", "buildLocal",
       (ins "::mlir::spmd::LocalBuilder &":$local), "",
-      "return local.cloneOp();">,
+      "return local.buildDefault();">,
   ];
 }
 

@@ -1,8 +1,8 @@
 //===- OutputFiles.cpp - Replace several files, or none -------------------===//
 
-#include "OutputFiles.h"
+#include "Spmd/Support/OutputFiles.h"
 
-#include "Messages.h"
+#include "Spmd/Support/Errors.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "llvm/Support/Signals.h"

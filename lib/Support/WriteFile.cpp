@@ -1,9 +1,9 @@
 //===- WriteFile.cpp - Write a file whole, or not at all ------------------===//
 
-#include "Spmd/Tensors/WriteFile.h"
+#include "Spmd/Support/WriteFile.h"
 
-#include "Messages.h"
-#include "OutputFiles.h"
+#include "Spmd/Support/Errors.h"
+#include "Spmd/Support/OutputFiles.h"
 
 using namespace llvm;
 

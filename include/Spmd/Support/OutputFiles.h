@@ -1,7 +1,7 @@
 //===- OutputFiles.h - Replace several files, or none -----------*- C++ -*-===//
 
-#ifndef SPMD_LIB_TENSORS_OUTPUTFILES_H
-#define SPMD_LIB_TENSORS_OUTPUTFILES_H
+#ifndef SPMD_SUPPORT_OUTPUTFILES_H
+#define SPMD_SUPPORT_OUTPUTFILES_H
 
 #include "llvm/Support/Error.h"
 
@@ -46,4 +46,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_LIB_TENSORS_OUTPUTFILES_H
+#endif // SPMD_SUPPORT_OUTPUTFILES_H

@@ -1,7 +1,7 @@
 //===- WriteFile.h - Write a file whole, or not at all ----------*- C++ -*-===//
 
-#ifndef SPMD_TENSORS_WRITEFILE_H
-#define SPMD_TENSORS_WRITEFILE_H
+#ifndef SPMD_SUPPORT_WRITEFILE_H
+#define SPMD_SUPPORT_WRITEFILE_H
 
 #include "llvm/Support/Error.h"
 
@@ -16,4 +16,4 @@ writeFile(llvm::StringRef path,
 
 } // namespace mlir::spmd
 
-#endif // SPMD_TENSORS_WRITEFILE_H
+#endif // SPMD_SUPPORT_WRITEFILE_H

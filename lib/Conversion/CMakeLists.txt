@@ -1,0 +1,6 @@
+add_spmd_library(SpmdConversion
+  Loops.cpp
+  MpiCollectives.cpp
+  ToMpi.cpp
+  LINK SpmdDialect
+)

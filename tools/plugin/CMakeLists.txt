@@ -1,0 +1,11 @@
+# It shares MLIR with the program that loads it, and a static one cannot be.
+if(NOT TARGET MLIR)
+  message(STATUS "Building without the plug-in for mlir-opt")
+  return()
+endif()
+add_library(SpmdPlugin MODULE Plugin.cpp)
+spmd_use_precompiled_header(SpmdPlugin)
+target_link_libraries(SpmdPlugin PRIVATE SpmdConversion SpmdImport SpmdPasses)
+target_link_options(SpmdPlugin PRIVATE LINKER:-z,defs)
+set_source_files_properties(Plugin.cpp PROPERTIES COMPILE_DEFINITIONS SPMD_VERSION="${PROJECT_VERSION}")
+spmd_install_library(SpmdPlugin LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT Development)

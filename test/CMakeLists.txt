@@ -1,6 +1,7 @@
 find_package(GTest REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
+add_subdirectory(Embedding)
 add_subdirectory(Runtime)
 add_subdirectory(random)
 add_subdirectory(unit)

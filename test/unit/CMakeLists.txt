@@ -27,3 +27,7 @@ add_spmd_unit_test(ShardingTests
   LINK SpmdExecution
 )
 spmd_use_mlir(ShardingTests)
+add_spmd_unit_test(EmbeddingTests EmbeddingTests.cpp LINK SpmdPasses)
+spmd_use_mlir(EmbeddingTests)
+set_source_files_properties(EmbeddingTests.cpp PROPERTIES
+  COMPILE_DEFINITIONS SPMD_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")

@@ -361,7 +361,9 @@ TEST(Threads, KeepTheirDiagnostics) {
   });
   PipelineOptions options = withPrices([&](const Call &, double modelled) {
     ++sent;
-    std::jthread([&] { emitRemark(UnknownLoc::get(&context), "elsewhere"); });
+    std::thread([&] {
+      emitRemark(UnknownLoc::get(&context), "elsewhere");
+    }).join();
     return modelled;
   });
   compile(context, makeProduct(8), options, {.compare = true});

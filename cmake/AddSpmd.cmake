@@ -63,7 +63,8 @@ function(spmd_use_mlir name)
 endfunction()
 
 function(spmd_use_precompiled_header name)
-  # A program would otherwise get -fPIE, which the header was not built with.
+  # A program would otherwise get -fPIE, and a shared library a macro, which the
+  # header was not built with.
   set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF DEFINE_SYMBOL "")
   target_compile_options(${name} PRIVATE -fPIC)
   target_precompile_headers(${name} REUSE_FROM SpmdMLIR)

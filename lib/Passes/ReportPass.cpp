@@ -88,18 +88,14 @@ LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
 FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
   auto module = function->getParentOfType<ModuleOp>();
   FailureOr<PlannerOptions> options = getFlags().parse(module);
-  // Recording the host's cluster checks it, as the pipeline does.
-  if (prices.cluster)
-    prices.cluster->record(module);
-  FailureOr<Cluster> priced = Cluster::of(module);
+  FailureOr<Cluster> priced = prices.getCluster(module);
   if (failed(options) || failed(priced))
     return failure();
-  if ((!cluster.empty() || !module->hasAttr(kClusterAttr)) &&
+  if (!prices.cluster && (!cluster.empty() || !module->hasAttr(kClusterAttr)) &&
       failed(report(module,
                     Cluster::load(cluster.empty() ? StringRef("h100") : cluster)
                         .moveInto(*priced))))
     return failure();
-  priced = prices.cluster.value_or(*priced);
   if (prices.model)
     priced = priced->withCostModel(prices.model);
   std::optional<int64_t> planned = getMemoryBudget(function);

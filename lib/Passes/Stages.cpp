@@ -17,7 +17,11 @@ LogicalResult spmd::report(ModuleOp module, llvm::Error error) {
 }
 
 FailureOr<Cluster> Prices::getCluster(ModuleOp module) const {
-  FailureOr<Cluster> recorded = Cluster::of(module);
+  // Reading the host's cluster back checks it.
+  OwningOpRef<ModuleOp> scratch = ModuleOp::create(module.getLoc());
+  if (cluster)
+    cluster->record(*scratch);
+  FailureOr<Cluster> recorded = Cluster::of(cluster ? *scratch : module);
   if (failed(recorded))
     return failure();
   Cluster chosen = cluster.value_or(*recorded);

@@ -203,6 +203,20 @@ TEST(Options, OutOfRangeAreErrors) {
     EXPECT_NE(getErrors(text, options), "");
 }
 
+TEST(Options, OfAReportLeaveTheProgramAlone) {
+  Context context;
+  Outcome planned = compile(context, makeProduct(16384));
+  auto module = parseSourceString<ModuleOp>(planned.program, &context);
+  Outcome repriced;
+  PassManager passes(&context);
+  buildReport(passes, {.cluster = llvm::cantFail(Cluster::load("host"))},
+              {.format = ReportFormat::Json},
+              [&](StringRef json) { repriced.report = json; });
+  ASSERT_TRUE(succeeded(passes.run(*module)));
+  EXPECT_GT(repriced.get("step_seconds"), planned.get("step_seconds"));
+  EXPECT_EQ(print(*module), planned.program);
+}
+
 TEST(HostRule, SplitsAndPricesTheOp) {
   Context context;
   for (PlanKind plan : {PlanKind::Propagate, PlanKind::Minimize}) {
@@ -291,6 +305,14 @@ TEST(CostModel, NonsenseKeepsTheClustersPrices) {
     EXPECT_EQ(compile(context, text,
                       withPrices([=](const Call &, double) { return answer; })),
               compile(context, text));
+}
+
+TEST(CostModel, MayRuleOutEveryCall) {
+  Context context;
+  Outcome outcome =
+      compile(context, readExample("hybrid_block"),
+              withPrices([](const Call &, double) { return INFINITY; }));
+  EXPECT_TRUE(outcome.has(kPerDeviceAttr));
 }
 
 TEST(CostModel, FollowsASweepOfBandwidth) {

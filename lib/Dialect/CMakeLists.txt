@@ -1,6 +1,7 @@
 add_spmd_library(SpmdDialect
   Builders.cpp
   Exchange.cpp
+  Foreign.cpp
   Matchers.cpp
   Order.cpp
   Origin.cpp

@@ -1,8 +1,9 @@
 add_spmd_library(SpmdPasses
   BalancePass.cpp
+  HostSymbols.cpp
   Passes.cpp
   Provenance.cpp
   ReportPass.cpp
   Stages.cpp
-  LINK SpmdBalance SpmdLowering SpmdPlanner SpmdRender SpmdTensors
+  LINK SpmdBalance SpmdLowering SpmdPlanner SpmdRender SpmdSupport SpmdTensors
 )

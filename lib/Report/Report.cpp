@@ -4,6 +4,7 @@
 #include "Spmd/Cost/Resharder.h"
 #include "Spmd/Dialect/Structured.h"
 #include "Spmd/Report/Loads.h"
+#include "Spmd/Rules/Shardable.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -33,6 +34,9 @@ static double getKernelSeconds(const Step &step, const Cluster &cluster) {
                                   : step.op->getResults();
   for (Value tensor : llvm::make_filter_range(written, isTensor))
     add(tensor, scatter ? getBusiestShare(scatter, cluster) : 1);
+  if (double flops = step.value ? 0 : getForeignFlops(step.op))
+    return cluster.getComputeSeconds(
+        flops, getElementTypeOrSelf(step.op->getOperand(0)), bytes);
   return cluster.getComputeSeconds(0, Float32Type::get(step.op->getContext()),
                                    bytes);
 }
@@ -75,6 +79,7 @@ Report::Report(const Schedule &schedule, const Mesh &mesh,
     };
     if (step.kind == Step::Kind::Evaluate || step.kind == Step::Kind::Kernel) {
       compute(getKernelSeconds(step, cluster));
+      matmulFlops += step.value ? 0 : step.count * getForeignFlops(step.op);
     } else if (step.kind == Step::Kind::Product) {
       compute(getProductSeconds(step, cluster));
       if (!step.product.isConvolution)

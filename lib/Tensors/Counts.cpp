@@ -4,7 +4,7 @@
 #include "CountList.h"
 #include "Messages.h"
 #include "Npy.h"
-#include "Spmd/Tensors/WriteFile.h"
+#include "Spmd/Support/WriteFile.h"
 #include "Zip.h"
 
 #include "llvm/ADT/Sequence.h"

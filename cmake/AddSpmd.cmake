@@ -45,6 +45,7 @@ endif()
 # What everything built on MLIR links to. The precompiled header is its own.
 add_library(SpmdMLIR STATIC ${PROJECT_SOURCE_DIR}/cmake/Precompiled.cpp)
 target_precompile_headers(SpmdMLIR PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+add_dependencies(SpmdMLIR SpmdIncGen)
 if(TARGET MLIR)
   target_link_libraries(SpmdMLIR PUBLIC MLIR SpmdLLVM)
 else()

@@ -36,7 +36,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ShardOpt)
 configure_package_config_file(cmake/ShardOptConfig.cmake.in package/ShardOptConfig.cmake
   INSTALL_DESTINATION ${package_folder} PATH_VARS CMAKE_INSTALL_INCLUDEDIR)
-# Before 1.0, a minor release may change the interfaces.
-write_basic_package_version_file(package/ShardOptConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+# A later release keeps the interfaces of an earlier one.
+write_basic_package_version_file(package/ShardOptConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder} COMPONENT Development)
 install(EXPORT ShardOptTargets NAMESPACE ShardOpt:: DESTINATION ${package_folder} COMPONENT Development)

@@ -1,7 +1,9 @@
-//===- Precompiled.h - Upstream headers that most files need ----*- C++ -*-===//
+//===- Precompiled.h - The headers that most files need ---------*- C++ -*-===//
 
 #ifndef SPMD_CMAKE_PRECOMPILED_H
 #define SPMD_CMAKE_PRECOMPILED_H
+
+#include "Spmd/Dialect/Spmd.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

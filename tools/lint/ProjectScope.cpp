@@ -18,10 +18,15 @@ namespace {
 struct ScopeSetter : ASTConsumer {
   void HandleTranslationUnit(ASTContext &context) override {
     std::vector<Decl *> scope;
-    // The precompiled header holds only upstream's, so none is loaded from it.
-    for (Decl *decl : context.getTranslationUnitDecl()->noload_decls())
+    // What the precompiled header holds is loaded and checked for one file alone.
+    const SourceManager &sources = context.getSourceManager();
+    bool loads = sources.getBufferOrFake(sources.getMainFileID())
+                     .getBufferIdentifier()
+                     .ends_with("/Precompiled.cpp");
+    const TranslationUnitDecl *unit = context.getTranslationUnitDecl();
+    for (Decl *decl : loads ? unit->decls() : unit->noload_decls())
       if (decl->getLocation().isValid() &&
-          !context.getSourceManager().isInSystemHeader(decl->getLocation()))
+          !sources.isInSystemHeader(decl->getLocation()))
         scope.push_back(decl);
     context.setTraversalScope(scope);
   }

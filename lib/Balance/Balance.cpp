@@ -2,6 +2,7 @@
 
 #include "Reorder.h"
 #include "Spmd/Dialect/Order.h"
+#include "Spmd/Dialect/Program.h"
 #include "Spmd/Propagation/Propagation.h"
 
 using namespace mlir;
@@ -16,7 +17,7 @@ static LogicalResult verifyArgument(func::FuncOp function, int64_t argument) {
     return emitError(loc) << "there is no argument " << argument << "; @"
                           << function.getName() << " takes "
                           << function.getNumArguments() << ", counted from 0";
-  if (function.getArgAttr(argument, kOrderAttr))
+  if (function.getArgAttr(argument, kLoadAttr))
     return emitError(loc) << "argument " << argument << " is balanced already; "
                           << "start from the program as it was before";
   return success();
@@ -37,6 +38,12 @@ FailureOr<ShardedTable> ShardedTable::find(func::FuncOp function,
   if (failed(graph))
     return failure();
   ShardedTable table{function.getArgument(argument)};
+  if (function.getArgAttr(argument, kOrderAttr)) {
+    emitRemark(function.getLoc())
+        << "argument " << argument << " has its order "
+        << "already, from a table that it follows";
+    return table;
+  }
   Sharding sharding = getSharding(**graph, argument);
   if (sharding.getSplitAxes().empty())
     return emitError(function.getLoc())
@@ -85,25 +92,52 @@ static LoadAttr getLoad(const Placement &placement, const Axes &axes,
                        byDevice(placement.after));
 }
 
-/// The order is even for one split alone, so the planner may choose no other.
-static void pinSplit(const ShardedTable &table, func::FuncOp function,
-                     const Mesh &mesh) {
-  unsigned number = table.argument.getArgNumber();
-  int64_t rank = getRank(table.argument);
-  auto old = function.getArgAttrOfType<ShardingAttr>(number, kShardingAttr);
-  SmallVector<AxesAttr> dims(rank, mesh.getAttr(Axes(), /*open=*/true));
-  if (old)
-    dims = old.getDims(rank);
-  if (!dims[table.dim].getOpen())
+/// The order is even for one split alone, so an argument or result with `attrs`
+/// that has it takes that split, unless the user has said otherwise.
+static void pinSplit(DictionaryAttr &attrs, Type type, ElementsAttr places,
+                     const Axes &axes, const Mesh &mesh) {
+  auto order = attrs.getAs<OrderAttr>(kOrderAttr);
+  if (!order || order.getPlaces() != places)
     return;
-  dims[table.dim] = mesh.getAttr(table.axes);
-  function.setArgAttr(
-      number, kShardingAttr,
-      ShardingAttr::get(function.getContext(), mesh.getSymbol(), dims,
-                        /*anyRank=*/false,
-                        old ? old.getPartial() : ArrayRef<AxisAttr>(),
-                        old ? old.getCombiner() : Combiner::Sum,
-                        old ? old.getReplicated() : ArrayRef<AxisAttr>()));
+  int64_t rank = cast<RankedTensorType>(type).getRank();
+  auto old = attrs.getAs<ShardingAttr>(kShardingAttr);
+  SmallVector<AxesAttr> dims(rank, mesh.getAttr(Axes(), /*open=*/true));
+  if (old) {
+    dims = old.getDims(rank);
+    Sharding others = mesh.resolve(old, rank);
+    Axes own = std::exchange(others.dims[order.getDim()], {});
+    if (!dims[order.getDim()].getOpen() || !axes.dropPrefix(own) ||
+        !others.partial.empty() || !old.getReplicated().empty() ||
+        others.getSplitAxes().overlaps(axes))
+      return;
+  }
+  dims[order.getDim()] = mesh.getAttr(axes);
+  NamedAttrList list(attrs);
+  list.set(kShardingAttr,
+           ShardingAttr::get(type.getContext(), mesh.getSymbol(), dims,
+                             /*anyRank=*/false, {}, Combiner::Sum, {}));
+  attrs = list.getDictionary(type.getContext());
+}
+
+static void pinSplits(func::FuncOp function, ElementsAttr places,
+                      const Axes &axes, const Mesh &mesh) {
+  SmallVector<DictionaryAttr> arguments, results;
+  function.getAllArgAttrs(arguments);
+  function.getAllResultAttrs(results);
+  // A tied pair has one sharding, which the user may have put on either.
+  llvm::BitVector isTied(results.size());
+  for (auto [i, attrs] : llvm::enumerate(arguments)) {
+    std::optional<unsigned> tied = getTiedResult(function, i);
+    if (tied)
+      isTied.set(*tied);
+    if (!tied || !results[*tied].contains(kShardingAttr))
+      pinSplit(attrs, function.getArgumentTypes()[i], places, axes, mesh);
+  }
+  for (auto [i, attrs] : llvm::enumerate(results))
+    if (!isTied[i])
+      pinSplit(attrs, function.getResultTypes()[i], places, axes, mesh);
+  function.setAllArgAttrs(arguments);
+  function.setAllResultAttrs(results);
 }
 
 LogicalResult spmd::balance(const ShardedTable &table, ArrayRef<double> counts,
@@ -126,6 +160,7 @@ LogicalResult spmd::balance(const ShardedTable &table, ArrayRef<double> counts,
   if (failed(reorder(Followers(**graph, number, table.dim), remapper, load)))
     return failure();
   function.setArgAttr(number, kLoadAttr, load);
-  pinSplit(table, function, mesh);
+  pinSplits(function, remapper.getOrder(table.dim).getPlaces(), table.axes,
+            mesh);
   return success();
 }

@@ -3,6 +3,9 @@
 #include "Followers.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/MapVector.h"
+
+#include <numeric>
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -81,40 +84,88 @@ static bool canFollow(const Graph::Node &node, unsigned factor) {
              tensor::ExtractSliceOp, tensor::InsertSliceOp>(op);
 }
 
+/// For each tensor that is only another one reshaped, wrapped or clamped, that
+/// other one.
+static std::vector<unsigned> findSources(const Graph &graph) {
+  std::vector<unsigned> sources(graph.tensors.size());
+  std::iota(sources.begin(), sources.end(), 0);
+  for (const Graph::Node &node : graph.nodes) {
+    auto generic = dyn_cast_if_present<linalg::GenericOp>(node.op);
+    if (generic
+            ? generic.getNumReductionLoops() != 0
+            : !isa_and_present<BarrierOp, ConstraintOp, tensor::CollapseShapeOp,
+                               tensor::ExpandShapeOp>(node.op))
+      continue;
+    llvm::SmallDenseSet<unsigned> read;
+    for (unsigned input : node.inputs)
+      if (input != Graph::kNone)
+        read.insert(sources[input]);
+    if (read.size() == 1)
+      sources[node.outputs[0]] = *read.begin();
+  }
+  return sources;
+}
+
+void Followers::reach(unsigned node, const DimRule &dim) {
+  if (dim.factors.size() != 1 ||
+      llvm::is_contained(factors[node], dim.factors[0]) ||
+      !canFollow(graph.nodes[node], dim.factors[0]))
+    return;
+  factors[node].push_back(dim.factors[0]);
+  work.push_back(node);
+}
+
+void Followers::spreadFrom(unsigned number) {
+  const Graph::Node &node = graph.nodes[number];
+  for (auto [input, operand] : llvm::zip(node.inputs, node.rule->operands)) {
+    if (input == Graph::kNone)
+      continue;
+    const Graph::Tensor &tensor = graph.tensors[input];
+    const TensorRule &made =
+        graph.nodes[tensor.producer].rule->results[tensor.result];
+    for (int64_t position : getDims(number, operand))
+      reach(tensor.producer, made.dims[position]);
+  }
+  for (unsigned output : node.outputs)
+    for (int64_t position : getDims(output))
+      for (auto [user, operand] : graph.tensors[output].uses)
+        reach(user, graph.nodes[user].rule->operands[operand].dims[position]);
+}
+
 Followers::Followers(const Graph &graph, unsigned argument, unsigned dim)
     : graph(graph), factors(graph.nodes.size()) {
-  SmallVector<unsigned> work;
-  auto reach = [&](unsigned node, const DimRule &rule) {
-    if (rule.factors.size() != 1 ||
-        llvm::is_contained(factors[node], rule.factors[0]) ||
-        !canFollow(graph.nodes[node], rule.factors[0]))
-      return;
-    factors[node].push_back(rule.factors[0]);
-    work.push_back(node);
-  };
   unsigned first = graph.arguments[argument];
-  reach(first, graph.nodes[first].rule->results[0].dims[dim]);
+  const DimRule &rows = graph.nodes[first].rule->results[0].dims[dim];
+  std::vector<unsigned> sources = findSources(graph);
+  // By the source of their indices, the lookups in dimensions of that length.
+  llvm::MapVector<unsigned, SmallVector<std::pair<unsigned, const DimRule *>>>
+      peers;
+  for (auto [number, node] : llvm::enumerate(graph.nodes)) {
+    if (!isa_and_present<GatherOp, ScatterOp>(node.op) ||
+        node.op->hasAttr(kLoadAttr) || node.op->hasAttr(kKeepsOrderAttr))
+      continue;
+    for (const DimRule &other : node.rule->operands[0].dims) {
+      std::optional<unsigned> index = findIndex(node, other.factors[0]);
+      if (!index || other.size != rows.size)
+        continue;
+      unsigned input =
+          node.inputs[getLookupIndices(node.op)[*index].getOperandNumber()];
+      if (input != Graph::kNone)
+        peers[sources[input]].push_back({number, &other});
+    }
+  }
+
+  reach(first, rows);
   while (!work.empty()) {
-    unsigned number = work.pop_back_val();
-    const Graph::Node &node = graph.nodes[number];
-    for (auto [input, operand] : llvm::zip(node.inputs, node.rule->operands)) {
-      if (input == Graph::kNone)
-        continue;
-      const Graph::Tensor &tensor = graph.tensors[input];
-      for (int64_t position : getDims(number, operand))
-        reach(tensor.producer, graph.nodes[tensor.producer]
-                                   .rule->results[tensor.result]
-                                   .dims[position]);
-    }
-    for (unsigned output : node.outputs) {
-      if (output == Graph::kNone)
-        continue;
-      for (int64_t position : getDims(output))
-        for (Graph::Use use : graph.tensors[output].uses)
-          reach(
-              use.node,
-              graph.nodes[use.node].rule->operands[use.operand].dims[position]);
-    }
+    while (!work.empty())
+      spreadFrom(work.pop_back_val());
+    for (const auto &[source, lookups] : peers)
+      if (llvm::any_of(lookups, [&](auto lookup) {
+            return llvm::is_contained(factors[lookup.first],
+                                      lookup.second->factors[0]);
+          }))
+        for (auto [node, other] : lookups)
+          reach(node, *other);
   }
 }
 

@@ -1,7 +1,9 @@
 //===- Followers.h - What takes the order of a dimension --------*- C++ -*-===//
 //
 // An order spreads as a sharding does, along the factors of rules. It stops at
-// an op that depends on the order, as a running sum or a slice does.
+// an op that depends on the order, as a running sum or a slice does. It also
+// passes between tables of one length that the same indices look up, since
+// nothing else ties a table to a gradient that is only returned.
 //
 //===----------------------------------------------------------------------===//
 
@@ -28,6 +30,10 @@ public:
   const Graph &graph;
 
 private:
+  void reach(unsigned node, const DimRule &dim);
+  void spreadFrom(unsigned node);
+
+  SmallVector<unsigned> work;
   std::vector<SmallVector<unsigned, 0>> factors;
 };
 

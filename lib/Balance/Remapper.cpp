@@ -272,8 +272,9 @@ void Remapper::remap(IndexUse lookup, LoadAttr load) {
     lookup.op->setAttr(kLoadAttr, load);
   if (!scatter || !hasCopies())
     return;
-  int64_t dim = *getLookupMaps(scatter).front().getResultPosition(
-      b.getAffineSymbolExpr(lookup.index));
+  ArrayRef<AffineExpr> position = getLookupMaps(scatter).front().getResults();
+  int64_t dim = llvm::find(position, b.getAffineSymbolExpr(lookup.index)) -
+                position.begin();
   if (combiner)
     combineCopies(scatter, dim, *combiner);
   else

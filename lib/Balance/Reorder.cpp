@@ -71,14 +71,25 @@ void Reorderer::resize(unsigned number) {
   }
 }
 
+template <typename OpT>
+static void updateSlice(OpT op, Value part, Value whole) {
+  Shape strides(op.getStaticStrides());
+  // One row could have had any stride.
+  for (auto [stride, size, full] :
+       llvm::zip(strides, getShape(part), getShape(whole)))
+    stride = size == full ? 1 : stride;
+  op.setStaticSizes(getShape(part));
+  op.setStaticStrides(strides);
+}
+
 /// Brings the sizes that `op` spells out in line with its types.
 static void updateSizes(Operation *op) {
   if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
     expand.setStaticOutputShape(getShape(expand));
   else if (auto extract = dyn_cast<tensor::ExtractSliceOp>(op))
-    extract.setStaticSizes(getShape(extract));
+    updateSlice(extract, extract, extract.getSource());
   else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
-    insert.setStaticSizes(getShape(insert.getSource()));
+    updateSlice(insert, insert.getSource(), insert);
 }
 
 void Reorderer::convertOperands(unsigned number) {
@@ -251,7 +262,9 @@ LogicalResult Reorderer::run(LoadAttr load) {
     ArrayRef<unsigned> factors = followers.getFactors(number);
     if (!node.op || factors.empty())
       continue;
-    auto follows = [&](int64_t dim) { return llvm::is_contained(factors, dim); };
+    auto follows = [&](int64_t dim) {
+      return llvm::is_contained(factors, dim);
+    };
     updateSizes(node.op);
     if (auto generic = dyn_cast<GenericOp>(node.op)) {
       for (unsigned loop : factors)

@@ -3,6 +3,7 @@
 #include "Encoding.h"
 #include "Spmd/Lowering/Fusion.h"
 #include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Rules/Lookups.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -40,6 +41,13 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
                                                   unsigned pendingSets) {
   // A small program can afford to try more.
   size_t limit = graph.nodes.size() < 300 ? 160 : 64;
+  auto intern =
+      [&](std::vector<Strategy> allowed) -> const std::vector<Strategy> & {
+    auto &known = knownChoices[{node.rule, ~0u}];
+    auto found = llvm::find(known, allowed);
+    return found != known.end() ? *found
+                                : known.emplace_back(std::move(allowed));
+  };
   if (node.pin) {
     std::vector<Strategy> allowed{first};
     if (llvm::is_contained(node.pin->isOpen, true) && first.pending.empty()) {
@@ -49,10 +57,17 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
                !node.pin->allows(getResultSharding(*node.rule, strategy, 0));
       });
     }
-    auto &known = knownChoices[{node.rule, ~0u}];
-    auto found = llvm::find(known, allowed);
-    return found != known.end() ? *found
-                                : known.emplace_back(std::move(allowed));
+    return intern(std::move(allowed));
+  }
+  // The user has balanced this lookup for its split.
+  if (node.op && node.op->hasAttr(kLoadAttr)) {
+    std::vector<Strategy> allowed =
+        getStrategies(*node.rule, free, first, pendingSets, limit);
+    llvm::erase_if(allowed, [&](const Strategy &strategy) {
+      return splitsAsBalanced(node.op, first, graph.mesh) &&
+             !splitsAsBalanced(node.op, strategy, graph.mesh);
+    });
+    return intern(std::move(allowed));
   }
   auto &known = knownChoices[{node.rule, pendingSets}];
   for (const std::vector<Strategy> &choices : known)
@@ -84,7 +99,9 @@ std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
     Type type = Float32Type::get(node.op->getContext());
     for (auto [i, tensor] : llvm::enumerate(
              llvm::concat<const TensorRule>(rule.operands, rule.results))) {
-      if (!tensor.type || tensor.isTable)
+      // Only the rows that are looked up are touched, once the table is there.
+      if (!tensor.type || (tensor.isTable && (i < rule.operands.size() ||
+                                              node.inputs[0] != Graph::kNone)))
         continue;
       double size = getByteWidth(tensor.type.getElementType());
       for (const DimRule &dim : tensor.dims)

@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Models.h"
+#include "Spmd/Rules/Lookups.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -74,17 +75,22 @@ static void shiftIndices(LocalBuilder &local, unsigned first, unsigned count) {
   }
 }
 
+bool spmd::splitsAsBalanced(Operation *op, const Strategy &strategy,
+                            const Mesh &mesh) {
+  auto load = op->getAttrOfType<LoadAttr>(kLoadAttr);
+  return load && isa<GatherOp, ScatterOp>(op) &&
+         llvm::any_of(
+             ArrayRef(strategy.axes).take_back(getLookupIndices(op).size()),
+             [&](const Axes &axes) {
+               return mesh.getAttr(axes) == load.getAxes();
+             });
+}
+
 /// Builds one device's part of a gather or scatter whose indices are shifted.
-static Values cloneLookup(LocalBuilder &local, unsigned numIndices) {
+static Values cloneLookup(LocalBuilder &local) {
   Values results = local.cloneOp();
-  Operation *copy = results.front().getDefiningOp();
-  auto load = copy->getAttrOfType<LoadAttr>(kLoadAttr);
-  // The shares hold only for the split that they were worked out for.
-  if (load && llvm::none_of(ArrayRef(local.strategy.axes).take_back(numIndices),
-                            [&](const Axes &axes) {
-                              return local.mesh.getAttr(axes) == load.getAxes();
-                            }))
-    copy->removeAttr(kLoadAttr);
+  if (!splitsAsBalanced(local.op, local.strategy, local.mesh))
+    results.front().getDefiningOp()->removeAttr(kLoadAttr);
   return results;
 }
 
@@ -104,7 +110,7 @@ static ShardingRule getGatherRule(GatherOp op) {
 
 static Values buildGather(GatherOp op, LocalBuilder &local) {
   shiftIndices(local, 1, op.getIndices().size());
-  return cloneLookup(local, op.getIndices().size());
+  return cloneLookup(local);
 }
 
 static bool overwrites(ScatterOp op) {
@@ -233,7 +239,7 @@ static Values buildScatter(ScatterOp op, LocalBuilder &local) {
         local.operands.size() - 1,
         buildSplat(local.b, {}, getNeutralValue(local.rule.combiner, type)));
   }
-  return cloneLookup(local, op.getIndices().size());
+  return cloneLookup(local);
 }
 
 void spmd::attachIndexingRules(MLIRContext &context) {

@@ -25,6 +25,9 @@ func.func @dense(%w: !t {spmd.sharding = #spmd.row<@m, x>}, %x: !t, %y: !t) -> !
 // RUN: not %{balance} entry=lookups argument=0" --spmd-balance="counts=%t.txt entry=lookups argument=0" \
 // RUN:   2>&1 | FileCheck %s --check-prefix=TWICE
 // TWICE: error: argument 0 is balanced already
+// RUN: %{balance} entry=lookups argument=0" --spmd-balance="counts=%t.txt entry=lookups argument=1" \
+// RUN:   2>&1 | FileCheck %s --check-prefix=FOLLOWS
+// FOLLOWS: remark: argument 1 has its order already, from a table that it follows
 // RUN: not shard-opt %s --spmd-pipeline --spmd-balance="counts=%t.txt entry=lookups argument=0" \
 // RUN:   2>&1 | FileCheck %s --check-prefix=LATE
 // LATE: error: the program has its plan already; balancing comes before the pipeline

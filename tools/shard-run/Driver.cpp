@@ -170,10 +170,11 @@ static void noteOnce(const Twine &message) {
 void Run::setInputs() {
   setTask("reading the inputs");
   ArrayRef<TensorSpec> specs = session.getArguments();
-  readers = inputsPaths.empty()
-                ? drawArguments(specs, seed,
-                                extras.indexBound.value_or(kDefaultIndexBound))
-                : orFail(openArguments(inputsPaths.back(), specs, noteOnce));
+  readers =
+      inputsPaths.empty()
+          ? drawArguments(specs, seed,
+                          extras.indexBound.value_or(kDefaultIndexBound))
+          : orFail(openArguments(getInputsPaths().back(), specs, noteOnce));
   if (!extras.check && savedInputsPath.empty())
     return orFail(session.setArguments(readers));
   for (auto [reader, spec] : zip(readers, specs))

@@ -38,6 +38,7 @@ include(TableGen)
 include(AddLLVM)
 include(AddMLIR)
 include(AddSpmd)
+include(InstallSpmd)
 
 add_subdirectory(include/Spmd)
 add_subdirectory(runtime)

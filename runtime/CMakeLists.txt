@@ -32,6 +32,7 @@ add_library(SpmdRuntime SHARED)
 target_compile_options(SpmdRuntime PRIVATE -O3)
 target_link_libraries(SpmdRuntime PUBLIC SpmdManifest PRIVATE SpmdRuntimeSources)
 set_target_properties(SpmdRuntime PROPERTIES SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
+install(TARGETS SpmdRuntime LIBRARY COMPONENT Tools NAMELINK_COMPONENT Development)
 
 add_subdirectory(cuda)
 add_subdirectory(mpi)

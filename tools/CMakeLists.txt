@@ -1,6 +1,7 @@
 add_spmd_tool(shard-opt shard-opt/shard-opt.cpp LINK SpmdImport SpmdPasses SpmdTensors)
 set_source_files_properties(shard-opt/shard-opt.cpp
   PROPERTIES COMPILE_DEFINITIONS SPMD_VERSION="${PROJECT_VERSION}")
+spmd_install_tool(shard-opt)
 add_subdirectory(shard-run)
 add_subdirectory(shard-solve)
 add_subdirectory(lint)

@@ -9,3 +9,5 @@ endif()
 add_library(SpmdMpi MODULE Mpi.cpp)
 target_link_libraries(SpmdMpi PRIVATE SpmdManifest MPI::MPI_CXX Threads::Threads)
 add_dependencies(SpmdRuntime SpmdMpi)
+# The runtime looks for it in its own folder.
+install(TARGETS SpmdMpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT Tools)

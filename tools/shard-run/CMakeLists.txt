@@ -9,3 +9,6 @@ target_link_libraries(shard-launch PRIVATE SpmdDriver)
 target_link_options(shard-launch PRIVATE LINKER:--as-needed LINKER:--gc-sections)
 # It finds the runtime wherever the two are moved together.
 set_target_properties(shard-launch PROPERTIES SPMD_STATIC_SUPPORT ON BUILD_RPATH_USE_ORIGIN ON)
+
+spmd_install_tool(shard-run)
+spmd_install_tool(shard-launch)

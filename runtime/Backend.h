@@ -20,6 +20,10 @@ struct Setup {
   Health &health;
 };
 
+/// Memory of a device. It may outlive the device, and serve the same rank of
+/// another session.
+using Block = std::shared_ptr<char>;
+
 /// One rank of a back end. Only one thread calls it at a time.
 class Device {
 public:
@@ -31,8 +35,12 @@ public:
   virtual void disconnect() {}
   /// This rank's share of the memory that there is, in bytes.
   virtual int64_t getMemory() const = 0;
-  /// Memory aligned to 64 bytes, which lasts as long as the device.
-  virtual char *allocate(int64_t bytes) = 0;
+  /// Memory aligned to 64 bytes.
+  virtual Block allocateBlock(int64_t bytes) = 0;
+  /// The same, which lasts as long as the device.
+  char *allocate(int64_t bytes) {
+    return allocations.emplace_back(allocateBlock(bytes)).get();
+  }
   /// Makes the host's `bytes` readable by kernels, for as long.
   virtual const void *share(const void *data, int64_t bytes) = 0;
   /// Lets `use` read some of that memory from the host, or replace it.
@@ -40,11 +48,15 @@ public:
                     const std::function<void(const char *)> &use) = 0;
   virtual void write(char *memory, int64_t bytes,
                      const std::function<void(char *)> &use) = 0;
+  /// Copies within the device, between steps.
+  virtual void copy(char *target, const char *source, int64_t bytes) = 0;
 
   /// Calls `step`, or if `mayReplay`, perhaps repeats what it did last. Returns
   /// once its work is done.
   virtual void run(const std::function<void()> &step, bool mayReplay,
                    Activity &activity) = 0;
+  /// Says that the next step uses other memory, so it is no repeat.
+  virtual void forgetStep() {}
   /// Ends what is under way after a failure, so that other ranks are released.
   virtual void abort() {}
   /// Notes the time at which the step's work gets here.
@@ -68,6 +80,9 @@ public:
                       const std::function<void(int64_t, int64_t)> &part) {
     part(0, size);
   }
+
+protected:
+  std::vector<Block> allocations;
 };
 
 /// The devices that this process drives, in order.

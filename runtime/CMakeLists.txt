@@ -11,6 +11,7 @@ target_sources(SpmdRuntimeSources INTERFACE
   Crew.cpp
   Elements.cpp
   Health.cpp
+  KeptShards.cpp
   Libraries.cpp
   ProcessGroup.cpp
   Profile.cpp

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <elf.h>
 #include <fstream>
+#include <utility>
 
 using namespace spmd_runtime;
 
@@ -71,11 +72,37 @@ char *SpmdRank::getExtra(Extra extra) const {
       arguments[session->manifest.arguments.size() + int(extra)]);
 }
 
-static void allocate(SpmdRank &rank) {
+char *SpmdRank::getOwnArgument(int64_t index) {
+  if (!own[index])
+    own[index] =
+        device->allocate(session->manifest.arguments[index].getLocalBytes());
+  return own[index];
+}
+
+char *SpmdRank::findResult(const Tensor &result) {
+  return result.argument < 0 ? arena + result.offset
+                             : getOwnArgument(result.argument);
+}
+
+static void bindArguments(SpmdRank &rank) {
+  bool hasChanged = false;
+  for (size_t i = 0; i < rank.own.size(); ++i) {
+    void *memory = rank.lent[i] ? rank.lent[i].get() : rank.getOwnArgument(i);
+    hasChanged |= std::exchange(rank.arguments[i], memory) != memory;
+  }
+  if (hasChanged)
+    rank.device->forgetStep();
+}
+
+static void allocate(SpmdRank &rank, bool defersArguments) {
   const Manifest &manifest = rank.session->manifest;
   Device &device = *rank.device;
-  for (const Tensor &argument : manifest.arguments)
-    rank.arguments.push_back(device.allocate(argument.getLocalBytes()));
+  size_t count = manifest.arguments.size();
+  rank.lent.resize(count);
+  rank.own.resize(count);
+  for (size_t i = 0; i < count; ++i)
+    rank.arguments.push_back(defersArguments ? nullptr
+                                             : rank.getOwnArgument(i));
   rank.arena = device.allocate(manifest.arenaBytes);
   rank.arguments.push_back(const_cast<void *>(
       device.share(rank.session->program.constants, manifest.constantBytes)));
@@ -98,13 +125,16 @@ SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
                                        : createCudaDevices(setup);
   Ints numbers = processes.getOwnDevices(manifest.devices);
   for (size_t i = 0; i < numbers.size(); ++i)
-    ranks[numbers[i]] = {this, numbers[i], std::move(devices[i])};
+    ranks[numbers[i]] = {this, numbers[i], /*lent=*/{}, std::move(devices[i])};
   bool hasIdleCores = backend == "cuda" && std::ssize(numbers) < countCores();
   crew.emplace(numbers, health, hasIdleCores,
                [this](int64_t number) { ranks.at(number).device->abort(); });
 }
 
 void SpmdSession::runStep(bool profiles) {
+  health.throwIfFailed();
+  for (auto &[number, rank] : ranks)
+    bindArguments(rank);
   crew->run([this, profiles](int64_t number, Activity &activity) {
     SpmdRank &rank = ranks.at(number);
     Device &device = *rank.device;
@@ -181,12 +211,13 @@ SpmdStatus spmdCreateSession(const SpmdProgram *program,
     std::unique_ptr<SpmdSession, void (*)(SpmdSession *)> session(
         new SpmdSession(*program, options ? *options : SpmdOptions{}),
         spmdDestroySession);
+    bool defers = options && options->defersArguments;
     session->crew->run(
-        [self = session.get()](int64_t number, Activity &activity) {
+        [self = session.get(), defers](int64_t number, Activity &activity) {
           activity.enter("connecting");
           self->ranks.at(number).device->connect();
           activity.enter("allocating");
-          allocate(self->ranks.at(number));
+          allocate(self->ranks.at(number), defers);
         });
     *result = session.release();
   });

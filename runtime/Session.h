@@ -16,8 +16,13 @@ struct SpmdError {
 struct SpmdRank {
   SpmdSession *session;
   int64_t number;
+  /// For each argument, the shard that stands in for it during a step, if any.
+  /// A failed step keeps them, as it may not have stopped.
+  std::vector<spmd_runtime::Block> lent;
   std::unique_ptr<spmd_runtime::Device> device;
-  /// The arguments, and then the extras that Manifest.h lists.
+  /// Its own memory for each argument, or null until that is needed.
+  std::vector<char *> own;
+  /// What a step is given: the arguments, then the extras of Manifest.h.
   std::vector<void *> arguments;
   char *arena = nullptr;
 
@@ -27,6 +32,9 @@ struct SpmdRank {
   /// While profiling, the call that each pair of marks is around.
   std::optional<std::vector<spmd_runtime::MarkedCall>> marked;
 
+  char *getOwnArgument(int64_t index);
+  /// Where a step that was lent nothing leaves `result`.
+  char *findResult(const spmd_runtime::Tensor &result);
   char *getExtra(spmd_runtime::Extra extra) const;
 };
 
@@ -44,11 +52,19 @@ struct SpmdSession {
   /// Those of this process, by number.
   std::map<int64_t, SpmdRank> ranks;
   std::optional<spmd_runtime::Crew> crew;
+  /// See `spmdGetCopiedBytes`.
+  int64_t copiedBytes = 0;
   /// What was last returned as text.
   std::string text;
 };
 
 namespace spmd_runtime {
+
+/// Finds a rank's block of some tensor.
+using Locator = std::function<const char *(SpmdRank &)>;
+/// Puts `tensor` together from its blocks, in every process.
+void assemble(SpmdSession &session, const Tensor &tensor, const Locator &locate,
+              void *whole, int *replicasAgree);
 
 template <typename Fn>
 SpmdStatus catchFailures(Fn body) {

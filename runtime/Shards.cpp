@@ -46,7 +46,7 @@ struct Shard {
 /// Hands out the elements of one result.
 class ResultReader {
 public:
-  ResultReader(SpmdSession &session, const Tensor &tensor);
+  ResultReader(SpmdSession &session, const Tensor &tensor, Locator locate);
 
   bool doReplicasAgree() const;
   void write(bool gathers, SpmdMover mover, void *context) const;
@@ -58,6 +58,7 @@ private:
 
   SpmdSession &session;
   const Tensor &tensor;
+  Locator locate;
   /// By the offset of a shard, and then by term, the devices that hold it.
   std::map<int64_t, std::map<int64_t, Ints>> holders;
 };
@@ -69,8 +70,9 @@ struct Whole {
 };
 } // namespace
 
-ResultReader::ResultReader(SpmdSession &session, const Tensor &tensor)
-    : session(session), tensor(tensor) {
+ResultReader::ResultReader(SpmdSession &session, const Tensor &tensor,
+                           Locator locate)
+    : session(session), tensor(tensor), locate(std::move(locate)) {
   for (int64_t device = 0; device < session.manifest.devices; ++device)
     if (Shard shard(tensor, device); getProduct(shard.sizes) != 0)
       holders[shard.inWhole.offset][tensor.partial.getCoordinate(device)]
@@ -80,10 +82,7 @@ ResultReader::ResultReader(SpmdSession &session, const Tensor &tensor)
 void ResultReader::read(int64_t device,
                         const std::function<void(const char *)> &use) const {
   SpmdRank &rank = session.ranks.at(device);
-  rank.device->read(tensor.argument < 0
-                        ? rank.arena + tensor.offset
-                        : static_cast<char *>(rank.arguments[tensor.argument]),
-                    tensor.getLocalBytes(), use);
+  rank.device->read(locate(rank), tensor.getLocalBytes(), use);
 }
 
 std::vector<char> ResultReader::fetch(int64_t device, int64_t reader) const {
@@ -149,6 +148,25 @@ void ResultReader::write(bool gathers, SpmdMover mover, void *context) const {
   }
 }
 
+static Locator locateResult(const Tensor &tensor) {
+  return [&tensor](SpmdRank &rank) { return rank.findResult(tensor); };
+}
+
+void spmd_runtime::assemble(SpmdSession &session, const Tensor &tensor,
+                            const Locator &locate, void *data,
+                            int *replicasAgree) {
+  Whole whole{static_cast<char *>(data), getByteWidth(tensor.type)};
+  auto write = [](void *context, int64_t first, int64_t count, void *run) {
+    auto [data, width] = *static_cast<Whole *>(context);
+    std::memcpy(data + first * width, run, count * width);
+  };
+  ResultReader reader(session, tensor, locate);
+  if (replicasAgree)
+    *replicasAgree = reader.doReplicasAgree();
+  reader.write(/*gathers=*/true, write, &whole);
+  session.processes.broadcast(data, getProduct(tensor.shape) * whole.width);
+}
+
 static SpmdStatus describe(const std::vector<Tensor> &all, int64_t index,
                            SpmdTensorInfo *info) {
   constexpr const char *names[][9] = {
@@ -200,8 +218,7 @@ SpmdStatus spmdReadArgument(SpmdSession *session, int64_t index, SpmdMover read,
   };
   return catchFailures(*session, "setting arg" + std::to_string(index), [&] {
     for (auto &[device, rank] : session->ranks)
-      rank.device->write(static_cast<char *>(rank.arguments[index]),
-                         tensor.getLocalBytes(),
+      rank.device->write(rank.getOwnArgument(index), tensor.getLocalBytes(),
                          [&](char *local) { fill(device, local); });
   });
 }
@@ -212,7 +229,8 @@ SpmdStatus spmdWriteResult(SpmdSession *session, int64_t index, int gathers,
   if (SpmdStatus status = spmdDescribeResult(session, index, &info))
     return status;
   return catchFailures(*session, "getting result" + std::to_string(index), [&] {
-    ResultReader reader(*session, session->manifest.results[index]);
+    const Tensor &tensor = session->manifest.results[index];
+    ResultReader reader(*session, tensor, locateResult(tensor));
     if (replicasAgree)
       *replicasAgree = reader.doReplicasAgree();
     reader.write(gathers, write, context);
@@ -238,14 +256,8 @@ SpmdStatus spmdGetResult(SpmdSession *session, int64_t index, void *data,
   SpmdTensorInfo info;
   if (SpmdStatus status = spmdDescribeResult(session, index, &info))
     return status;
-  Whole whole{static_cast<char *>(data),
-              getByteWidth(session->manifest.results[index].type)};
-  auto write = [](void *context, int64_t first, int64_t count, void *run) {
-    auto [data, width] = *static_cast<Whole *>(context);
-    std::memcpy(data + first * width, run, count * width);
-  };
-  if (SpmdStatus status = spmdWriteResult(session, index, /*gathers=*/true,
-                                          write, &whole, replicasAgree))
-    return status;
-  return spmdBroadcast(session, data, info.bytes);
+  return catchFailures(*session, "getting result" + std::to_string(index), [&] {
+    const Tensor &tensor = session->manifest.results[index];
+    assemble(*session, tensor, locateResult(tensor), data, replicasAgree);
+  });
 }

@@ -33,8 +33,7 @@ CudaDevice::~CudaDevice() {
   }
   links.transport.reset();
   cublas.reset();
-  for (CUdeviceptr memory : allocations)
-    DRIVER(cuMemFree)(memory);
+  allocations.clear();
   if (fetched)
     DRIVER(cuMemFreeHost)(fetched);
   for (CUevent event : events)
@@ -48,6 +47,12 @@ CudaDevice::~CudaDevice() {
 void CudaDevice::dropGraph() {
   if (graph)
     DRIVER(cuGraphExecDestroy)(std::exchange(graph, nullptr));
+}
+
+void CudaDevice::forgetStep() {
+  gpu->makeCurrent();
+  dropGraph();
+  numQueued = 0;
 }
 
 void CudaDevice::disconnect() {
@@ -85,11 +90,17 @@ void CudaDevice::connect() {
   links.transport->connect(communication);
 }
 
-char *CudaDevice::allocate(int64_t bytes) {
+Block CudaDevice::allocateBlock(int64_t bytes) {
+  gpu->makeCurrent();
   CUdeviceptr memory;
   check(("cuMemAlloc of " + std::to_string(bytes) + " bytes").c_str(),
         DRIVER(cuMemAlloc)(&memory, std::max<int64_t>(bytes, 1)));
-  return reinterpret_cast<char *>(allocations.emplace_back(memory));
+  return {reinterpret_cast<char *>(memory), [gpu = gpu](char *block) {
+            if (gpu->isAbandoned())
+              return;
+            DRIVER(cuCtxSetCurrent)(gpu->context);
+            DRIVER(cuMemFree)(toDevice(block));
+          }};
 }
 
 void CudaDevice::upload(char *memory, const void *data, int64_t bytes) {
@@ -122,6 +133,14 @@ void CudaDevice::write(char *memory, int64_t bytes,
   std::vector<char> copy(bytes);
   use(copy.data());
   upload(memory, copy.data(), bytes);
+}
+
+void CudaDevice::copy(char *target, const char *source, int64_t bytes) {
+  gpu->makeCurrent();
+  if (bytes != 0)
+    CALL_DRIVER(cuMemcpyDtoDAsync, toDevice(target), toDevice(source), bytes,
+                compute);
+  drain();
 }
 
 static bool isComplete(const char *call, CUresult result) {

@@ -26,14 +26,16 @@ public:
   void connect() override;
   void disconnect() override;
   int64_t getMemory() const override { return gpu->totalBytes / gpu->numRanks; }
-  char *allocate(int64_t bytes) override;
+  Block allocateBlock(int64_t bytes) override;
   const void *share(const void *data, int64_t bytes) override;
   void read(const char *memory, int64_t bytes,
             const std::function<void(const char *)> &use) override;
   void write(char *memory, int64_t bytes,
              const std::function<void(char *)> &use) override;
+  void copy(char *target, const char *source, int64_t bytes) override;
   void run(const std::function<void()> &step, bool mayReplay,
            Activity &activity) override;
+  void forgetStep() override;
   void abort() override;
   void mark() override;
   std::vector<double> takeMarks() override;
@@ -65,7 +67,6 @@ private:
 
   CUstream compute = nullptr, communication = nullptr;
   std::unique_ptr<Cublas> cublas;
-  std::vector<CUdeviceptr> allocations;
   char *staging = nullptr;
   /// Pinned, so that a copy to it does not block.
   int64_t *fetched = nullptr;

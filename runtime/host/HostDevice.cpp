@@ -46,12 +46,7 @@ HostDevice::HostDevice(const Setup &setup, int64_t device,
     calls.push_back({std::vector<char *>(2 * collective.parts.size())});
 }
 
-HostDevice::~HostDevice() {
-  for (std::span<char> memory : allocations)
-    munmap(memory.data(), memory.size());
-}
-
-char *HostDevice::allocate(int64_t bytes) {
+Block HostDevice::allocateBlock(int64_t bytes) {
   size_t size = std::max<int64_t>(bytes, 1);
   void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -60,7 +55,12 @@ char *HostDevice::allocate(int64_t bytes) {
                   " bytes: " + std::strerror(errno));
   // Only a hint: products walk large strides, and miss the TLB on small pages.
   madvise(memory, size, MADV_HUGEPAGE);
-  return allocations.emplace_back(static_cast<char *>(memory), size).data();
+  return {static_cast<char *>(memory),
+          [size](char *block) { munmap(block, size); }};
+}
+
+void HostDevice::copy(char *target, const char *source, int64_t bytes) {
+  std::memcpy(target, source, bytes);
 }
 
 void HostDevice::run(const std::function<void()> &step, bool, Activity &) {

@@ -15,10 +15,9 @@ public:
   /// This machine has `numNeighbours` ranks in all.
   HostDevice(const Setup &setup, int64_t device, int64_t numNeighbours,
              int64_t numCores);
-  ~HostDevice() override;
 
   int64_t getMemory() const override { return memory; }
-  char *allocate(int64_t bytes) override;
+  Block allocateBlock(int64_t bytes) override;
   const void *share(const void *data, int64_t) override { return data; }
   void read(const char *memory, int64_t,
             const std::function<void(const char *)> &use) override {
@@ -28,6 +27,7 @@ public:
              const std::function<void(char *)> &use) override {
     use(memory);
   }
+  void copy(char *target, const char *source, int64_t bytes) override;
   void run(const std::function<void()> &step, bool, Activity &) override;
   void mark() override { marks.push_back(Clock::now()); }
   std::vector<double> takeMarks() override;
@@ -58,7 +58,6 @@ private:
   };
   int64_t memory;
   std::vector<Call> calls;
-  std::vector<std::span<char>> allocations;
   std::vector<Clock::time_point> marks;
   Worker courier;
   std::vector<Worker> spareCores;

@@ -1,5 +1,5 @@
 function(add_conformance_suite name runtime)
-  add_executable(${name} Conformance.cpp Failures.cpp runtime-conformance.cpp)
+  add_executable(${name} Conformance.cpp Failures.cpp KeptShards.cpp runtime-conformance.cpp)
   target_compile_options(${name} PRIVATE -O1 -fwrapv)
   target_link_libraries(${name} PRIVATE ${runtime} GTest::gtest)
   set_target_properties(${name} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)

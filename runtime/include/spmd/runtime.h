@@ -82,6 +82,9 @@ typedef struct SpmdOptions {
   const SpmdProcesses *processes;
   /// For "cpu": the least seconds that each collective of the manifest takes.
   const double *collectiveSeconds;
+  /// If not zero, an argument gets memory only once it is set or used, which
+  /// one that always comes as `SpmdShards` never is.
+  int defersArguments;
 } SpmdOptions;
 
 /// Allocates all the memory that a step needs. `program` must outlive the
@@ -129,6 +132,31 @@ SPMD_FALLIBLE spmdReadArgument(SpmdSession *session, int64_t index,
 SPMD_FALLIBLE spmdWriteResult(SpmdSession *session, int64_t index, int gathers,
                               SpmdMover write, void *context,
                               int *replicasAgree);
+
+/// A tensor that stays on the ranks, from step to step and from session to
+/// session. It may outlive them. The caller owns it.
+typedef struct SpmdShards SpmdShards;
+/// Splits a whole, row-major tensor as argument `index` is split.
+SPMD_FALLIBLE spmdCreateShards(SpmdSession *session, int64_t index,
+                               const void *whole, SpmdShards **shards);
+SPMD_API void spmdDestroyShards(SpmdShards *shards);
+/// Whether `shards` hold a value, of the type of argument `index`, on the same
+/// ranks, and split in the same way.
+SPMD_API int spmdCanServeAsArgument(const SpmdSession *session, int64_t index,
+                                    const SpmdShards *shards);
+/// Runs one step on `arguments` where they lie; a null one stands for what
+/// `spmdSetArgument` gave. The new shards in `results` are the only way to this
+/// step's results. A result that aliases an argument takes over its memory and
+/// leaves its shards without a value. Any other is copied within each rank.
+SPMD_FALLIBLE spmdRunStepOnShards(SpmdSession *session,
+                                  SpmdShards *const *arguments,
+                                  SpmdShards **results);
+/// Assembles the whole tensor, through any session on the same ranks. If every
+/// rank holds all of it, a process may call this without the others.
+SPMD_FALLIBLE spmdAssembleShards(SpmdSession *session, const SpmdShards *shards,
+                                 void *whole);
+/// How much of its results the session has copied into shards, on each rank.
+SPMD_API int64_t spmdGetCopiedBytes(const SpmdSession *session);
 
 /// One rank's share, in bytes, of the memory of its GPU or machine.
 SPMD_API int64_t spmdGetRankMemory(const SpmdSession *session);

@@ -1,0 +1,115 @@
+//===- KeptShards.cpp - Tensors that stay on the ranks --------------------===//
+
+#include "Fixture.h"
+
+#include <memory>
+
+using namespace spmd_runtime;
+
+namespace {
+using Shards = std::shared_ptr<SpmdShards>;
+
+/// Its program sums a replicated pair over the ranks, which triples it.
+class KeptShards : public Runtime {
+public:
+  KeptShards() {
+    options.defersArguments = true;
+    manifest.arguments = {getVector(2, {})};
+    useCollective(Kind::AllReduce, {ElementType::F32, {2}}, getVector(2, {}));
+  }
+  void useAlias() {
+    manifest.results[0].argument = 0;
+    program.step = [](SpmdRank *rank, int64_t device, void *const *arguments,
+                      void *) {
+      callCollective(rank, device, arguments, arguments[0]);
+    };
+  }
+  Shards split(const Floats &whole) {
+    SpmdShards *shards = nullptr;
+    EXPECT_EQ(consume(spmdCreateShards(session, 0, whole.data(), &shards)), "");
+    return {shards, spmdDestroyShards};
+  }
+  Shards step(const Shards &argument, const std::string &error = "") {
+    SpmdShards *arguments[] = {argument.get(), argument.get()};
+    SpmdShards *result = nullptr;
+    EXPECT_EQ(consume(spmdRunStepOnShards(session, arguments, &result)), error);
+    return {result, spmdDestroyShards};
+  }
+  Floats assemble(const Shards &shards, size_t size = 2) {
+    Floats whole(size);
+    EXPECT_EQ(consume(spmdAssembleShards(session, shards.get(), whole.data())),
+              "");
+    return whole;
+  }
+};
+} // namespace
+
+TEST_F(KeptShards, KeepTheirValueThroughLaterSteps) {
+  ASSERT_EQ(create(), "");
+  std::vector<Shards> history{split({1, 2})};
+  // A back end that replays steps must notice the other memory.
+  for (int i = 0; i < 4; ++i)
+    history.push_back(step(history.back()));
+  for (float scale = 1; const Shards &shards : history) {
+    EXPECT_EQ(assemble(shards), (Floats{scale, 2 * scale}));
+    scale *= 3;
+  }
+  EXPECT_EQ(spmdGetCopiedBytes(session), 4 * 8);
+}
+
+TEST_F(KeptShards, GiveTheirMemoryToAnAliasedResult) {
+  useAlias();
+  ASSERT_EQ(create(), "");
+  Shards first = split({1, 2}), last = step(step(step(first)));
+  EXPECT_EQ(assemble(last), (Floats{27, 54}));
+  EXPECT_EQ(assemble(step(split({5, 0}))), (Floats{15, 0}));
+  EXPECT_EQ(spmdGetCopiedBytes(session), 0);
+
+  EXPECT_FALSE(spmdCanServeAsArgument(session, 0, first.get()));
+  step(first, "the shards for arg0 have given their memory to a result");
+  EXPECT_EQ(consume(spmdAssembleShards(session, first.get(), nullptr)),
+            "the shards have given their memory to a result");
+}
+
+TEST_F(KeptShards, AreNotReadWhileTheyAreOverwritten) {
+  useAlias();
+  manifest.arguments.push_back(manifest.arguments[0]);
+  ASSERT_EQ(create(), "");
+  Shards shards = split({1, 2});
+  step(shards, "the shards for arg0 will be overwritten, so they cannot serve "
+               "another argument too");
+  EXPECT_EQ(assemble(shards), (Floats{1, 2}));
+}
+
+TEST_F(KeptShards, LeaveTheSessionsOwnArgumentAlone) {
+  useAlias();
+  ASSERT_EQ(create(), "");
+  ASSERT_EQ(consume(spmdSetArgument(session, 0, Floats{1, 2}.data())), "");
+  step(split({7, 7}));
+  Shards first = step(nullptr), second = step(nullptr);
+  EXPECT_EQ(assemble(first), (Floats{3, 6}));
+  EXPECT_EQ(assemble(second), (Floats{9, 18}));
+}
+
+TEST_F(KeptShards, OutliveTheirSessionAndServeOneThatSplitsAlike) {
+  useCopy();
+  manifest.arguments = manifest.results = {getVector(5, all)};
+  ASSERT_EQ(create(), "");
+  Shards shards = step(split({1, 2, 3, 4, 5}));
+
+  manifest.arguments = {getVector(5, {{3, 1}, {1, 3}})};
+  ASSERT_EQ(create(), "");
+  EXPECT_TRUE(spmdCanServeAsArgument(session, 0, shards.get()));
+  EXPECT_FALSE(spmdCanServeAsArgument(session, 1, shards.get()));
+  EXPECT_EQ(assemble(step(shards), 5), (Floats{1, 2, 3, 4, 5}));
+
+  Tensor partial = getVector(5, {});
+  partial.partial = all;
+  for (const Tensor &other : {getVector(5, {}), getVector(6, all), partial,
+                              getVector(5, all, ElementType::I32)}) {
+    manifest.arguments = {other};
+    ASSERT_EQ(create(), "");
+    step(shards,
+         "the shards for arg0 have another type or sharding than it has");
+  }
+}

@@ -189,6 +189,27 @@ static void printTotals(json::OStream &out, const Findings &findings) {
   printList(out, "live_at_peak", findings.breakdown.liveAtPeak);
 }
 
+/// Writes the mesh, and how the arguments and then the results lie on it.
+static void printPlan(json::OStream &out, const Findings &findings) {
+  const Mesh &mesh = findings.mesh;
+  MeshAttr attr = mesh.getAttr();
+  printList(out, "mesh", llvm::seq(attr.getNames().size()), [&](size_t i) {
+    return json::Object{{"axis", text(attr.getNames()[i])},
+                        {"size", attr.getSizes()[i]}};
+  });
+  auto convertAxes = [&](const Axes &axes) {
+    return convert(axes, [&](Axis axis) {
+      return json::Object{{"axis", text(attr.getNames()[axis.meshAxis])},
+                          {"size", axis.size},
+                          {"stride", axis.stride}};
+    });
+  };
+  printList(out, "tensors", findings.figures.tilings, [&](const Tiling &one) {
+    return json::Object{{"name", text(one.name)},
+                        {"dims", convert(one.sharding.dims, convertAxes)}};
+  });
+}
+
 void spmd::printJson(const Findings &findings, raw_ostream &os) {
   json::OStream out(os, /*IndentSize=*/2);
   out.object([&] {
@@ -197,6 +218,7 @@ void spmd::printJson(const Findings &findings, raw_ostream &os) {
         out, "collectives", findings.breakdown.collectives,
         [&](const Breakdown::Row &row) { return toJson(row, findings.mesh); });
     printTotals(out, findings);
+    printPlan(out, findings);
     if (findings.advice)
       printList(out, "advice", findings.advice->suggestions);
     if (!findings.traces.empty())

@@ -116,6 +116,7 @@ public:
   static Mesh of(Operation *op);
 
   FlatSymbolRefAttr getSymbol() const { return symbol; }
+  MeshAttr getAttr() const { return attr; }
   int64_t getNumDevices() const { return getAxes().getSize(); }
   /// All axes but those of size 1.
   const Axes &getAxes() const { return axes; }

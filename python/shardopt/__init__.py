@@ -1,0 +1,29 @@
+"""Runs JAX functions and PyTorch modules sharded across devices.
+
+step = shardopt.jit(f, devices=4)
+y = step(x, w)
+print(step.report(x, w))
+"""
+
+from ._array import Array
+from ._entry import jit, place
+from ._errors import CompileError, DonatedError, Error, RunError, SetupError
+from ._report import Report
+from ._runtime import Counters
+from ._sharded import Sharded
+from ._sharding import P
+
+__all__ = [
+    "Array",
+    "CompileError",
+    "Counters",
+    "DonatedError",
+    "Error",
+    "P",
+    "Report",
+    "RunError",
+    "SetupError",
+    "Sharded",
+    "jit",
+    "place",
+]

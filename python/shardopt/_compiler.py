@@ -1,0 +1,145 @@
+"""Runs `shard-opt` and `shard-run`, so that no LLVM of ours meets a framework's own."""
+
+import json
+import re
+import signal
+import subprocess
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import _installation
+from ._errors import CompileError, Frame
+from ._options import Options
+from ._program import Annotations, Program, write_annotated
+from ._sharding import Part, Sharding
+
+_SOURCE, _PER_DEVICE = "program.mlir", "device.mlir"
+_DIAGNOSTIC = re.compile(
+    r"^(?:(?P<file>.+?):(?P<line>\d+)(?::\d+)?: |[\w-]+: )?"
+    r"(?P<kind>error|warning|remark|note): (?P<text>.*)$",
+    re.MULTILINE,
+)
+
+
+def _explain(tool: str, status: int, diagnostics: str) -> CompileError:
+    """The first error, with the notes that follow it."""
+    lines: list[str] = []
+    frames = []
+    for found in _DIAGNOSTIC.finditer(diagnostics):
+        if found["kind"] != ("note" if lines else "error"):
+            if lines:
+                break
+            continue
+        if found["text"] != "called from" and not found["text"].startswith("see current op"):
+            # A location with no line is spelled out before the text.
+            lines.append(re.sub(r"^loc\(.*?\): ", "", found["text"]))
+        if found["file"] not in (None, "<unknown>", _SOURCE, _PER_DEVICE):
+            frames.append(Frame(found["file"], int(found["line"])))
+    if status < 0 or not lines:
+        _installation.check_for_missing_packages(diagnostics if status > 0 else "")
+        ending = signal.strsignal(-status) if status < 0 else f"status {status}"
+        return CompileError(f"{tool} ended with {ending}\n{diagnostics}", (), diagnostics)
+    if tool == "shard-run":
+        _installation.check_for_missing_packages(diagnostics)
+    return CompileError("\n".join(lines), frames, diagnostics)
+
+
+def _run(folder: Path, tool: str, *arguments: str) -> None:
+    done = subprocess.run(
+        [_installation.find(f"bin/{tool}"), *arguments],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode != 0:
+        raise _explain(tool, done.returncode, done.stderr)
+
+
+def _spell_pass(name: str, options: Mapping[str, object]) -> str:
+    # Quotes keep a space in a value from starting another option.
+    words = (
+        f'{key}="{value}"' if " " in str(value) else f"{key}={value}"
+        for key, value in options.items()
+    )
+    return f"--{name}={' '.join(words)}"
+
+
+def _read_shardings(report: Mapping[str, Any]) -> list[Sharding]:
+    mesh = tuple((axis["axis"], axis["size"]) for axis in report["mesh"])
+    # How many consecutive devices an axis spans.
+    spans, span = {}, 1
+    for name, size in reversed(mesh):
+        spans[name] = span = span * size
+
+    def read(part: Mapping[str, Any]) -> str | Part:
+        name: str = part["axis"]
+        if part["size"] == dict(mesh)[name]:
+            return name
+        return Part(name, spans[name] // (part["stride"] * part["size"]), part["size"])
+
+    return [
+        Sharding(mesh, tuple(tuple(map(read, dim)) for dim in tensor["dims"]))
+        for tensor in report["tensors"]
+    ]
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that decides a plan. Each method works in a folder of its own."""
+
+    program: Program
+    annotations: Annotations
+    options: Options
+
+    def report(self, **options: object) -> str:
+        with self._stage() as (folder, planning):
+            report = _spell_pass("spmd-report", {**planning, **options, "file": "report"})
+            _run(folder, "shard-opt", _SOURCE, report, "-o", _PER_DEVICE)
+            return (folder / "report").read_text("utf-8", "replace")
+
+    def plan(self) -> list[Sharding]:
+        """The shardings of the arguments, and then of the results."""
+        with self._stage() as (folder, planning):
+            return self._partition(folder, planning)
+
+    @contextmanager
+    def compile(self) -> Iterator[tuple[Path, list[Sharding]]]:
+        """Gives a library, which is deleted afterwards, and its plan."""
+        with self._stage() as (folder, planning):
+            shardings = self._partition(folder, planning)
+            backend = f"--backend={self.options.backend}"
+            _run(folder, "shard-run", _PER_DEVICE, backend, "--compile=step.so")
+            yield folder / "step.so", shardings
+
+    @staticmethod
+    def _partition(folder: Path, planning: Mapping[str, object]) -> list[Sharding]:
+        pipeline = _spell_pass("spmd-pipeline", planning)
+        report = "--spmd-report=format=json advice=off file=report"
+        _run(folder, "shard-opt", _SOURCE, pipeline, report, "-o", _PER_DEVICE)
+        return _read_shardings(json.loads((folder / "report").read_bytes()))
+
+    @contextmanager
+    def _stage(self) -> Iterator[tuple[Path, dict[str, object]]]:
+        options = self.options
+        planning: dict[str, object] = {"plan": options.plan, "cluster": options.cluster}
+        if mesh := self.annotations.mesh:
+            planning["mesh"] = ",".join(f"{name}:{size}" for name, size in mesh)
+        else:
+            planning["devices"] = options.devices
+        if options.memory_budget is not None:
+            planning["memory-budget"] = options.memory_budget
+        with tempfile.TemporaryDirectory(prefix="shardopt-") as name:
+            folder = Path(name)
+            # Only in the generic form can an op that is not supported be read up to its location.
+            text = write_annotated(self.program, self.annotations, is_generic=True)
+            (folder / _SOURCE).write_text(text, "utf-8")
+            if isinstance(options.cluster, bytes):
+                (folder / "cluster.json").write_bytes(options.cluster)
+                planning["cluster"] = "cluster.json"
+            yield folder, planning

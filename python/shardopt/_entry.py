@@ -1,0 +1,91 @@
+"""The entry points, which load a framework only when it is used."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Protocol, Unpack, cast, overload
+
+from ._errors import SetupError
+from ._jax_arguments import FunctionKeywords, Parameters
+from ._options import Keywords, Options
+
+if TYPE_CHECKING:
+    from ._jax import ShardedFunction
+    from ._torch import ShardedModule
+
+
+class _ForFunction(Keywords, FunctionKeywords, total=False):
+    pass
+
+
+class _ForModule(Keywords, total=False):
+    parameter_shardings: Mapping[str, Any]
+    keep_results: bool
+
+
+class _Module(Protocol):
+    """Enough of `torch.nn.Module` to tell one from a function."""
+
+    def named_parameters(self) -> Any: ...
+
+
+@contextmanager
+def _needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SetupError(f"{error}; install it with: pip install 'shardopt[{extra}]'") from None
+
+
+@overload
+def jit(program: _Module, /, **options: Unpack[_ForModule]) -> "ShardedModule": ...
+@overload
+def jit(program: Callable[..., Any], /, **options: Unpack[_ForFunction]) -> "ShardedFunction": ...
+@overload
+def jit(**options: Unpack[_ForFunction]) -> Callable[[Callable[..., Any]], "ShardedFunction"]: ...
+def jit(program: Any = None, /, **options: Any) -> Any:
+    """Makes a JAX function or a `torch.nn.Module` run sharded. With neither, it is a decorator.
+
+    Args:
+        devices: How many ranks to choose a mesh for.
+        mesh: In its place, a dict such as `{"dp": 2, "tp": 4}`, or a JAX mesh.
+        in_shardings, out_shardings: Pytree prefixes of `PartitionSpec`s. The planner
+            chooses wherever one is None. Sizes need not divide.
+        plan: "minimize" chooses by cost, and "propagate" only follows the shardings given.
+        cluster: What to plan for: "host", "a100", "h100", or a cluster file or its dict.
+        memory_budget: The most that a rank may hold, in bytes or as "40GiB".
+        backend: "cpu" for threads, "mpi" under mpirun, or "cuda".
+        timeout: The seconds for which a rank may wait or stall.
+        library_path: Folders under which to look for NVIDIA's libraries.
+        static_argnums, static_argnames, donate_argnums, donate_argnames: For a function,
+            as in `jax.jit`.
+        parameter_shardings: For a module, specs by the name of a parameter or buffer, in
+            which `*` stands for any text.
+        keep_results: For a module, whether results are `Array`s and not tensors.
+    """
+    if program is None:
+        return functools.partial(jit, **options)
+    # Whoever holds a module has imported PyTorch.
+    torch = sys.modules.get("torch")
+    if torch and isinstance(program, torch.nn.Module):
+        with _needing("torch"):
+            from ._torch import ShardedModule
+        shardings = options.pop("parameter_shardings", {})
+        keep_results = options.pop("keep_results", False)
+        return ShardedModule(program, Options(cast(Keywords, options)), shardings, keep_results)
+
+    if not callable(program):
+        raise TypeError(f"expected a function or a torch.nn.Module, not {program!r}")
+    with _needing("jax"):
+        from ._jax import ShardedFunction
+    own = {name: options.pop(name) for name in FunctionKeywords.__optional_keys__ & options.keys()}
+    parameters = Parameters(program, cast(FunctionKeywords, own))
+    return ShardedFunction(program, Options(cast(Keywords, options)), parameters)
+
+
+def place(tree: Any) -> Any:
+    """Copies a JAX pytree into `Array`s, which go to the ranks on first use and stay there."""
+    with _needing("jax"):
+        from . import _jax
+    return _jax.place(tree)

@@ -1,0 +1,247 @@
+"""Traces a JAX function. It needs none of JAX's devices."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.mlir import ir
+from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
+from numpy.typing import NDArray
+
+from ._array import Array, hold
+from ._jax_arguments import Argument, Parameters
+from ._options import Options
+from ._program import Program, Tensor
+from ._sharded import Call, Sharded
+from ._sharding import Mesh, read_spec, spread_specs
+
+# A larger constant becomes an argument, which is split and placed once and is never text.
+_MOST_INLINE_ELEMENTS = 1024
+
+
+def _is_key(value: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key))
+
+
+def _find_type(value: Any) -> Any:
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError("it is a tracer; apply JAX's transformations before shardopt.jit")
+    described = value if isinstance(value, Array | jax.ShapeDtypeStruct) else jax.typeof(value)
+    dtype = jax.dtypes.canonicalize_dtype(described.dtype, allow_extended_dtype=True)
+    if isinstance(value, Array) and dtype != value.dtype:
+        raise TypeError(f"it is {value.dtype}, which needs jax_enable_x64")
+    return jax.ShapeDtypeStruct(described.shape, dtype, weak_type=described.weak_type)
+
+
+def _describe_leaves(argument: Argument) -> tuple[list[Any], Any, tuple[Any, ...]]:
+    """The leaves, the structure and the types of an argument."""
+    leaves, structure = jax.tree.flatten(argument.value)
+    types = []
+    for index, leaf in enumerate(leaves):
+        try:
+            types.append(_find_type(leaf))
+        except TypeError as error:
+            path = jax.tree_util.keystr(jax.tree.leaves_with_path(argument.value)[index][0])
+            raise TypeError(
+                f"{argument.name}{path} must be an array, a number or static: {error}"
+            ) from None
+    return leaves, structure, tuple(types)
+
+
+def _describe_tensor(
+    root: str, path: Iterable[Any], kind: Any, spec: Any, mesh: Mesh, is_donated: bool = False
+) -> Tensor:
+    keys = tuple(map(str, path))
+    name = root + "".join(keys)
+    pin = read_spec(spec, mesh, name, kind.ndim)
+    # The program has a key's words in its place.
+    stored = jax.eval_shape(jax.random.key_data, kind) if _is_key(kind) else kind
+    if pin is not None:
+        pin += ((),) * (stored.ndim - kind.ndim)
+    return Tensor(name, keys, stored.shape, stored.dtype, pin, is_donated, kind.weak_type)
+
+
+def _lift_constants(traced: Any, types: Sequence[Any]) -> tuple[Any, list[Array]]:
+    """Makes the large arrays that a function closes over its last arguments."""
+    closed = traced.jaxpr
+    large = {
+        index: hold(np.array(constant, closed.jaxpr.constvars[index].aval.dtype))
+        for index, constant in enumerate(closed.consts)
+        if np.size(constant) > _MOST_INLINE_ELEMENTS and not _is_key(constant)
+    }
+    if not large:
+        return traced, []
+
+    def main(*values: Any) -> Any:
+        lifted = dict(zip(large, values[len(types) :], strict=True))
+        constants = [lifted.get(index, small) for index, small in enumerate(closed.consts)]
+        return jax.core.eval_jaxpr(closed.jaxpr, constants, *values[: len(types)])
+
+    more = map(_find_type, large.values())
+    return jax.jit(main, keep_unused=True).trace(*types, *more), list(large.values())
+
+
+def _use_mesh(mesh: Mesh) -> Any:
+    """Gives a meaning to a bare `PartitionSpec` in `with_sharding_constraint`."""
+    if not mesh:
+        return contextlib.nullcontext()
+    names, sizes = zip(*mesh, strict=True)
+    abstract = AbstractMesh(sizes, names, axis_types=(AxisType.Auto,) * len(mesh))
+    return jax.sharding.use_abstract_mesh(abstract)
+
+
+@dataclass(frozen=True)
+class FunctionPlan:
+    """The mesh, and pytrees of `PartitionSpec`s. Static arguments have none."""
+
+    mesh: dict[str, int]
+    in_specs: tuple[Any, ...]
+    keyword_specs: dict[str, Any]
+    out_specs: Any
+    # The positional and result specs, less the axes that do not divide a size.
+    _even_specs: tuple[Any, Any] = field(repr=False)
+
+    def jit_options(self, devices: Sequence[Any] | None = None) -> dict[str, Any]:
+        """The keywords with which `jax.jit` follows this plan, as far as sizes divide."""
+        mesh = jax.make_mesh(
+            tuple(self.mesh.values()),
+            tuple(self.mesh),
+            axis_types=(AxisType.Auto,) * len(self.mesh),
+            devices=devices,
+        )
+        inputs, outputs = jax.tree.map(lambda spec: NamedSharding(mesh, spec), self._even_specs)
+        return {"in_shardings": inputs, "out_shardings": outputs}
+
+
+class ShardedFunction(Sharded):
+    """What `jit` makes of a JAX function. Its results are `Array`s."""
+
+    def __init__(
+        self, function: Callable[..., Any], options: Options, parameters: Parameters
+    ) -> None:
+        super().__init__(options)
+        functools.update_wrapper(self, function, updated=())
+        self._function, self._parameters = function, parameters
+
+    def partition_specs(self, /, *args: Any, **kwargs: Any) -> FunctionPlan:
+        """The plan for such a call. It needs only shapes."""
+        program, mesh, shardings = self._plan(args, kwargs)
+        tensors, count = [*program.arguments, *program.results], len(program.arguments)
+        pairs = list(zip(shardings, tensors, strict=True))
+        exact = [PartitionSpec(*sharding.to_spec()) for sharding, _ in pairs]
+        even = [PartitionSpec(*sharding.to_spec(tensor.shape)) for sharding, tensor in pairs]
+        positional, keywords = program.nest_arguments(exact[:count])
+        return FunctionPlan(
+            mesh,
+            positional,
+            keywords,
+            program.nest_results(exact[count:]),
+            (program.nest_arguments(even[:count])[0], program.nest_results(even[count:])),
+        )
+
+    def _describe(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+        arguments = self._parameters.bind(args, kwargs)
+        key: list[Any] = [jax.config.jax_enable_x64]
+        values: list[Any] = []
+        types: list[Any] = []
+        for argument in arguments:
+            if argument.is_static:
+                # 1, 1.0 and True are equal, but trace differently.
+                key.append((argument.keyword, type(argument.value), argument.value))
+                continue
+            leaves, structure, own_types = _describe_leaves(argument)
+            key.append((argument.keyword, structure, own_types))
+            values += leaves
+            types += own_types
+        return Call(tuple(key), values, lambda: self._trace(arguments, types))
+
+    def _trace(self, arguments: Sequence[Argument], types: Sequence[Any]) -> Program:
+        mesh = self._options.mesh
+        dynamic = [argument for argument in arguments if not argument.is_static]
+        prefixes = self._parameters.spread(self._options.in_shardings, arguments)
+        tensors: list[Tensor] = []
+        for argument, prefix in zip(dynamic, prefixes, strict=True):
+            what = f"the entry of in_shardings for {argument.name}"
+            specs = spread_specs(jax.tree_util, prefix, argument.value, what)
+            paths = [path for path, _ in jax.tree.leaves_with_path(argument.value)]
+            for path, spec in zip(paths, specs, strict=True):
+                kind = types[len(tensors)]
+                tensors.append(
+                    _describe_tensor(argument.name, path, kind, spec, mesh, argument.is_donated)
+                )
+
+        # The program outlives this call, so what it closes over holds no argument's value.
+        structure = jax.tree.structure([argument.value for argument in dynamic])
+        keywords = [argument.keyword for argument in dynamic]
+
+        def nest_arguments(leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+            pairs = list(zip(keywords, structure.unflatten(leaves[: len(types)]), strict=True))
+            positional = tuple(value for keyword, value in pairs if keyword is None)
+            return positional, {keyword: value for keyword, value in pairs if keyword is not None}
+
+        with _use_mesh(mesh):
+            traced = jax.jit(self._bind_static(arguments, structure), keep_unused=True).trace(
+                *types
+            )
+            outputs = traced.out_info
+            traced, constants = _lift_constants(traced, types)
+            module = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
+        for index, constant in enumerate(constants):
+            tensors.append(Tensor(f"constant{index}", (), constant.shape, constant.dtype))
+
+        specs = spread_specs(jax.tree_util, self._options.out_shardings, outputs, "out_shardings")
+        results = [
+            _describe_tensor("result", path, kind, spec, mesh)
+            for (path, kind), spec in zip(jax.tree.leaves_with_path(outputs), specs, strict=True)
+        ]
+        kinds, nesting = jax.tree.flatten(outputs)
+
+        def nest_results(leaves: Sequence[Any]) -> Any:
+            # JAX takes no key that it did not make.
+            return nesting.unflatten(
+                jax.random.wrap_key_data(leaf.numpy(), dtype=kind.dtype)
+                if isinstance(leaf, Array) and _is_key(kind)
+                else leaf
+                for leaf, kind in zip(leaves, kinds, strict=True)
+            )
+
+        return Program(ir, module, tensors, results, nest_arguments, nest_results, constants)
+
+    def _bind_static(self, arguments: Sequence[Argument], structure: Any) -> Callable[..., Any]:
+        """The function of the leaves alone."""
+        function = self._function
+        fixed = [(one.keyword, one.is_static, one.is_static and one.value) for one in arguments]
+
+        def main(*leaves: Any) -> Any:
+            traced = iter(structure.unflatten(leaves))
+            pairs = [(name, value if static else next(traced)) for name, static, value in fixed]
+            positional = [value for name, value in pairs if name is None]
+            return function(*positional, **{name: value for name, value in pairs if name})
+
+        # JAX's errors about tracing name the function.
+        main.__name__ = getattr(function, "__name__", "main")
+        return main
+
+    def _to_host(self, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
+        if isinstance(value, jax.ShapeDtypeStruct):
+            raise TypeError("a call needs values; only report and partition_specs take shapes")
+        if isinstance(value, jax.Array) and _is_key(value):
+            value = jax.random.key_data(value)
+        return np.asarray(value, dtype)
+
+    def _hand_over(self, program: Program, results: list[Array]) -> Any:
+        return program.nest_results(results)
+
+
+def place(tree: Any) -> Any:
+    def place_leaf(value: Any) -> Any:
+        kind = _find_type(value)
+        if isinstance(value, Array) or _is_key(kind):
+            return value
+        return hold(np.array(value, kind.dtype, order="C"), kind.weak_type)
+
+    return jax.tree.map(place_leaf, tree)

@@ -1,0 +1,70 @@
+"""The options that do not depend on the framework."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from ._sharding import Mesh, count_devices, read_count, read_mesh
+
+
+class Keywords(TypedDict, total=False):
+    """What `jit` takes for a function and for a module alike."""
+
+    devices: int | None
+    mesh: Any
+    in_shardings: Any
+    out_shardings: Any
+    plan: Literal["minimize", "propagate"]
+    cluster: str | os.PathLike[str] | Mapping[str, Any] | None
+    memory_budget: int | str | None
+    backend: Literal["cpu", "mpi", "cuda"]
+    timeout: float
+    library_path: str | os.PathLike[str] | None
+
+
+def _choose(name: str, value: str, choices: tuple[str, ...]) -> str:
+    if value not in choices:
+        raise ValueError(f"{name} is {value!r}; expected one of {', '.join(map(repr, choices))}")
+    return value
+
+
+class Options:
+    """`Keywords`, checked and with their defaults."""
+
+    def __init__(self, given: Keywords) -> None:
+        if unknown := given.keys() - Keywords.__optional_keys__:
+            raise TypeError(f"jit() takes no argument {min(unknown)!r} for this kind of program")
+        self.in_shardings = given.get("in_shardings")
+        self.out_shardings = given.get("out_shardings")
+        self.plan = _choose("plan", given.get("plan", "minimize"), ("minimize", "propagate"))
+        self.backend = _choose("backend", given.get("backend", "cpu"), ("cpu", "mpi", "cuda"))
+        self.memory_budget = given.get("memory_budget")
+        self.library_path = given.get("library_path")
+        self.timeout = given.get("timeout", 300.0)
+        if not self.timeout > 0:
+            raise ValueError(f"timeout is {self.timeout!r}; expected a positive number of seconds")
+
+        mesh, devices = given.get("mesh"), given.get("devices")
+        if mesh is None and devices is None:
+            raise TypeError("jit() needs devices=N, or a mesh such as mesh={'dp': 2, 'tp': 4}")
+        # It has no axes if the planner is to choose them.
+        self.mesh: Mesh = () if mesh is None else read_mesh(mesh)
+        self.devices = (
+            count_devices(self.mesh) if devices is None else read_count(devices, "devices")
+        )
+        if self.mesh and self.devices != count_devices(self.mesh):
+            raise ValueError(f"the mesh has {count_devices(self.mesh)} devices, not {devices}")
+
+        # A preset's name, or the bytes of a file, which may be gone by the first call.
+        self.cluster: str | bytes
+        cluster = given.get("cluster")
+        if cluster is None:
+            self.cluster = "h100" if self.backend == "cuda" else "host"
+        elif isinstance(cluster, Mapping):
+            self.cluster = json.dumps(dict(cluster)).encode()
+        elif isinstance(cluster, str) and cluster.isalnum() and not Path(cluster).is_file():
+            self.cluster = cluster
+        else:
+            self.cluster = Path(cluster).read_bytes()

@@ -1,0 +1,93 @@
+"""Exports a PyTorch module, with its parameters and buffers as arguments."""
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch_mlir import fx
+from torch_mlir.compiler_utils import TorchMlirCompilerError
+from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+
+from ._errors import CompileError, Frame
+
+_NUMPY_TYPES: dict[Any, np.dtype[Any]] = {
+    getattr(torch, name): np.dtype(name)
+    for name in "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()
+} | {torch.bfloat16: np.dtype(ml_dtypes.bfloat16)}
+_TORCH_TYPES = {value: key for key, value in _NUMPY_TYPES.items()}
+
+
+def to_numpy_type(dtype: Any, name: str) -> np.dtype[Any]:
+    found = _NUMPY_TYPES.get(dtype) if isinstance(dtype, torch.dtype) else dtype
+    if found is None or found not in _TORCH_TYPES:
+        raise TypeError(f"{name} is {dtype}; expected one of {', '.join(map(str, _TORCH_TYPES))}")
+    return found
+
+
+def to_numpy(tensor: Any) -> NDArray[Any]:
+    """Shares the tensor's memory where it can."""
+    if tensor.is_meta:
+        raise TypeError("a call needs values; only report and partition_specs take meta tensors")
+    # PyTorch and NumPy share no bf16.
+    is_short = tensor.dtype == torch.bfloat16
+    bits = (tensor.detach().view(torch.int16) if is_short else tensor).numpy(force=True)
+    return np.asarray(bits).view(_NUMPY_TYPES[tensor.dtype])
+
+
+def to_torch(value: NDArray[Any]) -> Any:
+    dtype = _TORCH_TYPES[value.dtype]
+    return torch.from_numpy(value.view(np.int16) if dtype == torch.bfloat16 else value).view(dtype)
+
+
+class _Flat(torch.nn.Module):
+    """A function of tensors. It owns no parameters, which export would make constants."""
+
+    def __init__(self, function: Callable[..., Sequence[Any]]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *tensors: Any) -> tuple[Any, ...]:
+        return tuple(self.function(*tensors))
+
+
+def export(
+    function: Callable[..., Sequence[Any]],
+    types: Sequence[tuple[tuple[int, ...], np.dtype[Any]]],
+    names: Sequence[str],
+) -> Any:
+    """The linalg module of `function`, which takes and gives tensors."""
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        fakes = tuple(torch.empty(shape, dtype=_TORCH_TYPES[dtype]) for shape, dtype in types)
+    with warnings.catch_warnings(), torch.no_grad():
+        # PyTorch warns of its own use of what it has deprecated.
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.export.export(_Flat(function), fakes, strict=False)
+        program = program.run_decompositions(get_decomposition_table())
+
+    signature = program.graph_signature
+    for changed in signature.user_inputs_to_mutate.values():
+        name = names[signature.user_inputs.index(changed)]
+        raise CompileError(
+            f"the module changes {name} in place, which would be lost; call eval() on it, or "
+            "return the new value"
+        )
+    try:
+        return fx.export_and_import(
+            program, output_type="linalg-on-tensors", decomposition_table={}
+        )
+    except TorchMlirCompilerError as error:
+        raise _explain(str(error)) from None
+
+
+def _explain(diagnostics: str) -> CompileError:
+    """torch-mlir gives its diagnostics only as text, with MLIR's spelling of locations."""
+    line = next((one for one in diagnostics.splitlines() if "error: " in one), diagnostics)
+    frames = [Frame(name, int(number)) for name, number in re.findall(r'"([^"]+)":(\d+):', line)]
+    cause = re.sub(r'^.*":\d+:\d+\)*: ', "", line)
+    return CompileError(f"torch-mlir cannot lower the module: {cause}", frames, diagnostics)

@@ -1,6 +1,7 @@
 """Exports a PyTorch module, with its parameters and buffers as arguments."""
 
 import re
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch._subclasses.fake_tensor import FakeTensorMode
-from torch_mlir import fx
+from torch_mlir import fx, ir
 from torch_mlir.compiler_utils import TorchMlirCompilerError
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 
@@ -78,11 +79,31 @@ def export(
             "return the new value"
         )
     try:
-        return fx.export_and_import(
+        module = fx.export_and_import(
             program, output_type="linalg-on-tensors", decomposition_table={}
         )
     except TorchMlirCompilerError as error:
         raise _explain(str(error)) from None
+    except NotImplementedError as error:
+        # Only the importer's own frames know which node it was at.
+        nodes = [frame.f_locals.get("node") for frame, _ in traceback.walk_tb(error.__traceback__)]
+        node = next((one for one in reversed(nodes) if isinstance(one, torch.fx.Node)), None)
+        raise CompileError(f"torch-mlir cannot import the module: {error}", _locate(node)) from None
+
+    # torch-mlir keeps a generator's state in a global, and does not follow PyTorch's.
+    if "global_seed" in ir.SymbolTable(module.operation):
+        seeded = torch.Tag.nondeterministic_seeded
+        drawing = (one for one in program.graph.nodes if seeded in getattr(one.target, "tags", ()))
+        raise CompileError(
+            "the module draws random numbers; call eval() on it, or pass them as an argument",
+            _locate(next(drawing, None)),
+        )
+    return module
+
+
+def _locate(node: Any) -> list[Frame]:
+    lines = re.findall(r'File "([^"]+)", line (\d+)', getattr(node, "stack_trace", None) or "")
+    return [Frame(name, int(number)) for name, number in reversed(lines)]
 
 
 def _explain(diagnostics: str) -> CompileError:

@@ -37,6 +37,23 @@ def _find_type(value: Any) -> Any:
     return jax.ShapeDtypeStruct(described.shape, dtype, weak_type=described.weak_type)
 
 
+def _register_array() -> None:
+    """Lets `jax.numpy` and `jax.jit` take an `Array`, as they take a NumPy array."""
+    # JAX has no public way. If this one goes, its error says to convert the array first.
+    with contextlib.suppress(ImportError, AttributeError):
+        from jax._src import core, dtypes
+
+        dtypes.register_canonicalize_value_handler(
+            Array, lambda array: dtypes.canonicalize_value(array.numpy())
+        )
+        core.pytype_aval_mappings[Array] = lambda array: jax.typeof(
+            np.broadcast_to(np.zeros((), array.dtype), array.shape)
+        )
+
+
+_register_array()
+
+
 def _describe_leaves(argument: Argument) -> tuple[list[Any], Any, tuple[Any, ...]]:
     """The leaves, the structure and the types of an argument."""
     leaves, structure = jax.tree.flatten(argument.value)

@@ -11,9 +11,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_mlir import fx, ir
 from torch_mlir.compiler_utils import TorchMlirCompilerError
+from torch_mlir.dialects import torch as torch_dialect
 from torch_mlir.extras.fx_decomp_util import get_decomposition_table
+from torch_mlir.extras.fx_importer import FxImporter
 
 from ._errors import CompileError, Frame
 
@@ -65,30 +68,14 @@ def export(
     """The linalg module of `function`, which takes and gives tensors."""
     with FakeTensorMode(allow_non_fake_inputs=True):
         fakes = tuple(torch.empty(shape, dtype=_TORCH_TYPES[dtype]) for shape, dtype in types)
-    with warnings.catch_warnings(), torch.no_grad():
+    # A fused attention has other strides than its decomposition, on which later views fail.
+    with warnings.catch_warnings(), torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
         # PyTorch warns of its own use of what it has deprecated.
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.export.export(_Flat(function), fakes, strict=False)
         program = program.run_decompositions(get_decomposition_table())
-
-    signature = program.graph_signature
-    for changed in signature.user_inputs_to_mutate.values():
-        name = names[signature.user_inputs.index(changed)]
-        raise CompileError(
-            f"the module changes {name} in place, which would be lost; call eval() on it, or "
-            "return the new value"
-        )
-    try:
-        module = fx.export_and_import(
-            program, output_type="linalg-on-tensors", decomposition_table={}
-        )
-    except TorchMlirCompilerError as error:
-        raise _explain(str(error)) from None
-    except NotImplementedError as error:
-        # Only the importer's own frames know which node it was at.
-        nodes = [frame.f_locals.get("node") for frame, _ in traceback.walk_tb(error.__traceback__)]
-        node = next((one for one in reversed(nodes) if isinstance(one, torch.fx.Node)), None)
-        raise CompileError(f"torch-mlir cannot import the module: {error}", _locate(node)) from None
+    _check(program, names)
+    module = _lower(program)
 
     # torch-mlir keeps a generator's state in a global, and does not follow PyTorch's.
     if "global_seed" in ir.SymbolTable(module.operation):
@@ -101,14 +88,59 @@ def export(
     return module
 
 
+def _check(program: Any, names: Sequence[str]) -> None:
+    signature = program.graph_signature
+    for changed in signature.user_inputs_to_mutate.values():
+        name = names[signature.user_inputs.index(changed)]
+        raise CompileError(
+            f"the module changes {name} in place, which would be lost; call eval() on it, or "
+            "return the new value"
+        )
+    for node in program.graph.nodes:
+        # torch-mlir may never return from such a program.
+        if any(
+            isinstance(size, torch.SymInt) for size in getattr(node.meta.get("val"), "shape", ())
+        ):
+            raise CompileError(
+                f"the shape of the result of {node.target} depends on the data; use a mask, as "
+                "with torch.where",
+                _locate(node),
+            )
+
+
+def _lower(program: Any) -> Any:
+    errors: list[tuple[str, str]] = []
+
+    def note(diagnostic: Any) -> bool:
+        if diagnostic.severity == ir.DiagnosticSeverity.ERROR:
+            errors.append((str(diagnostic.message), str(diagnostic.location)))
+        return True
+
+    context = ir.Context()
+    torch_dialect.register_dialect(context)
+    # Another thread could not call the handler while this one holds the interpreter.
+    context.enable_multithreading(False)
+    try:
+        with context.attach_diagnostic_handler(note):
+            return fx.export_and_import(
+                program,
+                output_type="linalg-on-tensors",
+                fx_importer=FxImporter(context=context),
+                decomposition_table={},
+            )
+    except TorchMlirCompilerError as error:
+        cause, location = errors[0] if errors else (str(error), "")
+        frames = [Frame(name, int(line)) for name, line in re.findall(r'"([^"]+)":(\d+)', location)]
+        raise CompileError(
+            f"torch-mlir cannot lower the module: {cause}", frames, str(error)
+        ) from None
+    except NotImplementedError as error:
+        # Only the importer's own frames know which node it was at.
+        nodes = [frame.f_locals.get("node") for frame, _ in traceback.walk_tb(error.__traceback__)]
+        node = next((one for one in reversed(nodes) if isinstance(one, torch.fx.Node)), None)
+        raise CompileError(f"torch-mlir cannot import the module: {error}", _locate(node)) from None
+
+
 def _locate(node: Any) -> list[Frame]:
     lines = re.findall(r'File "([^"]+)", line (\d+)', getattr(node, "stack_trace", None) or "")
     return [Frame(name, int(number)) for name, number in reversed(lines)]
-
-
-def _explain(diagnostics: str) -> CompileError:
-    """torch-mlir gives its diagnostics only as text, with MLIR's spelling of locations."""
-    line = next((one for one in diagnostics.splitlines() if "error: " in one), diagnostics)
-    frames = [Frame(name, int(number)) for name, number in re.findall(r'"([^"]+)":(\d+):', line)]
-    cause = re.sub(r'^.*":\d+:\d+\)*: ', "", line)
-    return CompileError(f"torch-mlir cannot lower the module: {cause}", frames, diagnostics)

@@ -19,11 +19,12 @@ def main() -> int:
         default=Path(__file__).parents[2] / "build" / "bin",
         help="the folder of shard-opt and shard-run",
     )
+    parser.add_argument("--stride", type=int, default=1, help="takes only every Nth check")
     options = parser.parse_intermixed_args()
 
     checks = importlib.import_module(f"{options.framework}_checks")
     passed = failed = 0
-    for name, check in checks.list_checks(options.every_type):
+    for name, check in list(checks.list_checks(options.every_type))[:: options.stride]:
         if not re.search(options.pattern, name):
             continue
         try:

@@ -1,0 +1,55 @@
+"""A training loop on the back ends that have no shared memory."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from shardopt import _installation
+
+MPIRUN = "mpirun --oversubscribe --mca btl self,vader --mca oob_tcp_if_include lo -n 2".split()
+AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+LOOP = """
+import os, numpy as np, shardopt
+from shardopt import P
+
+def descend(w, x):
+    y = x @ w
+    return w - 0.1 * x.T @ y, (y * y).sum()
+
+rng = np.random.default_rng(0)
+want, x = rng.normal(size=(5, 7)).astype("f"), rng.normal(size=(3, 5)).astype("f")
+step = shardopt.jit(
+    descend, mesh={"x": 2}, in_shardings=(P("x"), P("x")), donate_argnums=0, timeout=60, **OPTIONS
+)
+have = want
+for _ in range(4):
+    (have, loss), (want, expected) = step(have, x), descend(want, x)
+    # One process may read what every rank holds whole.
+    if os.environ.get("OMPI_COMM_WORLD_RANK", "1") == "1":
+        np.testing.assert_allclose(loss, expected, rtol=1e-4)
+assert step.counters.bytes_to_ranks == want.nbytes + 4 * x.nbytes
+assert step.last_step()["collectives"]
+np.testing.assert_allclose(have, want, atol=1e-5)
+print("agrees")
+"""
+
+
+def has_mpi():
+    lib = _installation.find("lib/libSpmdRuntime.so.1").parent
+    return shutil.which("mpirun") and (lib / "libSpmdMpi.so").exists()
+
+
+@pytest.mark.skipif(not has_mpi(), reason="the build or the machine has no MPI")
+def test_trains_under_mpirun(python):
+    output = python("OPTIONS = {'backend': 'mpi'}" + LOOP, MPIRUN, **AS_ROOT)
+    assert output.count("agrees") == 2
+
+
+def test_trains_on_the_stand_in_gpu(python, root):
+    folder = Path(os.environ.get("SPMD_BUILD_DIR", root / "build")) / "fake-gpu"
+    if not (folder / "libcuda.so.1").exists():
+        pytest.skip("the stand-in for a GPU is not built")
+    options = {"backend": "cuda", "library_path": str(folder)}
+    assert "agrees" in python(f"OPTIONS = {options}" + LOOP, FAKE_GPU_COUNT="2")

@@ -1,0 +1,48 @@
+"""The examples do real work, and the manual's code runs."""
+
+import re
+
+import jax
+import numpy as np
+import train_transformer
+
+
+def test_training_follows_unsharded_jax():
+    step = train_transformer.shard()
+    have = list(train_transformer.train(step))
+    want = list(train_transformer.train(jax.jit(train_transformer.update)))
+    assert len(have) == 50 and want[-1] < want[0] / 10
+    np.testing.assert_allclose(have, want, rtol=1e-3)
+    # Only the losses left their places, and both axes were in use.
+    counters = step.counters
+    assert (counters.bytes_from_ranks, counters.bytes_copied_within_ranks) == (50 * 4, 50 * 4)
+    groups = [collective["group"] for collective in step.last_step()["collectives"]]
+    assert [0, 1] in groups and [0, 2] in groups
+
+
+def test_gpt2_generates_what_transformers_does():
+    import generate_gpt2
+    import torch
+    from transformers import AutoTokenizer, GPT2LMHeadModel
+
+    text = "The tallest mountain in the world is"
+    prompt = AutoTokenizer.from_pretrained(generate_gpt2.MODEL)(text).input_ids
+    model = GPT2LMHeadModel.from_pretrained(generate_gpt2.MODEL)
+    want = model.generate(torch.tensor([prompt]), max_new_tokens=20, do_sample=False)
+    have, step = generate_gpt2.generate(prompt, 20)
+    assert len(have) == 20 and prompt + have == want[0].tolist()
+
+    # The weights and the empty cache went in once, and only tokens came out.
+    weights, cache = 4 * model.num_parameters(), 4 * 12 * 2 * (len(prompt) + 20) * 768
+    counters = step.counters
+    assert counters.bytes_to_ranks == weights + cache + 4 * (len(prompt) + 20)
+    assert (counters.bytes_from_ranks, counters.bytes_copied_within_ranks) == (20 * 4, 20 * 4)
+    assert counters.compilations == 2 and step.last_step()["peak_bytes"] < 0.35 * weights
+
+
+def test_the_manual_runs(root, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = root / "docs" / "python.md"
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    assert blocks
+    exec(compile("\n".join(blocks), str(page), "exec"), {})

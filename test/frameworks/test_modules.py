@@ -1,0 +1,158 @@
+"""PyTorch modules."""
+
+import inspect
+
+import pytest
+import torch
+from torch import nn
+
+import shardopt
+from shardopt import P
+
+MESH = {"dp": 2, "tp": 2}
+
+
+class Model(nn.Module):
+    def __init__(self, words=37, width=16):
+        super().__init__()
+        self.embed = nn.Embedding(words, width)
+        self.layers = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
+        self.head = nn.Linear(width, words, bias=False)
+        self.head.weight = self.embed.weight
+        self.register_buffer("shift", torch.randn(width), persistent=False)
+
+    def forward(self, tokens, *, scale=1, mask=None):
+        x = self.embed(tokens) + self.shift
+        for layer in self.layers:
+            x = layer(x).tanh()
+        return {
+            "logits": self.head(x * scale),
+            "hidden": x if mask is None else x * mask,
+            "no": None,
+        }
+
+
+@pytest.fixture(scope="module")
+def model():
+    torch.manual_seed(0)
+    return Model().eval()
+
+
+def test_runs_with_shardings_by_name_and_sees_new_weights(model):
+    tokens, mask = torch.randint(37, (5, 3)), torch.randn(5, 3, 1) > 0
+    shardings = {"head.weight": P("tp"), "layers.*.weight": P(None, "tp"), "shift": P("dp")}
+    sharded = shardopt.jit(model, mesh=MESH, in_shardings=P("dp"), parameter_shardings=shardings)
+
+    def check(expected=None):
+        expected = expected or model(tokens, scale=2, mask=mask)
+        torch.testing.assert_close(sharded(tokens, scale=2, mask=mask), expected)
+        return expected
+
+    check()
+    specs = sharded.partition_specs(tokens, scale=2, mask=mask).parameter_specs
+    assert specs["embed.weight"] == P("tp") and specs["layers.1.weight"] == P(None, "tp")
+    # PyTorch keeps no record of such a change.
+    model.layers[0].bias.data += 1
+    before = check()
+
+    sharded.place()
+    model.shift += 1
+    sent = sharded.counters.bytes_to_ranks
+    for _ in range(3):
+        check(before)
+    # The tied weight counts once.
+    weights = sum(one.nbytes for one in [*model.parameters(), *model.buffers()])
+    assert sharded.counters.bytes_to_ranks == sent + weights + 3 * (tokens.nbytes + mask.nbytes)
+    sharded.place()
+    check()
+    assert sharded.counters.compilations == 1
+
+
+def test_keeps_results_on_the_ranks_in_bf16():
+    layer = nn.Linear(8, 8, dtype=torch.bfloat16)
+    x = torch.randn(8, 6, dtype=torch.bfloat16).T
+    options = {"mesh": MESH, "in_shardings": P("dp"), "out_shardings": P("dp")}
+    kept, last = shardopt.jit(layer, keep_results=True, **options), shardopt.jit(layer, **options)
+    torch.testing.assert_close(last(kept(kept(x))), layer(layer(layer(x))), atol=0.03, rtol=0)
+    assert kept.counters.bytes_from_ranks == 0
+
+
+def test_reports_on_a_model_without_weights():
+    with torch.device("meta"):
+        large, tokens = Model(words=500_009, width=2**15), torch.zeros(8, 128, dtype=torch.long)
+    shardings = {"embed.weight": P("tp")}
+    sharded = shardopt.jit(large, mesh={"tp": 8}, parameter_shardings=shardings, cluster="h100")
+    report = sharded.report(tokens)
+    assert "`embed.weight`" in str(report) and report["peak_bytes"] < large.embed.weight.nbytes / 4
+    assert all(one["source"].startswith(__file__) for one in report["collectives"])
+    with pytest.raises(TypeError, match="a call needs values"):
+        sharded.place()
+
+
+def test_runs_a_model_of_transformers():
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    config = GPT2Config(n_layer=1, n_embd=32, n_head=4, vocab_size=101, use_cache=False)
+    gpt2, tokens = GPT2LMHeadModel(config).eval(), torch.randint(101, (2, 8))
+    sharded = shardopt.jit(gpt2, mesh={"tp": 4}, parameter_shardings={"lm_head.weight": P("tp")})
+    torch.testing.assert_close(sharded(tokens).logits, gpt2(tokens).logits)
+
+
+@pytest.mark.parametrize(
+    ("shardings", "words"),
+    [
+        ({"layer.0.weigth": P()}, r"'layer.0.weigth'; the nearest are \['layers.0.weight'"),
+        ({"head.weight": P("tp"), "embed.weight": P("dp")}, "different shardings"),
+        ({"layers.0.*": P(None, "tp")}, "layers.0.bias.* has 2 dimensions"),
+    ],
+)
+def test_refuses_a_wrong_sharding(model, shardings, words):
+    with pytest.raises(ValueError, match=words):
+        shardopt.jit(model, mesh=MESH, parameter_shardings=shardings)
+
+
+def test_refuses_to_lose_a_change_of_a_buffer():
+    with pytest.raises(shardopt.CompileError, match="changes running_mean in place"):
+        shardopt.jit(nn.BatchNorm1d(3), devices=2)(torch.randn(4, 3))
+
+
+class Accumulate(nn.Module):
+    def forward(self, x):
+        return (x + 1).cumsum(0)
+
+
+class Factor(nn.Module):
+    def forward(self, x):
+        return torch.linalg.cholesky(x + 1)
+
+
+class Bessel(nn.Module):
+    def forward(self, x):
+        return torch.special.bessel_y0(x + 1)
+
+
+class Select(nn.Module):
+    def forward(self, x):
+        return x[x > 0]
+
+
+class Draw(nn.Module):
+    def forward(self, x):
+        return nn.functional.dropout(x + 1)
+
+
+@pytest.mark.parametrize(
+    ("module", "words"),
+    [
+        (Accumulate, "tm_tensor"),
+        (Factor, "torch-mlir cannot"),
+        (Bessel, "bessel_y0"),
+        (Draw, "random"),
+        (Select, "depends on the data"),
+    ],
+)
+def test_points_at_the_unsupported_line(module, words):
+    with pytest.raises(shardopt.CompileError, match=words) as caught:
+        shardopt.jit(module(), devices=2)(torch.eye(4))
+    line = inspect.getsourcelines(module.forward)[1] + 1
+    assert (caught.value.filename, caught.value.lineno) == (__file__, line)

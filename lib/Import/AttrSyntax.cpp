@@ -3,6 +3,7 @@
 #include "Spmd/Dialect/Spmd.h"
 #include "Spmd/Import/Import.h"
 #include "Syntax.h"
+#include "TorchOps.h"
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -217,11 +218,13 @@ struct ShardyDialect : OpenDialect<ShardyDialect> {
   static constexpr StringLiteral getDialectNamespace() { return "sdy"; }
 };
 
-/// None of torch-mlir's own ops is imported. This is here to say so.
 struct TorchTensorDialect : OpenDialect<TorchTensorDialect> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TorchTensorDialect)
   using OpenDialect::OpenDialect;
   static constexpr StringLiteral getDialectNamespace() { return "tm_tensor"; }
+  std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
+    return ParseOpHook(parseTorchOp);
+  }
 };
 } // namespace
 

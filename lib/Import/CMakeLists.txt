@@ -10,6 +10,7 @@ add_spmd_library(SpmdImport
   ShapeOps.cpp
   SourceOp.cpp
   SpecialFunctions.cpp
+  TorchOps.cpp
   WindowOps.cpp
   LINK SpmdDialect
 )

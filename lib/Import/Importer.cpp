@@ -5,6 +5,7 @@
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Import/Import.h"
 #include "Syntax.h"
+#include "TorchOps.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -347,7 +348,7 @@ static bool needsImport(ModuleOp module) {
 
 LogicalResult spmd::importStableHlo(ModuleOp module) {
   if (!needsImport(module))
-    return success();
+    return hasTorchOps(module) ? importTorchOps(module) : success();
   module.getContext()
       ->loadDialect<linalg::LinalgDialect, math::MathDialect, scf::SCFDialect,
                     SpmdDialect, tensor::TensorDialect>();
@@ -386,7 +387,7 @@ struct ImportPass : PassWrapper<ImportPass, OperationPass<ModuleOp>> {
                     SpmdDialect, tensor::TensorDialect>();
   }
   void runOnOperation() override {
-    if (!needsImport(getOperation()))
+    if (!needsImport(getOperation()) && !hasTorchOps(getOperation()))
       return markAllAnalysesPreserved();
     if (failed(importStableHlo(getOperation())))
       signalPassFailure();

@@ -52,9 +52,45 @@ func.func @shard_map(%x: tensor<4xf32>) {
 
 // -----
 
-func.func @torch_cumsum(%x: tensor<7xf32>, %sum: tensor<f32>) {
-  // expected-error @+1 {{'tm_tensor.scan' is not supported: express it with the ops listed in docs/importing.md}}
-  %0:2 = tm_tensor.scan dimension(0) inclusive(true) ins(%x : tensor<7xf32>) outs(%x, %sum : tensor<7xf32>, tensor<f32>)
+func.func @torch_attention(%x: tensor<1x7x4xf32>) {
+  // expected-error @+1 {{'tm_tensor.attention' is not supported: express it with the ops listed in docs/importing.md}}
+  %0 = tm_tensor.attention ins(%x, %x, %x : tensor<1x7x4xf32>, tensor<1x7x4xf32>, tensor<1x7x4xf32>)
+  return
+}
+
+// -----
+
+func.func @torch_scan_with_no_neutral_value(%x: tensor<7xf32>, %last: tensor<f32>) {
+  // expected-error @+1 {{expected 'tm_tensor.scan' to have a sum, a product, a maximum or a minimum as its body}}
+  %0:2 = tm_tensor.scan dimension(0) inclusive(true) ins(%x : tensor<7xf32>) outs(%x, %last : tensor<7xf32>, tensor<f32>) {
+  ^bb0(%a: f32, %b: f32):
+    %difference = arith.subf %a, %b : f32
+    tm_tensor.yield %difference : f32
+  } -> tensor<7xf32>, tensor<f32>
+  return
+}
+
+// -----
+
+func.func @torch_scatter_of_windows(%rows: tensor<1x2xf32>, %at: tensor<1x1xi64>, %table: tensor<7xf32>) {
+  // expected-error @+1 {{expected 'tm_tensor.scatter' to have updates that span the dimensions that are not indexed}}
+  %0 = tm_tensor.scatter {dimension_map = array<i64: 0>} unique_indices(true)
+      ins(%rows, %at : tensor<1x2xf32>, tensor<1x1xi64>) outs(%table : tensor<7xf32>) {
+  ^bb0(%update: f32, %old: f32):
+    tm_tensor.yield %update : f32
+  } -> tensor<7xf32>
+  return
+}
+
+// -----
+
+func.func @torch_sort_of_no_dimension(%x: tensor<7xf32>) {
+  // expected-error @+1 {{expected 'tm_tensor.sort' to have a dimension of its operand}}
+  %0 = tm_tensor.sort dimension(-1) outs(%x : tensor<7xf32>) {
+  ^bb0(%a: f32, %b: f32):
+    %ordered = arith.cmpf ole, %a, %b : f32
+    tm_tensor.yield %ordered : i1
+  } -> tensor<7xf32>
   return
 }
 

@@ -76,6 +76,13 @@ class Indexing(nn.Module):
             functional.rms_norm(x, [7]).clamp(-1, 1),
             (x > 0).any(0),
             (x * 9).long() // 4,
+            x.cumsum(1),
+            (x > 0).cumsum(0),
+            *x.topk(3),
+            *x.sort(0),
+            x.index_put((torch.tensor([-1, 1]),), x[:2]),
+            x.index_put((best[:, 0] % 5,), x, accumulate=True),
+            x.scatter_add(1, best, x),
         )
 
 

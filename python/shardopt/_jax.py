@@ -145,7 +145,6 @@ class ShardedFunction(Sharded):
         self._function, self._parameters = function, parameters
 
     def partition_specs(self, /, *args: Any, **kwargs: Any) -> FunctionPlan:
-        """The plan for such a call. It needs only shapes."""
         program, mesh, shardings = self._plan(args, kwargs)
         tensors, count = [*program.arguments, *program.results], len(program.arguments)
         pairs = list(zip(shardings, tensors, strict=True))

@@ -62,6 +62,10 @@ class Sharded(ABC):
         """What such a call would send, multiply and hold. It needs only shapes."""
         return Report(self._make_job(self._describe(args, kwargs)))
 
+    @abstractmethod
+    def partition_specs(self, /, *args: Any, **kwargs: Any) -> Any:
+        """The mesh and the shardings of such a call. It needs only shapes."""
+
     def to_mlir(self, /, *args: Any, **kwargs: Any) -> str:
         """The annotated program of such a call, for `shard-opt` and `shard-run`."""
         job = self._make_job(self._describe(args, kwargs))

@@ -129,7 +129,6 @@ class ShardedModule(Sharded):
         return self
 
     def partition_specs(self, /, *args: Any, **kwargs: Any) -> ModulePlan:
-        """The plan for such a call. It needs only shapes."""
         program, mesh, shardings = self._plan(args, kwargs)
         specs, count = [sharding.to_spec() for sharding in shardings], len(program.arguments)
         weights, (positional, keywords) = program.nest_arguments(specs[:count])

@@ -90,7 +90,7 @@ def export(
 
 def _check(program: Any, names: Sequence[str]) -> None:
     signature = program.graph_signature
-    for changed in signature.user_inputs_to_mutate.values():
+    if changed := next(iter(signature.user_inputs_to_mutate.values()), None):
         name = names[signature.user_inputs.index(changed)]
         raise CompileError(
             f"the module changes {name} in place, which would be lost; call eval() on it, or "

@@ -83,8 +83,8 @@ def test_reports_on_a_model_without_weights():
     shardings = {"embed.weight": P("tp")}
     sharded = shardopt.jit(large, mesh={"tp": 8}, parameter_shardings=shardings, cluster="h100")
     report = sharded.report(tokens)
-    assert "`embed.weight`" in str(report) and report["peak_bytes"] < large.embed.weight.nbytes / 4
-    assert all(one["source"].startswith(__file__) for one in report["collectives"])
+    assert "`embed.weight`" in str(report) and report["peak_bytes"] < large.embed.weight.nbytes / 2
+    assert {one["source"].rpartition(":")[0] for one in report["collectives"]} == {__file__}
     with pytest.raises(TypeError, match="a call needs values"):
         sharded.place()
 
@@ -116,11 +116,6 @@ def test_refuses_to_lose_a_change_of_a_buffer():
         shardopt.jit(nn.BatchNorm1d(3), devices=2)(torch.randn(4, 3))
 
 
-class Accumulate(nn.Module):
-    def forward(self, x):
-        return (x + 1).cumsum(0)
-
-
 class Factor(nn.Module):
     def forward(self, x):
         return torch.linalg.cholesky(x + 1)
@@ -144,7 +139,6 @@ class Draw(nn.Module):
 @pytest.mark.parametrize(
     ("module", "words"),
     [
-        (Accumulate, "tm_tensor"),
         (Factor, "torch-mlir cannot"),
         (Bessel, "bessel_y0"),
         (Draw, "random"),

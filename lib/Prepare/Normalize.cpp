@@ -162,6 +162,39 @@ static Values rewriteElementwise(ImplicitLocOpBuilder &b, Operation *op) {
                            })};
 }
 
+/// Drops the unit dimensions of an output that has more dimensions than `op`
+/// has loops, whose map MLIR takes for no permutation.
+static Values rewriteUnitOutputs(ImplicitLocOpBuilder &b,
+                                 linalg::GenericOp op) {
+  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
+  for (OpOperand &output : op.getDpsInitsMutable()) {
+    AffineMap &map = maps[output.getOperandNumber()];
+    if (map.getNumResults() <= map.getNumDims())
+      continue;
+    ArrayRef<int64_t> whole = getShape(output.get());
+    Shape shape, units;
+    for (auto [dim, index] : llvm::enumerate(map.getResults())) {
+      if (index == 0 && whole[dim] == 1)
+        units.push_back(dim);
+      else
+        shape.push_back(whole[dim]);
+    }
+    if (units.empty())
+      continue;
+    map = map.dropResults(units);
+    Value dest = buildReshape(b, output.get(), shape);
+    auto copy = cast<linalg::GenericOp>(b.clone(*op));
+    copy.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
+    copy->setOperand(output.getOperandNumber(), dest);
+    Values results = copy.getResults();
+    Value &result = results[op.getTiedOpResult(&output).getResultNumber()];
+    result.setType(dest.getType());
+    result = buildReshape(b, result, whole);
+    return results;
+  }
+  return {};
+}
+
 /// What an op comes to when it has no element to make, or none to read.
 static Values rewriteEmpty(ImplicitLocOpBuilder &b, Operation *op) {
   auto isEmpty = [](Value value) {
@@ -212,6 +245,7 @@ static Values rewrite(ImplicitLocOpBuilder &b, Operation *op) {
       .Case([&](ExtractSliceOp op) { return rewriteExtractSlice(b, op); })
       .Case([&](InsertSliceOp op) { return rewriteInsertSlice(b, op); })
       .Case([&](InsertOp op) { return rewriteInsert(b, op); })
+      .Case([&](linalg::GenericOp op) { return rewriteUnitOutputs(b, op); })
       .Case([&](PadOp op) { return rewritePad(b, op); })
       .Case([&](FromElementsOp op) { return rewriteFromElements(b, op); })
       .Case([&](ConcatOp op) {

@@ -62,3 +62,20 @@ func.func @scatters_rows_and_elements() -> (tensor<3x2xi32>, tensor<3x2xi32>) {
   } -> tensor<3x2xi32>
   return %0, %1 : tensor<3x2xi32>, tensor<3x2xi32>
 }
+
+// This is how torch-mlir makes the indices of a scatter.
+// CHECK-LABEL: @fills_a_column_in_one_loop
+func.func @fills_a_column_in_one_loop() -> (tensor<3x1xi64>, tensor<3xi64>) {
+  %column = tensor.empty() : tensor<3x1xi64>
+  %x = arith.constant {spmd.sharding = [#spmd.row<@m, x>]} dense<[5, 6, 7]> : tensor<3xi64>
+  // CHECK-NEXT: {{\[}}[5], [6], [7]]
+  // CHECK-NEXT: [10, 12, 14]
+  %0:2 = linalg.generic {indexing_maps = [affine_map<(n) -> (n, 0)>, affine_map<(n) -> (n)>],
+                         iterator_types = ["parallel"]}
+      outs(%column, %x : tensor<3x1xi64>, tensor<3xi64>) {
+  ^bb0(%unused: i64, %a: i64):
+    %twice = arith.addi %a, %a : i64
+    linalg.yield %a, %twice : i64, i64
+  } -> (tensor<3x1xi64>, tensor<3xi64>)
+  return %0#0, %0#1 : tensor<3x1xi64>, tensor<3xi64>
+}

@@ -55,8 +55,6 @@ public:
   /// once its work is done.
   virtual void run(const std::function<void()> &step, bool mayReplay,
                    Activity &activity) = 0;
-  /// Says that the next step uses other memory, so it is no repeat.
-  virtual void forgetStep() {}
   /// Ends what is under way after a failure, so that other ranks are released.
   virtual void abort() {}
   /// Notes the time at which the step's work gets here.

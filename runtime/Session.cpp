@@ -8,7 +8,6 @@
 #include <cstring>
 #include <elf.h>
 #include <fstream>
-#include <utility>
 
 using namespace spmd_runtime;
 
@@ -84,16 +83,6 @@ char *SpmdRank::findResult(const Tensor &result) {
                              : getOwnArgument(result.argument);
 }
 
-static void bindArguments(SpmdRank &rank) {
-  bool hasChanged = false;
-  for (size_t i = 0; i < rank.own.size(); ++i) {
-    void *memory = rank.lent[i] ? rank.lent[i].get() : rank.getOwnArgument(i);
-    hasChanged |= std::exchange(rank.arguments[i], memory) != memory;
-  }
-  if (hasChanged)
-    rank.device->forgetStep();
-}
-
 static void allocate(SpmdRank &rank, bool defersArguments) {
   const Manifest &manifest = rank.session->manifest;
   Device &device = *rank.device;
@@ -133,9 +122,16 @@ SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
 
 void SpmdSession::runStep(bool profiles) {
   health.throwIfFailed();
-  for (auto &[number, rank] : ranks)
-    bindArguments(rank);
-  crew->run([this, profiles](int64_t number, Activity &activity) {
+  // A replay would use the addresses of an earlier step's shards.
+  bool mayReplay = !profiles;
+  for (auto &[number, rank] : ranks) {
+    for (size_t i = 0; i < rank.lent.size(); ++i) {
+      char *lent = rank.lent[i].get();
+      rank.arguments[i] = lent ? lent : rank.getOwnArgument(i);
+      mayReplay &= !lent;
+    }
+  }
+  crew->run([this, profiles, mayReplay](int64_t number, Activity &activity) {
     SpmdRank &rank = ranks.at(number);
     Device &device = *rank.device;
     rank.activity = &activity;
@@ -155,7 +151,7 @@ void SpmdSession::runStep(bool profiles) {
       if (profiles)
         device.mark();
     };
-    device.run(step, /*mayReplay=*/!profiles, activity);
+    device.run(step, mayReplay, activity);
   });
 }
 

@@ -49,12 +49,6 @@ void CudaDevice::dropGraph() {
     DRIVER(cuGraphExecDestroy)(std::exchange(graph, nullptr));
 }
 
-void CudaDevice::forgetStep() {
-  gpu->makeCurrent();
-  dropGraph();
-  numQueued = 0;
-}
-
 void CudaDevice::disconnect() {
   dropGraph();
   links.transport->disconnect();

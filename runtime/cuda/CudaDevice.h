@@ -35,7 +35,6 @@ public:
   void copy(char *target, const char *source, int64_t bytes) override;
   void run(const std::function<void()> &step, bool mayReplay,
            Activity &activity) override;
-  void forgetStep() override;
   void abort() override;
   void mark() override;
   std::vector<double> takeMarks() override;

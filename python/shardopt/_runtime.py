@@ -81,7 +81,7 @@ _FUNCTIONS: dict[str, list[Any]] = {
 @cache
 def _load() -> ctypes.CDLL:
     try:
-        library = ctypes.CDLL(_installation.find("lib/libSpmdRuntime.so.1"))
+        library = ctypes.CDLL(str(_installation.find("lib/libSpmdRuntime.so.1")))
         for name, (result, *parameters) in _FUNCTIONS.items():
             function = getattr(library, name)
             function.restype, function.argtypes = result, parameters

@@ -45,6 +45,7 @@ endif()
 # What everything built on MLIR links to. The precompiled header is its own.
 add_library(SpmdMLIR STATIC ${PROJECT_SOURCE_DIR}/cmake/Precompiled.cpp)
 target_precompile_headers(SpmdMLIR PRIVATE ${PROJECT_SOURCE_DIR}/cmake/Precompiled.h)
+add_dependencies(SpmdMLIR SpmdIncGen)
 if(TARGET MLIR)
   target_link_libraries(SpmdMLIR PUBLIC MLIR SpmdLLVM)
 else()
@@ -52,10 +53,20 @@ else()
   target_link_libraries(SpmdMLIR PUBLIC ${mlir_libraries} SpmdLLVM)
 endif()
 
+# The two targets above carry our flags, so the package defines its own.
+function(spmd_use_llvm name)
+  target_link_libraries(${name} PUBLIC $<BUILD_INTERFACE:SpmdLLVM> $<INSTALL_INTERFACE:ShardOpt::LLVM>)
+endfunction()
+
 function(spmd_use_mlir name)
-  target_link_libraries(${name} PUBLIC SpmdMLIR)
-  # A program would otherwise get -fPIE, which the header was not built with.
-  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_link_libraries(${name} PUBLIC $<BUILD_INTERFACE:SpmdMLIR> $<INSTALL_INTERFACE:ShardOpt::MLIR>)
+  spmd_use_precompiled_header(${name})
+endfunction()
+
+function(spmd_use_precompiled_header name)
+  # A program would otherwise get -fPIE, and a shared library a macro, which the
+  # header was not built with.
+  set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF DEFINE_SYMBOL "")
   target_compile_options(${name} PRIVATE -fPIC)
   target_precompile_headers(${name} REUSE_FROM SpmdMLIR)
   add_dependencies(${name} SpmdIncGen)
@@ -67,6 +78,7 @@ function(add_spmd_library name)
   add_library(${name} STATIC ${ARG_UNPARSED_ARGUMENTS})
   spmd_use_mlir(${name})
   target_link_libraries(${name} PUBLIC ${ARG_LINK})
+  spmd_install_library(${name})
 endfunction()
 
 # add_spmd_tool(NAME SOURCE... [LINK LIBRARY...])

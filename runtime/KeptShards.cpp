@@ -10,7 +10,10 @@ struct SpmdShards {
   SpmdShards(const SpmdSession &session, const Tensor &tensor)
       : tensor(tensor), backend(session.backend),
         numDevices(session.manifest.devices),
-        numProcesses(session.processes.getSize()) {}
+        numProcesses(session.processes.getSize()) {
+    Places given = getPlaces(session.program, tensor);
+    places.assign(given.begin(), given.end());
+  }
 
   bool isOnRanksOf(const SpmdSession &session) const {
     return backend == session.backend &&
@@ -21,16 +24,19 @@ struct SpmdShards {
   const Tensor tensor;
   const std::string backend;
   const int64_t numDevices, numProcesses;
+  /// A copy, as the program may go before these do.
+  std::vector<int32_t> places;
   /// For each rank of this process, until a result takes them over.
   std::map<int64_t, Block> blocks;
 };
 
 /// Whether each device holds the same elements of both, in the same places.
-static bool areStoredAlike(const Tensor &a, const Tensor &b,
-                           int64_t numDevices) {
+static bool areStoredAlike(const SpmdShards &shards, const Tensor &b,
+                           Places places) {
+  const Tensor &a = shards.tensor;
   // Two meshes may spell one split differently.
   auto splitAlike = [&](const Axes &x, const Axes &y) {
-    for (int64_t device = 0; device < numDevices; ++device)
+    for (int64_t device = 0; device < shards.numDevices; ++device)
       if (x.getCoordinate(device) != y.getCoordinate(device))
         return false;
     return true;
@@ -38,7 +44,10 @@ static bool areStoredAlike(const Tensor &a, const Tensor &b,
   return a.type == b.type && a.isUnsigned == b.isUnsigned &&
          a.shape == b.shape && std::ranges::equal(a.dims, b.dims, splitAlike) &&
          splitAlike(a.partial, b.partial) &&
-         (a.partial.getSize() == 1 || a.combiner == b.combiner);
+         (a.partial.getSize() == 1 || a.combiner == b.combiner) &&
+         a.order.dim == b.order.dim && a.order.shards == b.order.shards &&
+         a.order.hot == b.order.hot &&
+         std::ranges::equal(shards.places, places);
 }
 
 /// Says why `shards` are of no use to `session`, if they are not.
@@ -53,8 +62,8 @@ static const char *findObstacle(const SpmdSession &session,
                                 const SpmdShards &shards, int64_t index) {
   if (const char *obstacle = findObstacle(session, shards))
     return obstacle;
-  return areStoredAlike(shards.tensor, session.manifest.arguments[index],
-                        shards.numDevices)
+  const Tensor &argument = session.manifest.arguments[index];
+  return areStoredAlike(shards, argument, getPlaces(session.program, argument))
              ? nullptr
              : "have another type or sharding than it has";
 }
@@ -172,8 +181,8 @@ SpmdStatus spmdAssembleShards(SpmdSession *session, const SpmdShards *shards,
   return catchFailures(*session, "assembling shards", [&] {
     Tensor replicated{tensor.type, tensor.isUnsigned, tensor.shape,
                       std::vector<Axes>(tensor.shape.size())};
-    if (!areStoredAlike(tensor, replicated, shards->numDevices))
-      return assemble(*session, tensor, locate, whole, nullptr);
+    if (!areStoredAlike(*shards, replicated, {}))
+      return assemble(*session, tensor, shards->places, locate, whole, nullptr);
     SpmdRank &rank = session->ranks.begin()->second;
     int64_t bytes = tensor.getLocalBytes();
     rank.device->read(locate(rank), bytes, [&](const char *local) {

@@ -5,6 +5,7 @@
 
 #include "Backend.h"
 #include "Counters.h"
+#include "Reordering.h"
 
 #include <map>
 #include <optional>
@@ -63,8 +64,8 @@ namespace spmd_runtime {
 /// Finds a rank's block of some tensor.
 using Locator = std::function<const char *(SpmdRank &)>;
 /// Puts `tensor` together from its blocks, in every process.
-void assemble(SpmdSession &session, const Tensor &tensor, const Locator &locate,
-              void *whole, int *replicasAgree);
+void assemble(SpmdSession &session, const Tensor &tensor, Places places,
+              const Locator &locate, void *whole, int *replicasAgree);
 
 template <typename Fn>
 SpmdStatus catchFailures(Fn body) {

@@ -1,7 +1,9 @@
 add_spmd_library(SpmdDialect
   Builders.cpp
   Exchange.cpp
+  Foreign.cpp
   Matchers.cpp
+  Order.cpp
   Origin.cpp
   Program.cpp
   Sharding.cpp

@@ -46,7 +46,7 @@ static int64_t getScalarCost(Operation &op) {
       !op.getResult(0).getType().isF64())
     return 12;
   // These are calls or slow instructions, which also stop vectorization.
-  if ((isa<MathDialect>(op.getDialect()) &&
+  if ((isa_and_nonnull<MathDialect>(op.getDialect()) &&
        !isa<AbsFOp, AbsIOp, FloorOp, CeilOp>(op)) ||
       isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
           arith::RemFOp>(op))
@@ -154,6 +154,24 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
     return false;
   return !isShared || (tree.cost <= kMaxSharedCost &&
                        read <= (isFar && kept < own / 4 ? 3.25 : 1.25) * own);
+}
+
+bool Fusion::isSparseProduct(GenericOp op) const {
+  AffineMap result = op.getIndexingMapsArray().back();
+  return llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
+    auto gather = input->get().getDefiningOp<GatherOp>();
+    AffineMap map = op.getMatchingIndexingMap(input);
+    if (!gather || !isInlined(gather) || !map.isPermutation())
+      return false;
+    // Its reduced loops pick the rows, and do not run along them.
+    AffineMap table = getLookupMaps(gather).front().replaceDimsAndSymbols(
+        map.getResults(), {}, map.getNumDims(), gather.getIndices().size());
+    return op.getNumReductionLoops() != 0 &&
+           llvm::all_of(llvm::seq(map.getNumDims()), [&](unsigned loop) {
+             return result.isFunctionOfDim(loop) ||
+                    !table.isFunctionOfDim(loop);
+           });
+  });
 }
 
 Fusion::Fusion(Block &body) {

@@ -7,6 +7,7 @@
 
 #include "Spmd/Lowering/Schedule.h"
 #include "Memory.h"
+#include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Lowering/Fusion.h"
 #include "Views.h"
@@ -133,6 +134,9 @@ void Scheduler::addLeaves(Step &step, Value value, bool isInPlace,
     return;
   }
   Operation *op = value.getDefiningOp();
+  if (auto gather = dyn_cast<GatherOp>(op);
+      gather && !llvm::is_contained(step.gathers, gather))
+    step.gathers.push_back(gather);
   auto generic = dyn_cast<GenericOp>(op);
   SmallVector<AffineMap> maps;
   if (generic)
@@ -189,7 +193,8 @@ View Scheduler::copy(Value value) {
 /// An op that updates its `destinations`, or makes its results from nothing.
 void Scheduler::addKernel(Operation *op, ValueRange destinations) {
   SmallVector<View> targets;
-  for (auto [i, result] : llvm::enumerate(op->getResults()))
+  auto results = llvm::make_filter_range(op->getResults(), isTensor);
+  for (auto [i, result] : llvm::enumerate(results))
     targets.push_back(destinations.empty() ? allocate(result)
                                            : copy(destinations[i]));
   if (auto sort = dyn_cast<SortOp>(op)) {
@@ -203,7 +208,7 @@ void Scheduler::addKernel(Operation *op, ValueRange destinations) {
   for (OpOperand &operand : op->getOpOperands())
     if (operand.getOperandNumber() >= destinations.size() && isRead(operand))
       addLeaves(step, operand.get(), /*isInPlace=*/false, displaced);
-  for (auto [result, target] : llvm::zip(op->getResults(), targets))
+  for (auto [result, target] : llvm::zip(results, targets))
     views[result] = target;
 }
 
@@ -420,16 +425,16 @@ void Scheduler::addOp(Operation *op) {
   else if (isa<GatherOp>(op) || op->getNumResults() != 1 ||
            !fusion.isInlined(op->getResult(0)))
     awaitOperands(op);
-  if (isa<GatherOp, ScatterOp>(op)) {
+  if (isa<GatherOp, ScatterOp>(op) && !op->hasAttr(kKeepsOrderAttr)) {
     Step &step = addStep(Kind::CountLookups, op);
     DenseSet<unsigned> displaced;
-    auto gather = dyn_cast<GatherOp>(op);
-    for (Value index :
-         gather ? gather.getIndices() : cast<ScatterOp>(op).getIndices())
+    for (Value index : OperandRange(getLookupIndices(op)))
       addLeaves(step, index, /*isInPlace=*/false, displaced);
   }
   if (isControlFlow(op))
     return addControlFlow(op);
+  if (isForeign(op))
+    return addKernel(op, {});
   if (llvm::none_of(op->getResults(), isTensor)) {
     SmallVector<View, 0> sources;
     if (isa<tensor::ExtractOp>(op))
@@ -468,7 +473,8 @@ void Scheduler::addOp(Operation *op) {
       starts[concat.getDim()] += getShape(input)[concat.getDim()];
     }
   } else if (auto generic = dyn_cast<GenericOp>(op);
-             generic && isContraction(generic)) {
+             generic && isContraction(generic) &&
+             !fusion.isSparseProduct(generic)) {
     return addProduct(generic);
   } else {
     auto scatter = dyn_cast<ScatterOp>(op);
@@ -548,15 +554,19 @@ static bool canLower(Operation *op) {
              tensor::ConcatOp, tensor::EmptyOp, tensor::ExpandShapeOp>(op);
 }
 
-FailureOr<Schedule> Schedule::build(func::FuncOp function, const Mesh &mesh) {
-  WalkResult walk = function.walk([](Operation *op) -> WalkResult {
-    if (canLower(op))
-      return success();
-    return emitError(op->getLoc())
-           << "'" << op->getName()
-           << "' cannot be lowered here; express it with "
-           << "the ops in the table of supported ops";
-  });
+FailureOr<Schedule> Schedule::build(func::FuncOp function, const Mesh &mesh,
+                                    bool takesForeignOps) {
+  WalkResult walk =
+      function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
+        if (takesForeignOps && isForeign(op))
+          return WalkResult::skip();
+        if (canLower(op))
+          return success();
+        return emitError(op->getLoc())
+               << "'" << op->getName()
+               << "' cannot be lowered here; express it with "
+               << "the ops in the table of supported ops";
+      });
   if (walk.wasInterrupted())
     return failure();
   return estimate(function, mesh);

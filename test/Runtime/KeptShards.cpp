@@ -113,3 +113,19 @@ TEST_F(KeptShards, OutliveTheirSessionAndServeOneThatSplitsAlike) {
          "the shards for arg0 have another type or sharding than it has");
   }
 }
+
+TEST_F(KeptShards, RememberTheOrderOfTheirRows) {
+  int32_t places[] = {5, 4, 3, 2, 1, 0};
+  program.constants = places;
+  manifest.constantBytes = sizeof(places);
+  manifest.arguments = {getVector(6, all)};
+  manifest.arguments[0].order = {/*dim=*/0, /*shards=*/3};
+  ASSERT_EQ(create(), "");
+  Shards shards = split({1, 2, 3, 4, 5, 6});
+  EXPECT_TRUE(spmdCanServeAsArgument(session, 0, shards.get()));
+
+  std::swap(places[0], places[3]);
+  ASSERT_EQ(create(), "");
+  EXPECT_FALSE(spmdCanServeAsArgument(session, 0, shards.get()));
+  EXPECT_EQ(assemble(shards, 6), (Floats{1, 2, 3, 4, 5, 6}));
+}

@@ -21,9 +21,14 @@ add_spmd_unit_test(TensorsTests
 target_include_directories(TensorsTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Tensors)
 add_spmd_unit_test(SolverTests SolverTests.cpp LINK SpmdSolver)
 add_spmd_unit_test(ShardingTests
+  BalancePlacement.cpp
   ShardingAxes.cpp
   ShardingPaths.cpp
   ShardingRoundTrips.cpp
   LINK SpmdExecution
 )
 spmd_use_mlir(ShardingTests)
+add_spmd_unit_test(EmbeddingTests EmbeddingTests.cpp LINK SpmdPasses)
+spmd_use_mlir(EmbeddingTests)
+set_source_files_properties(EmbeddingTests.cpp PROPERTIES
+  COMPILE_DEFINITIONS SPMD_EXAMPLES="${PROJECT_SOURCE_DIR}/examples")

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from keyword import iskeyword
 from typing import Any
 
 import jax
@@ -74,6 +76,8 @@ def _describe_tensor(
 ) -> Tensor:
     keys = tuple(map(str, path))
     name = root + "".join(keys)
+    if kind.dtype == jax.dtypes.float0:
+        raise TypeError(f"{name} is the gradient of an integer, which has no value; leave it out")
     pin = read_spec(spec, mesh, name, kind.ndim)
     # The program has a key's words in its place.
     stored = jax.eval_shape(jax.random.key_data, kind) if _is_key(kind) else kind
@@ -102,13 +106,33 @@ def _lift_constants(traced: Any, types: Sequence[Any]) -> tuple[Any, list[Array]
     return jax.jit(main, keep_unused=True).trace(*types, *more), list(large.values())
 
 
-def _use_mesh(mesh: Mesh) -> Any:
+@contextlib.contextmanager
+def _use_mesh(mesh: Mesh) -> Iterator[None]:
     """Gives a meaning to a bare `PartitionSpec` in `with_sharding_constraint`."""
-    if not mesh:
-        return contextlib.nullcontext()
-    names, sizes = zip(*mesh, strict=True)
-    abstract = AbstractMesh(sizes, names, axis_types=(AxisType.Auto,) * len(mesh))
-    return jax.sharding.use_abstract_mesh(abstract)
+    sizes = dict(mesh)
+    kinds = (AxisType.Auto,) * len(mesh)
+    abstract = AbstractMesh((*sizes.values(),), (*sizes,), kinds)
+    # JAX refuses to go straight from the caller's mesh to one of another size.
+    with jax.set_mesh(None), jax.sharding.use_abstract_mesh(abstract):
+        yield
+
+
+def _bind_static(function: Callable[..., Any], arguments: Sequence[Argument]) -> Any:
+    """The function of the other arguments alone, all by position."""
+    fixed = [(one.keyword, one.is_static, one.is_static and one.value) for one in arguments]
+
+    def main(*trees: Any) -> Any:
+        traced = iter(trees)
+        pairs = [(name, value if is_static else next(traced)) for name, is_static, value in fixed]
+        positional = [value for name, value in pairs if name is None]
+        return function(*positional, **{name: value for name, value in pairs if name is not None})
+
+    # JAX's errors about tracing then name the user's function and parameters.
+    names = [one.name for one in arguments if not one.is_static]
+    if all(name.isidentifier() and not iskeyword(name) for name in names):
+        parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+        vars(main)["__signature__"] = inspect.Signature(parameters)
+    return functools.update_wrapper(main, function, updated=())
 
 
 @dataclass(frozen=True)
@@ -200,9 +224,8 @@ class ShardedFunction(Sharded):
             return positional, {keyword: value for keyword, value in pairs if keyword is not None}
 
         with _use_mesh(mesh):
-            traced = jax.jit(self._bind_static(arguments, structure), keep_unused=True).trace(
-                *types
-            )
+            main = jax.jit(_bind_static(self._function, arguments), keep_unused=True)
+            traced = main.trace(*structure.unflatten(types))
             outputs = traced.out_info
             traced, constants = _lift_constants(traced, types)
             module = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
@@ -226,21 +249,6 @@ class ShardedFunction(Sharded):
             )
 
         return Program(ir, module, tensors, results, nest_arguments, nest_results, constants)
-
-    def _bind_static(self, arguments: Sequence[Argument], structure: Any) -> Callable[..., Any]:
-        """The function of the leaves alone."""
-        function = self._function
-        fixed = [(one.keyword, one.is_static, one.is_static and one.value) for one in arguments]
-
-        def main(*leaves: Any) -> Any:
-            traced = iter(structure.unflatten(leaves))
-            pairs = [(name, value if static else next(traced)) for name, static, value in fixed]
-            positional = [value for name, value in pairs if name is None]
-            return function(*positional, **{name: value for name, value in pairs if name})
-
-        # JAX's errors about tracing name the function.
-        main.__name__ = getattr(function, "__name__", "main")
-        return main
 
     def _to_host(self, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if isinstance(value, jax.ShapeDtypeStruct):

@@ -77,6 +77,14 @@ def test_another_function_takes_an_array_where_it_lies(double, draw):
     assert total.counters.bytes_to_ranks == 0
 
 
+def test_a_part_of_an_axis_carries_over_to_the_next_function():
+    options = {"mesh": {"x": 4}, "plan": "propagate"}
+    fold = shardopt.jit(lambda x: x.reshape(2, 4), in_shardings=P("x"), **options)
+    negate = shardopt.jit(lambda x: -x, **options)
+    assert negate(fold(np.arange(8))).tolist() == [[0, -1, -2, -3], [-4, -5, -6, -7]]
+    assert negate.counters.bytes_to_ranks == 0 and not fold.last_step()["collectives"]
+
+
 def test_an_array_moves_once_to_another_sharding(double, draw):
     x = draw(5, 4)
     doubled, negate = (

@@ -99,8 +99,18 @@ def test_refuses_what_is_no_value():
         sharded({"w": "text"})
     with pytest.raises(TypeError, match="transformations before"):
         jax.grad(sharded)({"w": X})
+    with pytest.raises(TypeError, match="result is the gradient of an integer"):
+        shardopt.jit(jax.grad(lambda i: i * 1.0, allow_int=True), devices=2)(3)
     with pytest.raises(TypeError, match="a call needs values"):
         sharded({"w": jax.ShapeDtypeStruct((2,), np.float32)})
+
+
+def test_lets_jax_name_the_users_function_and_parameter():
+    def branch(scale, tree):
+        return scale if tree["w"].sum() > 0 else -scale
+
+    with pytest.raises(TypeError, match=r"(?s)branch at .*test_errors.py.*tree\['w'\]"):
+        shardopt.jit(branch, devices=2, static_argnums=0)(1, {"w": X})
 
 
 def test_passes_on_what_the_runtime_refuses():

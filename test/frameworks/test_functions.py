@@ -138,6 +138,17 @@ def test_obeys_constraints_within_the_function(draw):
     assert list(result.spec)[1] == "a" and sharded.last_step()["collectives"]
 
 
+def test_ignores_the_callers_mesh():
+    with jax.set_mesh(jax.make_mesh((1,), ("other",))):
+        assert shardopt.jit(jnp.negative, mesh={"x": 2}, in_shardings=P("x"))(np.ones(3))[2] == -1
+
+
+def test_shards_an_argument_that_is_passed_by_name(draw):
+    sharded = shardopt.jit(layer, mesh={"x": 2}, in_shardings=(P("x"), P()))
+    plan = sharded.partition_specs(w=draw(4, 4), x=draw(4, 4))
+    assert plan.keyword_specs == {"x": P("x"), "w": P()}
+
+
 def test_takes_a_concrete_mesh():
     sharded = shardopt.jit(jnp.negative, mesh=jax.make_mesh((1,), ("x",)), in_shardings=P("x"))
     assert list(sharded(np.arange(3))) == [0, -1, -2]

@@ -1,10 +1,13 @@
 """The examples do real work, and the manual's code runs."""
 
 import re
+import subprocess
 
 import jax
 import numpy as np
 import train_transformer
+
+from shardopt import _installation
 
 
 def test_training_follows_unsharded_jax():
@@ -40,9 +43,28 @@ def test_gpt2_generates_what_transformers_does():
     assert counters.compilations == 2 and step.last_step()["peak_bytes"] < 0.35 * weights
 
 
-def test_the_manual_runs(root, tmp_path, monkeypatch):
+def list_blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def test_the_page_on_python_runs(root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = root / "docs" / "python.md"
-    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    blocks = list_blocks(root / "docs/python.md", "python")
     assert blocks
-    exec(compile("\n".join(blocks), str(page), "exec"), {})
+    exec("\n".join(blocks), {})
+
+
+def test_the_page_on_importing_runs(root, tmp_path, python):
+    import torch_checks
+
+    def run_tool(command):
+        tool, *arguments = command.split()
+        subprocess.run([_installation.find(f"bin/{tool}"), *arguments], cwd=tmp_path, check=True)
+
+    from_jax, from_torch = list_blocks(root / "docs/importing.md", "python")
+    python(from_jax)
+    run_tool(list_blocks(root / "docs/importing.md", "sh")[0])
+    names = {"model": torch_checks.Transformer(), "tokens": torch_checks.draw_tokens(None)}
+    exec(from_torch, names)
+    (tmp_path / "model.mlir").write_text(names["text"])
+    run_tool("shard-run model.mlir --check")

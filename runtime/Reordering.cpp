@@ -5,8 +5,18 @@
 
 using namespace spmd_runtime;
 
-Reordering::Reordering(const SpmdProgram &program, const Tensor &tensor,
-                       Copies copies, SpmdMover mover, void *context)
+Places spmd_runtime::getPlaces(const SpmdProgram &program,
+                               const Tensor &tensor) {
+  const Order &order = tensor.order;
+  if (order.dim < 0)
+    return {};
+  return {reinterpret_cast<const int32_t *>(
+              static_cast<const char *>(program.constants) + order.offset),
+          size_t(tensor.shape[order.dim])};
+}
+
+Reordering::Reordering(const Tensor &tensor, Places places, Copies copies,
+                       SpmdMover mover, void *context)
     : mover(mover), context(context), width(getByteWidth(tensor.type)) {
   const Order &order = tensor.order;
   if (order.dim < 0)
@@ -14,8 +24,6 @@ Reordering::Reordering(const SpmdProgram &program, const Tensor &tensor,
   numRows = tensor.shape[order.dim];
   rowElements = getRowMajorStrides(tensor.shape)[order.dim];
   rows.resize(order.getNumPlaces(numRows), kSkipped);
-  const auto *places = reinterpret_cast<const int32_t *>(
-      static_cast<const char *>(program.constants) + order.offset);
   for (int32_t row = 0; row < numRows; ++row)
     rows.at(places[row]) = row;
   int64_t block = std::ssize(rows) / order.shards;

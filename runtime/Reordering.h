@@ -6,7 +6,13 @@
 #include "spmd/Manifest.h"
 #include "spmd/runtime.h"
 
+#include <span>
+
 namespace spmd_runtime {
+
+/// Where each of the user's rows is stored; empty for a tensor with no order.
+using Places = std::span<const int32_t>;
+Places getPlaces(const SpmdProgram &program, const Tensor &tensor);
 
 /// Gives a mover the runs of a tensor as it is stored, at the positions that
 /// they have for the user.
@@ -15,7 +21,7 @@ public:
   /// Which copies of a hot row are moved.
   enum class Copies { All, First };
 
-  Reordering(const SpmdProgram &program, const Tensor &tensor, Copies copies,
+  Reordering(const Tensor &tensor, Places places, Copies copies,
              SpmdMover mover, void *context);
 
   void move(int64_t first, int64_t count, char *data) const;

@@ -1,7 +1,6 @@
 //===- Shards.cpp - Between whole tensors and their shards ----------------===//
 
 #include "Elements.h"
-#include "Reordering.h"
 #include "Session.h"
 
 #include <algorithm>
@@ -48,7 +47,7 @@ struct Shard {
 /// Hands out the elements of one result.
 class ResultReader {
 public:
-  ResultReader(SpmdSession &session, const Tensor &tensor);
+  ResultReader(SpmdSession &session, const Tensor &tensor, Locator locate);
 
   bool doReplicasAgree() const;
   void write(bool gathers, const Reordering &mover) const;
@@ -60,6 +59,7 @@ private:
 
   SpmdSession &session;
   const Tensor &tensor;
+  Locator locate;
   /// By the offset of a shard, and then by term, the devices that hold it.
   std::map<int64_t, std::map<int64_t, Ints>> holders;
 };
@@ -71,8 +71,9 @@ struct Whole {
 };
 } // namespace
 
-ResultReader::ResultReader(SpmdSession &session, const Tensor &tensor)
-    : session(session), tensor(tensor) {
+ResultReader::ResultReader(SpmdSession &session, const Tensor &tensor,
+                           Locator locate)
+    : session(session), tensor(tensor), locate(std::move(locate)) {
   for (int64_t device = 0; device < session.manifest.devices; ++device)
     if (Shard shard(tensor, device); getProduct(shard.sizes) != 0)
       holders[shard.inWhole.offset][tensor.partial.getCoordinate(device)]
@@ -82,10 +83,7 @@ ResultReader::ResultReader(SpmdSession &session, const Tensor &tensor)
 void ResultReader::read(int64_t device,
                         const std::function<void(const char *)> &use) const {
   SpmdRank &rank = session.ranks.at(device);
-  rank.device->read(tensor.argument < 0
-                        ? rank.arena + tensor.offset
-                        : static_cast<char *>(rank.arguments[tensor.argument]),
-                    tensor.getLocalBytes(), use);
+  rank.device->read(locate(rank), tensor.getLocalBytes(), use);
 }
 
 std::vector<char> ResultReader::fetch(int64_t device, int64_t reader) const {
@@ -150,6 +148,27 @@ void ResultReader::write(bool gathers, const Reordering &mover) const {
   }
 }
 
+static Locator locateResult(const Tensor &tensor) {
+  return [&tensor](SpmdRank &rank) { return rank.findResult(tensor); };
+}
+
+void spmd_runtime::assemble(SpmdSession &session, const Tensor &tensor,
+                            Places places, const Locator &locate, void *data,
+                            int *replicasAgree) {
+  Whole whole{static_cast<char *>(data), getByteWidth(tensor.type)};
+  auto write = [](void *context, int64_t first, int64_t count, void *run) {
+    auto [data, width] = *static_cast<Whole *>(context);
+    std::memcpy(data + first * width, run, count * width);
+  };
+  ResultReader reader(session, tensor, locate);
+  if (replicasAgree)
+    *replicasAgree = reader.doReplicasAgree();
+  reader.write(
+      /*gathers=*/true,
+      Reordering(tensor, places, Reordering::Copies::First, write, &whole));
+  session.processes.broadcast(data, getProduct(tensor.shape) * whole.width);
+}
+
 static SpmdStatus describe(const std::vector<Tensor> &all, int64_t index,
                            SpmdTensorInfo *info) {
   constexpr const char *names[][9] = {
@@ -200,11 +219,10 @@ SpmdStatus spmdReadArgument(SpmdSession *session, int64_t index, SpmdMover read,
     Shard(tensor, device).move(mover, local);
   };
   return catchFailures(*session, "setting arg" + std::to_string(index), [&] {
-    Reordering mover(session->program, tensor, Reordering::Copies::All, read,
-                     context);
+    Reordering mover(tensor, getPlaces(session->program, tensor),
+                     Reordering::Copies::All, read, context);
     for (auto &[device, rank] : session->ranks)
-      rank.device->write(static_cast<char *>(rank.arguments[index]),
-                         tensor.getLocalBytes(),
+      rank.device->write(rank.getOwnArgument(index), tensor.getLocalBytes(),
                          [&](char *local) { fill(device, mover, local); });
   });
 }
@@ -216,12 +234,12 @@ SpmdStatus spmdWriteResult(SpmdSession *session, int64_t index, int gathers,
     return status;
   return catchFailures(*session, "getting result" + std::to_string(index), [&] {
     const Tensor &tensor = session->manifest.results[index];
-    ResultReader reader(*session, tensor);
+    ResultReader reader(*session, tensor, locateResult(tensor));
     if (replicasAgree)
       *replicasAgree = reader.doReplicasAgree();
     reader.write(gathers,
-                 Reordering(session->program, tensor, Reordering::Copies::First,
-                            write, context));
+                 Reordering(tensor, getPlaces(session->program, tensor),
+                            Reordering::Copies::First, write, context));
   });
 }
 
@@ -244,14 +262,9 @@ SpmdStatus spmdGetResult(SpmdSession *session, int64_t index, void *data,
   SpmdTensorInfo info;
   if (SpmdStatus status = spmdDescribeResult(session, index, &info))
     return status;
-  Whole whole{static_cast<char *>(data),
-              getByteWidth(session->manifest.results[index].type)};
-  auto write = [](void *context, int64_t first, int64_t count, void *run) {
-    auto [data, width] = *static_cast<Whole *>(context);
-    std::memcpy(data + first * width, run, count * width);
-  };
-  if (SpmdStatus status = spmdWriteResult(session, index, /*gathers=*/true,
-                                          write, &whole, replicasAgree))
-    return status;
-  return spmdBroadcast(session, data, info.bytes);
+  return catchFailures(*session, "getting result" + std::to_string(index), [&] {
+    const Tensor &tensor = session->manifest.results[index];
+    assemble(*session, tensor, getPlaces(session->program, tensor),
+             locateResult(tensor), data, replicasAgree);
+  });
 }

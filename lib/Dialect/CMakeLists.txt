@@ -1,5 +1,6 @@
 add_spmd_library(SpmdDialect
   Builders.cpp
+  Bytecode.cpp
   Exchange.cpp
   Foreign.cpp
   Matchers.cpp

@@ -1,5 +1,6 @@
 //===- SpmdDialect.cpp - The dialect and its annotations ------------------===//
 
+#include "Bytecode.h"
 #include "Spmd/Dialect/Order.h"
 #include "Spmd/Dialect/Sharding.h"
 #include "Verifiers.h"
@@ -78,7 +79,7 @@ void SpmdDialect::initialize() {
 #define GET_OP_LIST
 #include "Spmd/Dialect/SpmdOps.cpp.inc"
       >();
-  addInterfaces<SpmdInlinerInterface>();
+  addInterfaces<SpmdBytecode, SpmdInlinerInterface>();
 }
 
 FailureOr<Mesh> spmd::lookupMesh(Operation *user, FlatSymbolRefAttr symbol,

@@ -77,6 +77,20 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
       getStrategies(*node.rule, free, first, pendingSets, limit));
 }
 
+/// Among how many devices the updates of a table are shared by their indices.
+static double countRowShards(const ShardingRule &rule,
+                             const Strategy &strategy) {
+  if (rule.results.empty() || !rule.results[0].isTable)
+    return 1;
+  double shards = 1;
+  for (const DimRule &dim : rule.results[0].dims)
+    if (llvm::none_of(rule.operands.back().dims, [&](const DimRule &update) {
+          return update.factors == dim.factors;
+        }))
+      shards *= getDimAxes(dim, strategy).getSize();
+  return shards;
+}
+
 /// The time of an op's arithmetic, its memory traffic and its own
 /// communication.
 std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
@@ -106,6 +120,8 @@ std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
       double size = getByteWidth(tensor.type.getElementType());
       for (const DimRule &dim : tensor.dims)
         size *= getDimAxes(dim, strategy).getBlockSize(dim.size);
+      if (!tensor.isTable)
+        size /= countRowShards(rule, strategy);
       bytes += isInMemory[i] ? size : 0;
       largest = std::max(largest, size);
       type = i == 0 ? tensor.type.getElementType() : type;
@@ -122,6 +138,17 @@ std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
   return costs;
 }
 
+/// Whether a product uses each element of `operand` once, and those are rows
+/// that were looked up. A device then has work only for the rows that it found.
+static bool isSparseOperand(const Graph &graph, const Graph::Node &product,
+                            unsigned operand) {
+  const Graph::Node &source =
+      graph.nodes[graph.tensors[product.inputs[operand]].producer];
+  return !source.rule->operands.empty() && source.rule->operands[0].isTable &&
+         product.rule->operands[operand].dims.size() ==
+             product.rule->factors.size();
+}
+
 void Encoding::addOps(const Plan &first) {
   // A sum can stay pending only where one may arrive.
   std::vector<bool> mayBePartial(graph.tensors.size());
@@ -130,9 +157,9 @@ void Encoding::addOps(const Plan &first) {
     unsigned pendingSets = 0;
     for (auto [set, operands] : llvm::enumerate(rule.linearSets))
       for (unsigned operand : operands)
-        if (unsigned input = node.inputs[operand]; input != Graph::kNone &&
-                                                   mayBePartial[input] &&
-                                                   node.op && !rule.isProduct)
+        if (unsigned input = node.inputs[operand];
+            input != Graph::kNone && mayBePartial[input] && node.op &&
+            (!rule.isProduct || isSparseOperand(graph, node, operand)))
           pendingSets |= 1u << set;
     if (node.isCarried && !rule.results[0].type.getElementType().isInteger(1))
       pendingSets = 1;

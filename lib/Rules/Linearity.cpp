@@ -44,8 +44,11 @@ SmallVector<SmallVector<unsigned, 2>, 2> spmd::getLinearSets(Block &body) {
   DenseMap<Value, Form> forms;
   for (auto [i, argument] : llvm::enumerate(body.getArguments()))
     forms[argument] = {uint64_t(1) << i, {uint64_t(1) << i}};
+  // Like zero, NaN is the sum of any number of its copies. JAX fills with it.
+  mlir::detail::constant_float_predicate_matcher isZeroOrNaN{
+      [](const APFloat &value) { return value.isZero() || value.isNaN(); }};
   auto getForm = [&](Value value) {
-    if (matchPattern(value, m_AnyZeroFloat()) || matchPattern(value, m_Zero()))
+    if (matchPattern(value, isZeroOrNaN) || matchPattern(value, m_Zero()))
       return Form{0, {0}};
     return forms.lookup(value);
   };

@@ -28,6 +28,16 @@ func.func @sliced_first(%a: tensor<8x16xf32> {sdy.sharding = #columns}, %b: tens
   return %2 : tensor<1x8xf32>
 }
 
+// CHECK: @filled_with_nan: all_reduce/4 32 x1
+func.func @filled_with_nan(%a: tensor<8x16xf32> {sdy.sharding = #columns}, %b: tensor<16x8xf32> {sdy.sharding = #rows},
+    %keep: tensor<8x8xi1> {sdy.sharding = #whole}) -> (tensor<1x8xf32> {sdy.sharding = #whole}) {
+  %nan = stablehlo.constant dense<0x7FC00000> : tensor<8x8xf32>
+  %0 = stablehlo.dot %a, %b : (tensor<8x16xf32>, tensor<16x8xf32>) -> tensor<8x8xf32>
+  %1 = stablehlo.select %keep, %0, %nan : tensor<8x8xi1>, tensor<8x8xf32>
+  %2 = stablehlo.slice %1 [3:4, 0:8] : (tensor<8x8xf32>) -> tensor<1x8xf32>
+  return %2 : tensor<1x8xf32>
+}
+
 // CHECK: @finished_before_it_grows: all_reduce/4 256 x1
 func.func @finished_before_it_grows(%a: tensor<8x16xf32> {sdy.sharding = #columns}, %b: tensor<16x8xf32> {sdy.sharding = #rows})
     -> tensor<5x8x8xf32> {

@@ -5,6 +5,7 @@ import subprocess
 
 import jax
 import numpy as np
+import pytest
 import train_transformer
 
 from shardopt import _installation
@@ -47,9 +48,10 @@ def list_blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def test_the_page_on_python_runs(root, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_of_a_page_runs(page, root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = list_blocks(root / "docs/python.md", "python")
+    blocks = list_blocks(root / page, "python")
     assert blocks
     exec("\n".join(blocks), {})
 

@@ -72,6 +72,16 @@ function(spmd_use_precompiled_header name)
   add_dependencies(${name} SpmdIncGen)
 endfunction()
 
+# spmd_precompile(NAME [HEADER...]) is for a target of several files without
+# MLIR. Their flags differ, so each has a header of its own.
+function(spmd_precompile name)
+  target_precompile_headers(${name} PRIVATE
+    <algorithm> <chrono> <cmath> <condition_variable> <deque> <filesystem> <functional> <map>
+    <memory> <mutex> <optional> <span> <sstream> <thread> <vector> ${ARGN})
+endfunction()
+set(SPMD_LLVM_HEADERS <llvm/ADT/DenseMap.h> <llvm/ADT/Sequence.h> <llvm/ADT/StringExtras.h>
+  <llvm/Support/Error.h> <llvm/Support/FileSystem.h> <llvm/Support/FormatVariadic.h>)
+
 # add_spmd_library(NAME SOURCE... [LINK LIBRARY...])
 function(add_spmd_library name)
   cmake_parse_arguments(ARG "" "" "LINK" ${ARGN})

@@ -33,6 +33,7 @@ target_link_libraries(SpmdRuntimeSources INTERFACE SpmdManifest Threads::Threads
 
 add_library(SpmdRuntime SHARED)
 target_compile_options(SpmdRuntime PRIVATE -O3)
+spmd_precompile(SpmdRuntime)
 target_link_libraries(SpmdRuntime PUBLIC SpmdManifest PRIVATE SpmdRuntimeSources)
 set_target_properties(SpmdRuntime PROPERTIES SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
 spmd_install_library(SpmdRuntime LIBRARY COMPONENT Tools NAMELINK_COMPONENT Development)

@@ -91,6 +91,17 @@ static double countRowShards(const ShardingRule &rule,
   return shards;
 }
 
+/// Whether a product uses each element of `operand` once, and those are rows
+/// that were looked up. A device then has work only for the rows that it found.
+static bool isSparseOperand(const Graph &graph, const Graph::Node &product,
+                            unsigned operand) {
+  const Graph::Node &source =
+      graph.nodes[graph.tensors[product.inputs[operand]].producer];
+  return !source.rule->operands.empty() && source.rule->operands[0].isTable &&
+         product.rule->operands[operand].dims.size() ==
+             product.rule->factors.size();
+}
+
 /// The time of an op's arithmetic, its memory traffic and its own
 /// communication.
 std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
@@ -100,11 +111,13 @@ std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
     return std::vector<Cost>(choices.size());
   // Fusion keeps what is inlined out of memory.
   SmallVector<bool> isInMemory;
-  for (unsigned tensor :
-       llvm::concat<const unsigned>(node.inputs, node.outputs))
+  for (auto [i, tensor] :
+       llvm::enumerate(llvm::concat<const unsigned>(node.inputs, node.outputs)))
     isInMemory.push_back(
         tensor != Graph::kNone &&
-        (rule.isProduct || lives[tensor].storage != Life::Inlined));
+        (lives[tensor].storage != Life::Inlined ||
+         (rule.isProduct &&
+          (i >= node.inputs.size() || !isSparseOperand(graph, node, i)))));
   std::vector<Cost> &costs = knownCosts[{&choices, isInMemory, node.count}];
   for (const Strategy &strategy : llvm::drop_begin(choices, costs.size())) {
     double points = 1, bytes = 0, largest = 0;
@@ -136,17 +149,6 @@ std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
                (seconds + getInternalSeconds(rule, strategy, resharder))));
   }
   return costs;
-}
-
-/// Whether a product uses each element of `operand` once, and those are rows
-/// that were looked up. A device then has work only for the rows that it found.
-static bool isSparseOperand(const Graph &graph, const Graph::Node &product,
-                            unsigned operand) {
-  const Graph::Node &source =
-      graph.nodes[graph.tensors[product.inputs[operand]].producer];
-  return !source.rule->operands.empty() && source.rule->operands[0].isTable &&
-         product.rule->operands[operand].dims.size() ==
-             product.rule->factors.size();
 }
 
 void Encoding::addOps(const Plan &first) {

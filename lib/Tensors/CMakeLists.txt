@@ -19,4 +19,5 @@ add_library(SpmdTensors STATIC
   Zip.cpp
 )
 target_link_libraries(SpmdTensors PUBLIC SpmdSupport PRIVATE ZLIB::ZLIB)
+spmd_precompile(SpmdTensors ${SPMD_LLVM_HEADERS})
 spmd_install_library(SpmdTensors)

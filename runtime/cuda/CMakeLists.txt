@@ -33,6 +33,7 @@ add_library(SpmdCuda OBJECT
   NcclTransport.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/Kernels.ptx.inc
 )
+spmd_precompile(SpmdCuda <cublas_v2.h> <cuda.h> <nccl.h>)
 target_include_directories(SpmdCuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(SpmdCuda PRIVATE SpmdCudaHeaders SpmdManifest)
 set_target_properties(SpmdCuda PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -1,6 +1,7 @@
 function(add_conformance_suite name runtime)
   add_executable(${name} Conformance.cpp Failures.cpp KeptShards.cpp runtime-conformance.cpp)
   target_compile_options(${name} PRIVATE -O1 -fwrapv)
+  spmd_precompile(${name} <gtest/gtest.h>)
   target_link_libraries(${name} PRIVATE ${runtime} GTest::gtest)
   set_target_properties(${name} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 endfunction()

@@ -43,6 +43,8 @@ add_fake_library(FakeNccl nccl 2
   nccl/Operations.cpp
   nccl/Reduce.cpp
 )
+spmd_precompile(FakeCuda ${SPMD_LLVM_HEADERS} <cuda.h> <llvm/IR/IRBuilder.h>)
+spmd_precompile(FakeNccl ${SPMD_LLVM_HEADERS} <cuda.h> <nccl.h>)
 target_link_libraries(FakeCublas PUBLIC FakeCuda)
 target_link_libraries(FakeNccl PUBLIC FakeCuda)
 add_custom_target(FakeGpu DEPENDS FakeCuda FakeCublas FakeNccl)

@@ -18,6 +18,8 @@ add_spmd_unit_test(TensorsTests
   TensorsWriting.cpp
   LINK SpmdTensors ZLIB::ZLIB
 )
+spmd_precompile(TensorsTests ${SPMD_LLVM_HEADERS} <gtest/gtest.h>)
+target_compile_options(TensorsTests PRIVATE -O0)
 target_include_directories(TensorsTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Tensors)
 add_spmd_unit_test(SolverTests SolverTests.cpp LINK SpmdSolver)
 add_spmd_unit_test(ShardingTests

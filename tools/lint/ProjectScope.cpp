@@ -18,7 +18,8 @@ namespace {
 struct ScopeSetter : ASTConsumer {
   void HandleTranslationUnit(ASTContext &context) override {
     std::vector<Decl *> scope;
-    // What the precompiled header holds is loaded and checked for one file alone.
+    // What the precompiled header holds is loaded and checked for one file
+    // alone.
     const SourceManager &sources = context.getSourceManager();
     bool loads = sources.getBufferOrFake(sources.getMainFileID())
                      .getBufferIdentifier()

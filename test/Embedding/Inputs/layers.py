@@ -66,8 +66,6 @@ reached = ["Passes", "Conversion", "CAPI"]
 for target in reached:
     reached += [used for used in links.get(target, []) if used not in reached]
 faults += [
-    f"the passes come to link Spmd{name}"
-    for name in ("Runtime", "Import")
-    if name in reached
+    f"the passes come to link Spmd{name}" for name in ("Runtime", "Import") if name in reached
 ]
 sys.exit("\n".join(faults) or 0)

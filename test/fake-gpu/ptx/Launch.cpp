@@ -61,7 +61,7 @@ private:
   char *accessVariable(Thread &thread, uint32_t siteNumber, uint64_t address);
   bool useShared(Thread &thread, uint32_t siteNumber, uint64_t offset);
   void flush(uint32_t siteNumber);
-  void reportUses(Use use);
+  void reportUses(fakegpu::Use use);
 
   const Kernel &kernel;
   Task &task;
@@ -78,7 +78,7 @@ private:
 };
 } // namespace fakegpu::ptx
 
-static Use getUse(const Site &site) {
+static fakegpu::Use getUse(const Site &site) {
   return site.kind == Site::Load ? Read : Write;
 }
 
@@ -180,7 +180,7 @@ bool Launch::useShared(Thread &thread, uint32_t siteNumber, uint64_t offset) {
   const Site &site = kernel.sites[siteNumber];
   if (site.kind == Site::Atomic)
     return true;
-  Use use = getUse(site), opposite = use == Read ? Write : Read;
+  fakegpu::Use use = getUse(site), opposite = use == Read ? Write : Read;
   for (SharedByte &byte : MutableArrayRef(&sharedUses[offset], site.size)) {
     if (byte.phase[opposite] == phase &&
         byte.thread[opposite] != thread.flatIndex) {
@@ -204,7 +204,7 @@ void Launch::flush(uint32_t siteNumber) {
         std::exchange(cache.bytes, 0);
 }
 
-void Launch::reportUses(Use use) {
+void Launch::reportUses(fakegpu::Use use) {
   Ranges ranges;
   for (auto [line, bytes] : usedLines[use]) {
     for (uint64_t rest = bytes; rest;) {

@@ -6,6 +6,8 @@ add_executable(FakeGpuTests
   PtxTests.cpp
 )
 target_link_libraries(FakeGpuTests PRIVATE FakeCublas FakeNccl SpmdLLVM GTest::gtest_main)
+spmd_precompile(FakeGpuTests ${SPMD_LLVM_HEADERS} <cublas_v2.h> <cuda.h> <gtest/gtest.h> <nccl.h>)
+target_compile_options(FakeGpuTests PRIVATE -O0)
 # Unlike the newer kind of search path, this one wins over LD_LIBRARY_PATH, which
 # may lead to the real libraries.
 target_link_options(FakeGpuTests PRIVATE LINKER:--disable-new-dtags)

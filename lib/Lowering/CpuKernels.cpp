@@ -7,6 +7,8 @@
 #include "Kernels.h"
 #include "Spmd/Dialect/Structured.h"
 
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -16,8 +18,20 @@ static constexpr int64_t kColumnTile = 1024;
 static constexpr int64_t kCrossTile = 32;
 /// A kernel with fewer iterations is not worth waking a core for.
 static constexpr int64_t kLeastSpread = 1 << 17;
+/// How many lookups are sifted at a time, if their rows have this many bytes.
+static constexpr int64_t kSifted = 256, kLeastSiftedBytes = 32;
+/// How many lookups ahead a row is prefetched, and at most how much of it.
+static constexpr int64_t kLookahead = 4, kMostPrefetched = 1024,
+                         kCacheLine = 64;
 
 namespace {
+/// What is known of a lookup before its rows are read.
+struct Probe {
+  Value isBusy;
+  /// Where they start.
+  Values rows;
+};
+
 class CpuEmitter : public KernelEmitter {
 public:
   using KernelEmitter::KernelEmitter;
@@ -40,11 +54,18 @@ private:
   /// with each counted from 0.
   void emitTile(AffineExpr first, int64_t tile, int64_t size,
                 function_ref<void(Value)> body);
-  /// Runs `body`, which combines terms over the `inner` of `loops`, unless they
-  /// come from rows that this device lacks. So a device works only for its own.
-  void emitUnlessIdle(Value neutral, Indices loops, ArrayRef<int64_t> inner,
-                      function_ref<Value(ArrayRef<AffineExpr>)> getTerm,
-                      function_ref<void()> body);
+  /// Whether the terms over the `inner` of `loops` are any but `neutral`, as
+  /// they are if they come from rows that this device lacks.
+  Probe probeTerms(Value neutral, Indices loops, ArrayRef<int64_t> inner,
+                   function_ref<Value(ArrayRef<AffineExpr>)> getTerm);
+  /// As `emitNest`, for the iterations that `probe` finds busy. So a device
+  /// works only for its own rows.
+  void emitBusyNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+                    Indices &loops, int64_t rowBytes,
+                    function_ref<Probe()> probe, function_ref<void()> body);
+  void emitPrefetch(Value row, int64_t bytes);
+  /// Room on the stack for `count` words.
+  Value emitScratch(int64_t count);
 
   Launch launch;
 };
@@ -84,22 +105,88 @@ void CpuEmitter::emitTile(AffineExpr first, int64_t tile, int64_t size,
   });
 }
 
-void CpuEmitter::emitUnlessIdle(
+Probe CpuEmitter::probeTerms(
     Value neutral, Indices loops, ArrayRef<int64_t> inner,
-    function_ref<Value(ArrayRef<AffineExpr>)> getTerm,
-    function_ref<void()> body) {
+    function_ref<Value(ArrayRef<AffineExpr>)> getTerm) {
+  Probe probe{buildNumber(b, b.getI1Type(), 1)};
+  if (!neutral || inner.empty() || step.gathers.empty())
+    return probe;
   auto getAnyTerm = [&](AffineExpr any) {
     for (int64_t loop : inner)
       loops[loop] = any;
     return getTerm(loops);
   };
-  Value isIdle = neutral && !inner.empty()
-                     ? elements.emitIsIdle(neutral, getAnyTerm)
-                     : Value();
-  if (!isIdle)
-    return body();
-  emitIf(arith::XOrIOp::create(b, isIdle, buildNumber(b, b.getI1Type(), 1)),
-         body);
+  probe.isBusy = arith::XOrIOp::create(
+      b, elements.emitIsIdle(neutral, getAnyTerm, probe.rows), probe.isBusy);
+  return probe;
+}
+
+Value CpuEmitter::emitScratch(int64_t count) {
+  OpBuilder::InsertionGuard guard(b);
+  while (isa<scf::ForOp>(b.getBlock()->getParentOp()))
+    b.setInsertionPoint(b.getBlock()->getParentOp());
+  return LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
+                                b.getI64Type(),
+                                buildNumber(b, b.getI64Type(), count), 64);
+}
+
+void CpuEmitter::emitPrefetch(Value row, int64_t bytes) {
+  for (int64_t line = 0; line < std::min(bytes, kMostPrefetched);
+       line += kCacheLine)
+    LLVM::Prefetch::create(
+        b,
+        LLVM::GEPOp::create(b, row.getType(), b.getI8Type(), row,
+                            ArrayRef<LLVM::GEPArg>(int32_t(line))),
+        /*rw=*/0, /*hint=*/3, /*cache=*/1);
+}
+
+/// Which rows a device has is as good as random, so a branch on it would be
+/// mispredicted. The busy iterations are first listed without one, which also
+/// tells what to prefetch.
+void CpuEmitter::emitBusyNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+                              Indices &loops, int64_t rowBytes,
+                              function_ref<Probe()> probe,
+                              function_ref<void()> body) {
+  using namespace arith;
+  int64_t count = countPoints(order, sizes);
+  if (rowBytes < kLeastSiftedBytes || count <= kLookahead)
+    return emitNest(order, sizes, loops, [&] { emitIf(probe().isBusy, body); });
+
+  Value list = emitScratch(kSifted), zero = scalars.getIndex(0),
+        one = scalars.getIndex(1);
+  Type word = b.getI64Type(), index = b.getIndexType();
+  auto moveTo = [&](Value point) {
+    for (int64_t loop : llvm::reverse(order)) {
+      Value size = scalars.getIndex(sizes[loop]);
+      loops[loop] = elements.addVariable(
+          loop == order.front() ? point : RemUIOp::create(b, point, size));
+      point = DivUIOp::create(b, point, size);
+    }
+  };
+  auto moveToListed = [&](Value i) {
+    moveTo(scalars.convert(scalars.load(word, list, i), index));
+  };
+  auto sift = [&](Value point, ValueRange listed) -> Values {
+    moveTo(point);
+    scalars.store(scalars.convert(point, word), list, listed[0]);
+    return {AddIOp::create(b, listed[0],
+                           SelectOp::create(b, probe().isBusy, one, zero))};
+  };
+  Value end = scalars.getIndex(count), chunk = scalars.getIndex(kSifted);
+  emitLoop(zero, end, chunk, {}, [&](Value first, ValueRange) {
+    Value stop = MinSIOp::create(b, AddIOp::create(b, first, chunk), end);
+    Value listed = emitLoop(first, stop, one, zero, sift).front();
+    return emitLoop(zero, listed, one, {}, [&](Value i, ValueRange) {
+      moveToListed(
+          MinSIOp::create(b, AddIOp::create(b, i, scalars.getIndex(kLookahead)),
+                          SubIOp::create(b, listed, one)));
+      for (Value row : probe().rows)
+        emitPrefetch(row, rowBytes);
+      moveToListed(i);
+      body();
+      return Values();
+    });
+  });
 }
 
 void CpuEmitter::emitEvaluate() {
@@ -142,11 +229,8 @@ static void allowRegrouping(ValueRange values) {
 }
 
 void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
-  Values tiles = llvm::map_to_vector(reduction.types, [&](Type) -> Value {
-    return LLVM::AllocaOp::create(
-        b, LLVM::LLVMPointerType::get(b.getContext()), b.getI64Type(),
-        buildNumber(b, b.getI64Type(), kColumnTile), 64);
-  });
+  Values tiles = llvm::map_to_vector(
+      reduction.types, [&](Type) { return emitScratch(kColumnTile); });
   Shape order = reduction.kept, sizes = reduction.sizes;
   llvm::erase(order, column);
   order.push_back(column);
@@ -177,13 +261,19 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
     auto getTerm = [&](ArrayRef<AffineExpr> at) {
       return reduction.accumulate(at, neutral).front();
     };
-    emitNest(reduction.reduced, sizes, loops, [&] {
-      emitUnlessIdle(neutral, loops, column, getTerm, [&] {
-        forEachColumn(true, [&](ValueRange running) {
-          return reduction.accumulate(loops, running);
-        });
+    auto probe = [&] { return probeTerms(neutral, loops, column, getTerm); };
+    auto addRow = [&] {
+      forEachColumn(true, [&](ValueRange running) {
+        return reduction.accumulate(loops, running);
       });
-    });
+    };
+    // The hardware prefetches rows that take several tiles.
+    bool sifts = neutral && !step.gathers.empty() && sizes[column] == 1;
+    emitBusyNest(reduction.reduced, sizes, loops,
+                 sifts ? sizes.back() * getByteWidth(getElementTypeOrSelf(
+                                            step.op->getResult(0)))
+                       : 0,
+                 probe, addRow);
     forEachColumn(true, [&](ValueRange totals) {
       reduction.finish(loops, totals);
       return Values();
@@ -252,16 +342,24 @@ void CpuEmitter::emitScatter() {
   auto getUpdate = [&](ArrayRef<AffineExpr> at) {
     return elements.getElement(updates, at);
   };
-  emitNest(outer, lookup.sizes, loops, [&] {
-    auto [position, isInside] = elements.getTablePosition(
-        lookup.table, lookup.indices, lookup.maps, loops);
-    emitIf(isInside, [&] {
-      emitUnlessIdle(neutral, loops, lookup.inner, getUpdate, [&] {
-        emitNest(lookup.inner, lookup.sizes, loops,
-                 [&] { applyUpdate(lookup, position, loops); });
-      });
-    });
-  });
+  auto getPosition = [&](ArrayRef<AffineExpr> at) {
+    return elements.getTablePosition(lookup.table, lookup.indices, lookup.maps,
+                                     at);
+  };
+  Type type = getElementTypeOrSelf(lookup.table);
+  auto probe = [&] {
+    Probe terms = probeTerms(neutral, loops, lookup.inner, getUpdate);
+    auto [position, isInside] = getPosition(loops);
+    return Probe{arith::AndIOp::create(b, isInside, terms.isBusy),
+                 {elements.getAddress(type, step.targets[0], position)}};
+  };
+  emitBusyNest(outer, lookup.sizes, loops,
+               countPoints(lookup.inner, lookup.sizes) * getByteWidth(type),
+               probe, [&] {
+                 Indices position = getPosition(loops).first, at = loops;
+                 emitNest(lookup.inner, lookup.sizes, at,
+                          [&] { applyUpdate(lookup, position, at); });
+               });
 }
 
 /// A bottom-up merge sort of each row, back and forth between two halves of the

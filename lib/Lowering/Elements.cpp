@@ -60,6 +60,7 @@ Shape ElementEmitter::countContiguousReads(
   while (loops.size() < sizes.size())
     loops.push_back(addVariable(scalars.getIndex(0)));
   offsets.clear();
+  lookedUp.clear();
   inScope([&] { emit(loops); });
 
   Shape reads(sizes.size());
@@ -69,9 +70,13 @@ Shape ElementEmitter::countContiguousReads(
     if (!index)
       continue;
     auto strides = ArrayRef(index->coefficients).slice(first, sizes.size());
+    // A table has no stride in the loops that pick its rows.
+    bool isTable = llvm::any_of(lookedUp, [&](unsigned variable) {
+      return index->coefficients[variable] != 0;
+    });
     int64_t count = 1;
     for (auto [size, stride] : llvm::zip(sizes, strides))
-      count *= stride ? size : 1;
+      count *= stride || isTable ? size : 1;
     for (auto [total, size, stride] : llvm::zip(reads, sizes, strides))
       total += size > 1 && std::abs(stride) == 1 ? count : 0;
   }
@@ -80,15 +85,15 @@ Shape ElementEmitter::countContiguousReads(
 }
 
 Value ElementEmitter::emitIsIdle(Value neutral,
-                                 function_ref<Value(AffineExpr)> emit) {
+                                 function_ref<Value(AffineExpr)> emit,
+                                 Values &rows) {
   using namespace arith;
-  if (step.gathers.empty())
-    return nullptr;
   Value anyIndex = LLVM::FreezeOp::create(b, buildNumber(b, b.getI64Type(), 0));
   Value no = isAnyFound = buildNumber(b, b.getI1Type(), 0), element;
   inScope([&] {
     element = emit(addVariable(scalars.convert(anyIndex, b.getIndexType())));
   });
+  rows.append(std::exchange(unreadRows, {}));
   Type type = ScalarEmitter::getWideType(element.getType());
   element = scalars.convert(element, type);
   neutral = scalars.convert(neutral, type);
@@ -100,7 +105,7 @@ Value ElementEmitter::emitIsIdle(Value neutral,
       SelectOp::create(b, std::exchange(isAnyFound, nullptr), no, isNeutral);
   SetVector<Operation *> varying;
   getForwardSlice(anyIndex, &varying);
-  return varying.contains(isIdle) ? Value() : isIdle.getResult();
+  return varying.contains(isIdle) ? no : isIdle.getResult();
 }
 
 AffineExpr ElementEmitter::addVariable(Value index) {
@@ -126,6 +131,12 @@ Value ElementEmitter::getOffset(const View &view,
   for (auto [index, stride] : llvm::zip_equal(indices, view.strides))
     offset = offset + index * stride;
   return evaluate(offsets.emplace_back(offset));
+}
+
+Value ElementEmitter::getAddress(Type type, const View &view,
+                                 ArrayRef<AffineExpr> indices) {
+  Value base = getBase(view);
+  return scalars.getAddress(type, base, getOffset(view, indices));
 }
 
 Value ElementEmitter::load(Type type, const View &view,
@@ -191,6 +202,7 @@ ElementEmitter::getTablePosition(Value table, ValueRange indices,
     Value fits = arith::CmpIOp::create(b, arith::CmpIPredicate::ult, index,
                                        scalars.getIndex(size));
     isInside = arith::AndIOp::create(b, isInside, fits);
+    lookedUp.push_back(variables.size());
     position.push_back(addVariable(
         arith::SelectOp::create(b, fits, index, scalars.getIndex(0))));
   }
@@ -222,6 +234,8 @@ Value ElementEmitter::compute(Operation *op, ArrayRef<AffineExpr> indices) {
         arith::ConstantOp::create(b, getNeutralValue(Combiner::Sum, type));
     if (others) {
       isAnyFound = arith::OrIOp::create(b, others, isInside);
+      if (const View *table = findLeaf(gather.getTable()))
+        unreadRows.push_back(getAddress(type, *table, position));
       return missing;
     }
     return arith::SelectOp::create(
@@ -260,17 +274,20 @@ Value ElementEmitter::compute(Operation *op, ArrayRef<AffineExpr> indices) {
   return getElement(source, position);
 }
 
+const View *ElementEmitter::findLeaf(Value tensor) const {
+  const auto *leaf = llvm::find_if(
+      step.leaves, [&](const auto &entry) { return entry.first == tensor; });
+  return leaf == step.leaves.end() ? nullptr : &leaf->second;
+}
+
 Value ElementEmitter::getElement(Value tensor, ArrayRef<AffineExpr> indices) {
   SmallVector<const void *> key{tensor.getAsOpaquePointer()};
   for (AffineExpr index : indices)
     key.push_back(index.getAsOpaquePointer());
   if (auto found = known.find(key); found != known.end())
     return found->second;
-  const auto *leaf = llvm::find_if(
-      step.leaves, [&](const auto &entry) { return entry.first == tensor; });
-  Value element =
-      leaf != step.leaves.end()
-          ? load(getElementTypeOrSelf(tensor), leaf->second, indices)
-          : compute(tensor.getDefiningOp(), indices);
+  const View *leaf = findLeaf(tensor);
+  Value element = leaf ? load(getElementTypeOrSelf(tensor), *leaf, indices)
+                       : compute(tensor.getDefiningOp(), indices);
   return known[key] = element;
 }

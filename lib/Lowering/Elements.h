@@ -59,6 +59,7 @@ public:
   Value load(Type type, const View &view, ArrayRef<AffineExpr> indices);
   void store(Value value, const View &view, ArrayRef<AffineExpr> indices);
   Value getBase(const View &view);
+  Value getAddress(Type type, const View &view, ArrayRef<AffineExpr> indices);
   /// Lets an index that is computed at run time stand in expressions.
   AffineExpr addVariable(Value index);
   Value evaluate(AffineExpr expr);
@@ -72,8 +73,10 @@ public:
 
   /// Whether the step's lookups all miss, and the element that `emit` gives is
   /// then `neutral` for every index of some inner loops, for which it is given
-  /// a stand-in. Null if only the inner loops themselves could tell.
-  Value emitIsIdle(Value neutral, function_ref<Value(AffineExpr)> emit);
+  /// a stand-in. False if only the inner loops themselves could tell. Adds to
+  /// `rows` the addresses at which those loops start to read tables.
+  Value emitIsIdle(Value neutral, function_ref<Value(AffineExpr)> emit,
+                   Values &rows);
 
   ScalarEmitter scalars;
   ImplicitLocOpBuilder &b;
@@ -81,6 +84,8 @@ public:
 
 private:
   Value compute(Operation *op, ArrayRef<AffineExpr> indices);
+  /// Where `tensor` is stored, or null if it is inlined.
+  const View *findLeaf(Value tensor) const;
   Value getOffset(const View &view, ArrayRef<AffineExpr> indices);
   Value getParameter(Parameter parameter, Type type);
 
@@ -90,8 +95,12 @@ private:
   Values variables;
   /// While it is set, gathers give zero, and this says whether any is wrong to.
   Value isAnyFound;
+  /// Where those gathers would have read.
+  Values unreadRows;
   /// The offset of everything that has been loaded or stored.
   Indices offsets;
+  /// The variables that are positions in tables.
+  SmallVector<unsigned> lookedUp;
   std::map<SmallVector<const void *>, Value> known;
 };
 

@@ -22,7 +22,9 @@ namespace mlir::spmd {
 
 using Fields = SmallVector<StringRef, 4>;
 
-static constexpr int64_t kMostTitleLines = 20;
+static constexpr size_t kMostTitleLines = 20;
+static constexpr StringRef kIndexTitles[] = {"id",  "index",  "idx",
+                                             "row", "column", "col"};
 
 static bool isBlank(char c) { return c == ' ' || c == '\t'; }
 
@@ -185,12 +187,17 @@ bool Parser::matchHeader(StringRef header) {
   std::optional<size_t> count =
       findColumn(titles, {"count", "frequency", "freq", "nnz", "nonzero",
                           "lookup", "occurrence", "hit", "cnt", "n", "weight"});
-  if (!count || titles.size() < 2 || values.size() != titles.size() ||
-      none_of(values, isNumber))
+  if (!count || titles.size() < 2 || none_of(values, isNumber))
     return false;
   titles[*count] = "";
-  rowColumn =
-      findColumn(titles, {"id", "index", "idx", "row", "column", "col"});
+  std::optional<size_t> index = findColumn(titles, kIndexTitles);
+  // With their counts left blank, indices must not pass for the counts.
+  if (index && values.size() < titles.size() && line.contains(own) &&
+      own != ' ')
+    values.resize(titles.size());
+  if (values.size() != titles.size())
+    return false;
+  rowColumn = index;
   for (size_t i = 0; i < values.size() && !rowColumn; ++i)
     if (i != *count && isNumber(values[i]))
       rowColumn = i;
@@ -201,19 +208,26 @@ bool Parser::matchHeader(StringRef header) {
 }
 
 Error Parser::findData() {
-  StringRef above;
-  for (int64_t titles = 0; titles < kMostTitleLines && advance(); ++titles) {
-    if (!line.starts_with("#") && matchHeader(above))
+  SmallVector<StringRef> above;
+  while (above.size() < kMostTitleLines && advance()) {
+    if (!line.starts_with("#") && any_of(reverse(above), [&](StringRef header) {
+          return matchHeader(header);
+        }))
       return Error::success();
     separator = findSeparator(line);
     split(line, separator, fields);
     // An empty first title is how pandas heads its index.
     if (!fields.empty() && isNumber(fields[0])) {
+      if (fields.size() == 1 && !above.empty() &&
+          all_of(above.back(), isAlpha) &&
+          findColumn(above.back(), kIndexTitles))
+        return makeError("the only column is {0}; expected counts",
+                         quote(above.back()));
       rowColumn = fields.size() == 2 ? std::optional(0) : std::nullopt;
       countColumn = fields.size() == 2 ? 1 : 0;
       return Error::success();
     }
-    above = line;
+    above.push_back(line);
     if (!line.starts_with("#"))
       skipped = formatv(" (line {0}, {1}, was taken for a header)", lineNumber,
                         quote(line));

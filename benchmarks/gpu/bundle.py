@@ -44,6 +44,14 @@ def fill(bundle: pathlib.Path, build: pathlib.Path) -> None:
             run(on_one_rank(text), entry, "--backend=cuda", f"--compile={stem}.whole.so")
             if on_one_rank(text) != text:
                 run(text, entry, "--backend=cuda", f"--compile={stem}.sharded.so")
+    # The balanced program must give the results of the plain one.
+    sparse, stem = EXAMPLES / "sparse_product.mlir", bundle / "checks/sparse_product.balanced"
+    text, counts = sparse.read_text().replace("100000", "1001"), bundle.parent / "counts.txt"
+    counts.write_text("".join(f"{1 / (row + 1) ** 2}\n" for row in range(1001)))
+    run(text, "--check", f"--save-inputs={stem}.in", f"--outputs={stem}.out")
+    balance = [str(build / "bin/shard-opt"), f"--spmd-balance=argument=2 counts={counts}"]
+    balanced = subprocess.check_output(balance, input=text, text=True)
+    run(balanced, "--backend=cuda", f"--compile={stem}.sharded.so")
     for name, text in PROGRAMS.items():
         run(text, "--backend=cuda", f"--compile={bundle}/timings/{name}.so")
 

@@ -343,7 +343,7 @@ static StringRef adviseOnCustomCall(StringRef target) {
       .Case("LayoutConstraint", "the compiler chooses layouts; drop it")
       .Default("custom calls, which JAX emits for callbacks, kernels and "
                "factorizations, run code that is not in the program; write "
-               "that part with jax.numpy or jax.lax");
+               "that part with other ops, or pass its result as an argument");
 }
 
 std::string spmd::describeUnsupportedOp(StringRef name, StringAttr target) {

@@ -19,7 +19,9 @@ static constexpr int64_t kMinGrowth = 16;
 static constexpr size_t kMaxCopies = 4;
 
 static bool isExpansion(Operation *op, const GeneratedValues &generated) {
+  // A balanced scatter has its split, so a copy could only take a worse one.
   if (op->getNumResults() != 1 || !op->hasAttr(kIdAttr) ||
+      (isa<ScatterOp>(op) && op->hasAttr(kLoadAttr)) ||
       generated.contains(op->getResult(0)) ||
       (!isInlinable(op) && !isa<ScatterOp, tensor::InsertSliceOp>(op)))
     return false;

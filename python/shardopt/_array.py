@@ -2,7 +2,7 @@
 
 import importlib
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,19 @@ def _on_host(name: str) -> Callable[..., Any]:
     return lambda self, *arguments: getattr(self.numpy(), name)(*arguments)
 
 
+def _computed(name: str) -> Callable[..., Any]:
+    def compute(*operands: Any) -> Any:
+        first, *others = (one._to_operand() if isinstance(one, Array) else one for one in operands)
+        return getattr(first, name)(*others)
+
+    return compute
+
+
 class Array:
     """A result, or what `place` gives. Its value never changes.
 
     A call of a sharded function uses it where it lies. Anything else copies it to the
-    host, where it acts as a read-only NumPy array.
+    host, where it acts as a JAX array, or if a PyTorch module made it, a read-only NumPy one.
     """
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], weak_type: bool) -> None:
@@ -31,6 +39,8 @@ class Array:
         self._copies: list[tuple[Sharding, Shards]] = []
         # A token of the program that made it, and which result it was.
         self._origin: tuple[object, int] | None = None
+        # NumPy promotes types in another way, and adds up bf16 in bf16.
+        self._acts_as_jax = False
 
     @property
     def ndim(self) -> int:
@@ -58,6 +68,14 @@ class Array:
         whole = self._fetch()
         whole.flags.writeable = False
         return whole
+
+    def block_until_ready(self) -> "Array":
+        """A call returns only once its results are ready."""
+        self._check_value()
+        return self
+
+    def _to_operand(self) -> Any:
+        return self.__jax_array__() if self._acts_as_jax else self.numpy()
 
     @property
     def _sharding(self) -> Sharding | None:
@@ -98,12 +116,13 @@ class Array:
         return importlib.import_module("jax.numpy").asarray(self.numpy())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return hold, (self._fetch(), self.weak_type)
+        return hold, (self._fetch(), self.weak_type, self._acts_as_jax)
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(np.ndarray, name):
+        if name.startswith("_") or not (hasattr(np.ndarray, name) or name == "at"):
             raise AttributeError(f"'Array' object has no attribute {name!r}")
-        return getattr(self.numpy(), name)
+        operand = self._to_operand()
+        return getattr(operand if hasattr(operand, name) else self.numpy(), name)
 
     def __repr__(self) -> str:
         state = "donated" if self.is_donated else self.spec or "not yet placed"
@@ -115,30 +134,35 @@ class Array:
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.numpy())
+        operand: Iterable[Any] = self._to_operand()
+        return iter(operand)
 
     __str__, __format__ = _on_host("__str__"), _on_host("__format__")
     __bool__, __float__ = _on_host("__bool__"), _on_host("__float__")
     __int__, __index__ = _on_host("__int__"), _on_host("__index__")
-    __getitem__, __invert__ = _on_host("__getitem__"), _on_host("__invert__")
-    __neg__, __abs__ = _on_host("__neg__"), _on_host("__abs__")
-    __eq__, __ne__ = _on_host("__eq__"), _on_host("__ne__")
-    __lt__, __le__ = _on_host("__lt__"), _on_host("__le__")
-    __gt__, __ge__ = _on_host("__gt__"), _on_host("__ge__")
-    __add__, __radd__ = _on_host("__add__"), _on_host("__radd__")
-    __sub__, __rsub__ = _on_host("__sub__"), _on_host("__rsub__")
-    __mul__, __rmul__ = _on_host("__mul__"), _on_host("__rmul__")
-    __mod__, __rmod__ = _on_host("__mod__"), _on_host("__rmod__")
-    __pow__, __rpow__ = _on_host("__pow__"), _on_host("__rpow__")
-    __and__, __rand__ = _on_host("__and__"), _on_host("__rand__")
-    __or__, __ror__ = _on_host("__or__"), _on_host("__ror__")
-    __matmul__, __rmatmul__ = _on_host("__matmul__"), _on_host("__rmatmul__")
-    __truediv__, __rtruediv__ = _on_host("__truediv__"), _on_host("__rtruediv__")
-    __floordiv__, __rfloordiv__ = _on_host("__floordiv__"), _on_host("__rfloordiv__")
+    __getitem__, __invert__ = _computed("__getitem__"), _computed("__invert__")
+    __neg__, __abs__ = _computed("__neg__"), _computed("__abs__")
+    __eq__, __ne__ = _computed("__eq__"), _computed("__ne__")
+    __lt__, __le__ = _computed("__lt__"), _computed("__le__")
+    __gt__, __ge__ = _computed("__gt__"), _computed("__ge__")
+    __add__, __radd__ = _computed("__add__"), _computed("__radd__")
+    __sub__, __rsub__ = _computed("__sub__"), _computed("__rsub__")
+    __mul__, __rmul__ = _computed("__mul__"), _computed("__rmul__")
+    __mod__, __rmod__ = _computed("__mod__"), _computed("__rmod__")
+    __pow__, __rpow__ = _computed("__pow__"), _computed("__rpow__")
+    __and__, __rand__ = _computed("__and__"), _computed("__rand__")
+    __or__, __ror__ = _computed("__or__"), _computed("__ror__")
+    __matmul__, __rmatmul__ = _computed("__matmul__"), _computed("__rmatmul__")
+    __truediv__, __rtruediv__ = _computed("__truediv__"), _computed("__rtruediv__")
+    __floordiv__, __rfloordiv__ = _computed("__floordiv__"), _computed("__rfloordiv__")
+    __xor__, __rxor__ = _computed("__xor__"), _computed("__rxor__")
+    __lshift__, __rlshift__ = _computed("__lshift__"), _computed("__rlshift__")
+    __rshift__, __rrshift__ = _computed("__rshift__"), _computed("__rrshift__")
+    __pos__, __round__ = _computed("__pos__"), _computed("__round__")
 
 
-def hold(value: NDArray[Any], weak_type: bool = False) -> Array:
+def hold(value: NDArray[Any], weak_type: bool = False, acts_as_jax: bool = False) -> Array:
     """An array of `value`, which nobody may change afterwards."""
     array = Array(value.shape, value.dtype, weak_type)
-    array._host = value
+    array._host, array._acts_as_jax = value, acts_as_jax
     return array

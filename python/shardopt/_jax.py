@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
+from types import MethodType
 from typing import Any
 
 import jax
@@ -23,6 +24,14 @@ from ._sharding import Mesh, read_spec, spread_specs
 
 # A larger constant becomes an argument, which is split and placed once and is never text.
 _MOST_INLINE_ELEMENTS = 1024
+# The settings under which one function traces to other values.
+_SETTINGS = (
+    "jax_enable_x64",
+    "jax_default_matmul_precision",
+    "jax_default_prng_impl",
+    "jax_random_seed_offset",
+    "jax_threefry_partitionable",
+)
 
 
 def _is_key(value: Any) -> bool:
@@ -32,6 +41,8 @@ def _is_key(value: Any) -> bool:
 def _find_type(value: Any) -> Any:
     if isinstance(value, jax.core.Tracer):
         raise TypeError("it is a tracer; apply JAX's transformations before shardopt.jit")
+    if type(value).__module__.startswith("torch"):
+        raise TypeError("it is PyTorch's; put the function in a torch.nn.Module")
     described = value if isinstance(value, Array | jax.ShapeDtypeStruct) else jax.typeof(value)
     dtype = jax.dtypes.canonicalize_dtype(described.dtype, allow_extended_dtype=True)
     if isinstance(value, Array) and dtype != value.dtype:
@@ -114,7 +125,12 @@ def _use_mesh(mesh: Mesh) -> Iterator[None]:
     abstract = AbstractMesh((*sizes.values(),), (*sizes,), kinds)
     # JAX refuses to go straight from the caller's mesh to one of another size.
     with jax.set_mesh(None), jax.sharding.use_abstract_mesh(abstract):
-        yield
+        try:
+            yield
+        except RuntimeError as error:
+            if not mesh and "mesh" in str(error):
+                error.add_note("Give shardopt.jit a mesh= with those axes, in place of devices=.")
+            raise
 
 
 def _bind_static(function: Callable[..., Any], arguments: Sequence[Argument]) -> Any:
@@ -168,6 +184,9 @@ class ShardedFunction(Sharded):
         functools.update_wrapper(self, function, updated=())
         self._function, self._parameters = function, parameters
 
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
     def partition_specs(self, /, *args: Any, **kwargs: Any) -> FunctionPlan:
         program, mesh, shardings = self._plan(args, kwargs)
         tensors, count = [*program.arguments, *program.results], len(program.arguments)
@@ -185,7 +204,7 @@ class ShardedFunction(Sharded):
 
     def _describe(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
         arguments = self._parameters.bind(args, kwargs)
-        key: list[Any] = [jax.config.jax_enable_x64]
+        key: list[Any] = [getattr(jax.config, name) for name in _SETTINGS]
         values: list[Any] = []
         types: list[Any] = []
         for argument in arguments:
@@ -258,6 +277,8 @@ class ShardedFunction(Sharded):
         return np.asarray(value, dtype)
 
     def _hand_over(self, program: Program, results: list[Array]) -> Any:
+        for result in results:
+            result._acts_as_jax = True
         return program.nest_results(results)
 
 
@@ -266,6 +287,6 @@ def place(tree: Any) -> Any:
         kind = _find_type(value)
         if isinstance(value, Array) or _is_key(kind):
             return value
-        return hold(np.array(value, kind.dtype, order="C"), kind.weak_type)
+        return hold(np.array(value, kind.dtype, order="C"), kind.weak_type, acts_as_jax=True)
 
     return jax.tree.map(place_leaf, tree)

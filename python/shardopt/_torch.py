@@ -13,11 +13,13 @@ from torch.utils import _pytree as pytree
 from torch_mlir import ir
 
 from ._array import Array, hold
+from ._errors import CompileError
 from ._options import Options
 from ._program import Program, Tensor
 from ._sharded import Call, Sharded
 from ._sharding import Dims, Mesh, P, read_spec, split_by_argument, spread_specs
 from ._torch_export import export, to_numpy, to_numpy_type, to_torch
+from ._torch_state import keeping_attributes
 
 _PLAIN = type(None) | bool | int | float | str | torch.dtype
 
@@ -144,6 +146,8 @@ class ShardedModule(Sharded):
             tuple(weight.names for weight in weights),
             tuple((tuple(one.shape), to_numpy_type(one.dtype, "a tensor")) for one in values),
             tuple(module.training for module in self._module.modules()),
+            torch.get_default_dtype(),
+            torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
         )
         return Call(key, values, lambda: self._trace(weights, tree, nest))
 
@@ -183,7 +187,14 @@ class ShardedModule(Sharded):
 
         def forward(*tensors: Any) -> list[Any]:
             by_name, (args, kwargs) = nest_arguments(tensors)
-            output = torch.func.functional_call(self._module, by_name, args, kwargs)
+            # The call leaves in this what the module has assigned.
+            after = dict(by_name)
+            with keeping_attributes(self._module):
+                output = torch.func.functional_call(self._module, after, args, kwargs)
+            if changed := [name for name in by_name if after[name] is not by_name[name]]:
+                raise CompileError(
+                    f"the module assigns to {changed[0]}, which would be lost; return the new value"
+                )
             described = self._describe_tree(
                 "result", output, self._options.out_shardings, "out_shardings"
             )

@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch._subclasses.fake_tensor import FakeTensorMode
+from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch_mlir import fx, ir
 from torch_mlir.compiler_utils import TorchMlirCompilerError
@@ -19,6 +19,8 @@ from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import FxImporter
 
 from ._errors import CompileError, Frame
+from ._torch_rewrites import widen_bytes
+from ._torch_state import TracingData
 
 _NUMPY_TYPES: dict[Any, np.dtype[Any]] = {
     getattr(torch, name): np.dtype(name)
@@ -57,7 +59,8 @@ class _Flat(torch.nn.Module):
         self.function = function
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
-        return tuple(self.function(*tensors))
+        with TracingData():
+            return tuple(self.function(*tensors))
 
 
 def export(
@@ -73,8 +76,11 @@ def export(
         # PyTorch warns of its own use of what it has deprecated.
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.export.export(_Flat(function), fakes, strict=False)
+        if any(isinstance(constant, FakeTensor) for constant in program.constants.values()):
+            raise CompileError("the module uses a tensor that torch.export could not follow")
         program = program.run_decompositions(get_decomposition_table())
     _check(program, names)
+    widen_bytes(program)
     module = _lower(program)
 
     # torch-mlir keeps a generator's state in a global, and does not follow PyTorch's.

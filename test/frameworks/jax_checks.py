@@ -152,9 +152,9 @@ def list_refused():
     return {
         "complex": (lambda x: jnp.abs(x * 1j), ["complex", "two tensors"]),
         "fft": (lambda x: jnp.fft.fft(x).real, ["complex", "two tensors"]),
-        "factorization": (jnp.linalg.inv, ["custom call", "@lapack", "jax.lax"]),
-        "callback": (calling, ["custom call", "callback", "jax.lax"]),
-        "print": (printing, ["custom call", "callback", "jax.lax"]),
+        "factorization": (jnp.linalg.inv, ["custom call", "@lapack", "other ops"]),
+        "callback": (calling, ["custom call", "callback", "other ops"]),
+        "print": (printing, ["custom call", "callback", "other ops"]),
         "shard_map": (manual, ["shard_map", "with_sharding_constraint"]),
         "rbg": (rbg, ["rng_bit_generator", "threefry"]),
         "fp8": (lambda x: x.astype(jnp.float8_e4m3fn), ["f8E4M3FN", "bf16"]),

@@ -157,3 +157,12 @@ def test_acts_as_a_read_only_array(double):
         array.fill(0)
     np.array(array).fill(0)
     assert array.any()
+
+
+def test_a_result_computes_as_one_of_jax_does(double):
+    halves = double(np.full(3000, 0.5, jnp.bfloat16)).block_until_ready()
+    assert (halves.sum(), halves.mean()) == (3008, 1)
+    numbers = double(np.arange(4, dtype=np.int32))
+    assert (numbers / 2).dtype == pickle.loads(pickle.dumps(numbers)).mean().dtype == np.float32
+    assert (numbers.at[0].set(8) >> 1 ^ numbers).tolist() == [4, 3, 6, 5]
+    np.testing.assert_array_equal(shardopt.jit(lambda i: numbers[i], devices=2)(3), 6)

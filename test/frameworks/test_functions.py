@@ -160,3 +160,24 @@ def test_keeps_threads_apart(draw):
         sums = list(pool.map(lambda x: float(sharded(x)), xs))
     np.testing.assert_allclose(sums, xs.sum(1), atol=1e-5)
     assert sharded.counters.compilations == 1
+
+
+def test_follows_a_setting_that_changes_random_numbers():
+    def sample(key):
+        return jax.random.uniform(key, (4,))
+
+    sharded, key = shardopt.jit(sample, devices=2), jax.random.key(0)
+    for is_on in True, False:
+        with jax.threefry_partitionable(is_on):
+            np.testing.assert_array_equal(sharded(key), sample(key))
+
+
+def test_binds_a_method():
+    class Scale:
+        factor = 3
+
+        @shardopt.jit(devices=2, static_argnums=0)
+        def apply(self, x):
+            return self.factor * x
+
+    np.testing.assert_array_equal(Scale().apply(np.arange(2)), [0, 3])

@@ -150,3 +150,57 @@ def test_points_at_the_unsupported_line(module, words):
         shardopt.jit(module(), devices=2)(torch.eye(4))
     line = inspect.getsourcelines(module.forward)[1] + 1
     assert (caught.value.filename, caught.value.lineno) == (__file__, line)
+
+
+class Apply(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+        self.register_buffer("calls", torch.zeros(()))
+        self.table, self.tables = None, {}
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def test_computes_on_bytes_as_pytorch_does():
+    def compute(_, x):
+        steps = torch.arange(3, dtype=x.dtype)
+        ordered = x.sort().values, x.max(), (x > 5).sort().values
+        return x / 255, x.sum(), x // 3, x % 7, x * x + steps, x.data * 2, *ordered
+
+    sharded = shardopt.jit(Apply(compute), mesh={"dp": 2}, in_shardings=P("dp"))
+    for dtype in torch.uint8, torch.int8:
+        x = torch.tensor([[1, 200, 255], [128, 3, 7]]).to(dtype)
+        torch.testing.assert_close(sharded(x), compute(None, x))
+
+
+def test_leaves_the_caches_of_a_module_as_they_were():
+    def scale(self, x):
+        if self.table is None:
+            self.table = self.tables["cos"] = torch.arange(4.0).cos()
+        return x * self.table
+
+    module, x = Apply(scale), torch.randn(2, 4)
+    y = shardopt.jit(module, devices=2)(x)
+    assert module.table is None and not module.tables
+    torch.testing.assert_close(y, module(x))
+
+
+def test_refuses_to_lose_an_assignment_to_a_buffer():
+    def count(self, x):
+        self.calls = self.calls + 1
+        return x * self.calls
+
+    module = Apply(count)
+    with pytest.raises(shardopt.CompileError, match="assigns to calls"):
+        shardopt.jit(module, devices=2)(torch.ones(2))
+    assert module.calls == 0
+
+
+def test_follows_autocast():
+    layer, x = nn.Linear(4, 4), torch.randn(2, 4)
+    sharded = shardopt.jit(layer, devices=2)
+    assert sharded(x).dtype == torch.float32
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(sharded(x), layer(x), atol=0.03, rtol=0)

@@ -1,10 +1,10 @@
 // RUN: echo 0,900 5,800 70,3 | tr ' ' '\n' > %t.csv
 // RUN: shard-opt %s --spmd-balance="argument=0 counts=%t.csv" --spmd-pipeline -o %t.mlir
-// RUN: FileCheck %s < %t.mlir --implicit-check-not='tensor<200{{..}}x32xf32>,'
+// RUN: shard-run %t.mlir --stats=- | %python %S/Inputs/skew.py 1 4 | FileCheck %s
 // RUN: shard-run %t.mlir --check --reference=%s
 
 // A whole second gradient on each rank would spare the sum over the hot rows.
-// CHECK: spmd.all_reduce
+// CHECK: lookups: 64{{$}}
 
 !table = tensor<20000x32xf32>
 !ids = tensor<64xi32>

@@ -3,6 +3,7 @@
 #include "Spmd/Dialect/Structured.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Matchers.h"
@@ -140,6 +141,40 @@ SmallVector<AffineMap> spmd::getLookupMaps(Operation *lookup) {
   ArrayAttr maps =
       gather ? gather.getMaps() : cast<ScatterOp>(lookup).getMaps();
   return llvm::to_vector(maps.getAsValueRange<AffineMapAttr>());
+}
+
+std::optional<int64_t> spmd::findIndexBound(Operation *root) {
+  int64_t bound = INT64_MAX;
+  auto consider = [&](int64_t size) {
+    bound = size > 1 ? std::min(bound, size) : bound;
+  };
+  root->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    // Indices that fit one block would leave all the other devices idle.
+    if (op->hasAttr(kPerDeviceAttr)) {
+      if (auto whole = op->getAttrOfType<IntegerAttr>(kIndexBoundAttr))
+        consider(whole.getInt());
+      return WalkResult::skip();
+    }
+    if (auto function = dyn_cast<func::FuncOp>(op))
+      for (unsigned i : llvm::seq(function.getNumArguments()))
+        if (auto order = function.getArgAttrOfType<OrderAttr>(i, kOrderAttr))
+          consider(order.getNumRows());
+    if (auto read = dyn_cast<tensor::ExtractOp>(op))
+      for (auto [index, size] :
+           llvm::zip(read.getIndices(), getShape(read.getTensor())))
+        if (!index.getDefiningOp<linalg::IndexOp>())
+          consider(size);
+    if (!isa<GatherOp, ScatterOp>(op) || op->hasAttr(kKeepsOrderAttr))
+      return WalkResult::advance();
+    SmallVector<AffineMap> maps = getLookupMaps(op);
+    for (auto [index, size] :
+         llvm::zip(maps[0].getResults(), getShape(op->getOperand(0))))
+      if (auto symbol = dyn_cast<AffineSymbolExpr>(index);
+          symbol && maps[symbol.getPosition() + 1].getNumResults() != 0)
+        consider(size);
+    return WalkResult::advance();
+  });
+  return bound == INT64_MAX ? std::nullopt : std::optional(bound);
 }
 
 bool spmd::isContraction(linalg::LinalgOp op) {

@@ -245,6 +245,9 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
     return expect(text != nullptr, "a string");
   if (name == kLoadAttr)
     return expect(isa<LoadAttr>(attr.getValue()), "a #spmd.load");
+  if (auto number = dyn_cast<IntegerAttr>(attr.getValue());
+      name == kIndexBoundAttr)
+    return expect(number && number.getType().isSignlessInteger(64), "an i64");
   if (name == kKeepsOrderAttr)
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
   if (name == kPhaseAttr)

@@ -2,7 +2,6 @@ add_spmd_library(SpmdExecution
   Check.cpp
   CodeGen.cpp
   Executable.cpp
-  Inputs.cpp
   Library.cpp
   Orders.cpp
   Tally.cpp

@@ -357,6 +357,8 @@ void Partitioner::partitionBlock(Block &block) {
 
 LogicalResult Partitioner::run(Region *keep) {
   Builder b(function.getContext());
+  if (std::optional<int64_t> bound = findIndexBound(function))
+    function->setAttr(kIndexBoundAttr, b.getI64IntegerAttr(*bound));
   Block &whole = function.front();
   Region body;
   Block *entry = blocks[&whole] = &body.emplaceBlock();

@@ -2,6 +2,9 @@
 // RUN: shard-opt %t --spmd-lower | FileCheck %s
 // RUN: shard-run %t --check --reference=%s
 
+// Random indices reach every device's rows, with no reference too.
+// RUN: shard-run %t --stats=- | %python %root/test/Balance/Inputs/skew.py 1 1.2
+
 // Both kernels run along the rows, and prefetch the two cache lines of each.
 // CHECK:         llvm.alloca
 // CHECK-COUNT-2: llvm.intr.prefetch

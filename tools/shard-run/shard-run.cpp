@@ -3,6 +3,7 @@
 #include "Calibrate.h"
 #include "Driver.h"
 #include "Spmd/Dialect/Program.h"
+#include "Spmd/Dialect/Structured.h"
 #include "Spmd/Execution/Check.h"
 #include "Spmd/Execution/Tally.h"
 #include "Spmd/Import/Import.h"

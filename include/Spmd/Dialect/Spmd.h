@@ -38,6 +38,7 @@ constexpr StringLiteral kPlannedAttr = "spmd.planned";
 constexpr StringLiteral kCostAttr = "spmd.cost";
 constexpr StringLiteral kPerDeviceAttr = "spmd.per_device";
 constexpr StringLiteral kGlobalAttr = "spmd.global";
+constexpr StringLiteral kIndexBoundAttr = "spmd.index_bound";
 constexpr StringLiteral kIdAttr = "spmd.id";
 constexpr StringLiteral kClusterAttr = "spmd.cluster";
 

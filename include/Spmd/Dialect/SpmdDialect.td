@@ -39,6 +39,7 @@ def Spmd_Dialect : Dialect {
     | `spmd.cost` | a function | The modelled cost of a minimized plan, its lower bound, and its memory budget. |
     | `spmd.per_device` | a function | It is the per-device program; the value is the format version. |
     | `spmd.global` | an argument or result | In a per-device program, the type of the whole tensor. |
+    | `spmd.index_bound` | a function | In a per-device program, the fewest rows of a whole table that it looks up. Random indices stay below it. |
     | `spmd.id` | an op | Which op of the whole program this is, or is a shard of. |
     | `spmd.cluster` | a module | The cluster that prices plans. |
   }];

@@ -48,6 +48,9 @@ bool isMatrixProduct(linalg::GenericOp op);
 /// The indices of a gather or scatter, and its maps.
 MutableOperandRange getLookupIndices(Operation *lookup);
 SmallVector<AffineMap> getLookupMaps(Operation *lookup);
+/// The shortest dimension of a whole tensor that `root` looks up by an index
+/// from its data, if it still shows one. Random integers should be below it.
+std::optional<int64_t> findIndexBound(Operation *root);
 /// The size of each loop.
 Shape getLoopSizes(linalg::GenericOp op);
 

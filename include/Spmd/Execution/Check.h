@@ -7,10 +7,6 @@
 
 namespace mlir::spmd {
 
-/// The shortest dimension that `module` looks up by an index from its data, if
-/// it still shows one. Random integers should be below it.
-std::optional<int64_t> findIndexBound(ModuleOp module);
-
 /// Compares `results`, which `module` gave for `inputs`, with what the
 /// evaluator makes of the whole program `reference`. Returns the greatest
 /// relative error. On a mismatch, runs `module` again to name the first op that

@@ -121,6 +121,7 @@ std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
   std::vector<Cost> &costs = knownCosts[{&choices, isInMemory, node.count}];
   for (const Strategy &strategy : llvm::drop_begin(choices, costs.size())) {
     double points = 1, bytes = 0, largest = 0;
+    double rowShards = countRowShards(rule, strategy);
     for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes))
       points *= axes.getBlockSize(factor.size);
     Type type = Float32Type::get(node.op->getContext());
@@ -134,7 +135,7 @@ std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
       for (const DimRule &dim : tensor.dims)
         size *= getDimAxes(dim, strategy).getBlockSize(dim.size);
       if (!tensor.isTable)
-        size /= countRowShards(rule, strategy);
+        size /= rowShards;
       bytes += isInMemory[i] ? size : 0;
       largest = std::max(largest, size);
       type = i == 0 ? tensor.type.getElementType() : type;

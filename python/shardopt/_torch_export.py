@@ -3,7 +3,7 @@
 import re
 import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import ml_dtypes
@@ -12,6 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.overrides import TorchFunctionMode
 from torch_mlir import fx, ir
 from torch_mlir.compiler_utils import TorchMlirCompilerError
 from torch_mlir.dialects import torch as torch_dialect
@@ -20,7 +21,6 @@ from torch_mlir.extras.fx_importer import FxImporter
 
 from ._errors import CompileError, Frame
 from ._torch_rewrites import widen_bytes
-from ._torch_state import TracingData
 
 _NUMPY_TYPES: dict[Any, np.dtype[Any]] = {
     getattr(torch, name): np.dtype(name)
@@ -51,6 +51,21 @@ def to_torch(value: NDArray[Any]) -> Any:
     return torch.from_numpy(value.view(np.int16) if dtype == torch.bfloat16 else value).view(dtype)
 
 
+class _TracingData(TorchFunctionMode):
+    """Export loses sight of `x.data`, and then crashes. It is `x.detach()`."""
+
+    def __torch_function__(
+        self,
+        function: Callable[..., Any],
+        types: Any,
+        args: tuple[Any, ...] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Any:
+        if getattr(function, "__self__", None) is not torch.Tensor.data:
+            return function(*args, **kwargs or {})
+        return args[0].detach() if len(args) == 1 else args[0].copy_(args[1])
+
+
 class _Flat(torch.nn.Module):
     """A function of tensors. It owns no parameters, which export would make constants."""
 
@@ -59,7 +74,7 @@ class _Flat(torch.nn.Module):
         self.function = function
 
     def forward(self, *tensors: Any) -> tuple[Any, ...]:
-        with TracingData():
+        with _TracingData():
             return tuple(self.function(*tensors))
 
 

@@ -2,6 +2,7 @@ find_package(GTest REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 add_subdirectory(Embedding)
+add_subdirectory(Released)
 add_subdirectory(Runtime)
 add_subdirectory(fuzz)
 add_subdirectory(random)

@@ -31,8 +31,6 @@ public:
 
   /// Called for all ranks at once, before anything else.
   virtual void connect() {}
-  /// Likewise after everything else, unless a rank has failed.
-  virtual void disconnect() {}
   /// This rank's share of the memory that there is, in bytes.
   virtual int64_t getMemory() const = 0;
   /// Memory aligned to 64 bytes.
@@ -50,6 +48,9 @@ public:
                      const std::function<void(char *)> &use) = 0;
   /// Copies within the device, between steps.
   virtual void copy(char *target, const char *source, int64_t bytes) = 0;
+  /// Takes the contents of part of a block without copying them, or returns
+  /// null. That part stays usable, and may then hold anything.
+  virtual Block detach(char *memory, int64_t bytes) { return nullptr; }
 
   /// Calls `step`, or if `mayReplay`, perhaps repeats what it did last. Returns
   /// once its work is done.
@@ -57,6 +58,9 @@ public:
                    Activity &activity) = 0;
   /// Ends what is under way after a failure, so that other ranks are released.
   virtual void abort() {}
+  /// Keeps later sessions from what a stalled rank may yet abort. Any thread
+  /// may call it.
+  virtual void retire() {}
   /// Notes the time at which the step's work gets here.
   virtual void mark() = 0;
   /// The marks of a finished step, in seconds after the first.

@@ -16,16 +16,17 @@ target_sources(SpmdRuntimeSources INTERFACE
   Libraries.cpp
   ProcessGroup.cpp
   Profile.cpp
+  ProgramFile.cpp
   Reordering.cpp
   Rounds.cpp
   Session.cpp
   Shards.cpp
   Step.cpp
+  Worker.cpp
   host/HostDevice.cpp
   host/HostProducts.cpp
   host/MessageBackend.cpp
   host/ThreadBackend.cpp
-  host/Worker.cpp
 )
 # Integers in tensors wrap.
 target_compile_options(SpmdRuntimeSources INTERFACE -fwrapv)

@@ -53,6 +53,11 @@ static std::string formatCounters(SpmdSession &session) {
     lookups.push_back(work[i + 1]);
   }
 
+  // Of its results, a CPU copies only those that are too small to matter.
+  int64_t peakBytes =
+      manifest.getRankBytes() +
+      (session.backend == "cuda" ? session.copiedInLastStep : 0);
+
   std::ostringstream json;
   json << "{\"collectives\": [";
   const char *separator = "";
@@ -63,14 +68,14 @@ static std::string formatCounters(SpmdSession &session) {
          << ", \"count\": " << count << "}";
     separator = ", ";
   }
-  json << "], \"matmul_flops\": " << flops
-       << ", \"peak_bytes\": " << manifest.getRankBytes()
+  json << "], \"matmul_flops\": " << flops << ", \"peak_bytes\": " << peakBytes
        << ", \"lookups\": " << formatList(lookups) << "}";
   return json.str();
 }
 
 SpmdStatus spmdGetCounters(SpmdSession *session, const char **json) {
   return catchFailures(*session, "collecting the counters", [&] {
+    session->agreeOn("collecting the counters");
     session->text = formatCounters(*session);
     *json = session->text.c_str();
   });

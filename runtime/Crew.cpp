@@ -30,103 +30,80 @@ std::string Activity::describe() const {
          (index < 0 ? "" : " " + std::to_string(index));
 }
 
-Crew::Crew(const Ints &devices, Health &health, bool spins,
-           std::function<void(int64_t)> onFailure)
-    : health(health), spins(spins), onFailure(std::move(onFailure)) {
-  for (int64_t device : devices) {
-    Member &member = members.emplace_back(device);
-    try {
-      member.thread = std::thread([this, &member] { work(member); });
-    } catch (const std::system_error &error) {
-      dismiss();
-      throw Failure("cannot start the thread of " + nameRank(device) + ": " +
-                    error.what());
-    }
-  }
+Crew::Crew(const Ints &devices, Health &health, bool spins)
+    : health(health), spins(spins) {
+  for (int64_t device : devices)
+    members.emplace_back(device);
 }
 
-Crew::~Crew() { dismiss(); }
-
-void Crew::dismiss() {
-  {
-    std::lock_guard lock(mutex);
-    isDismissed = true;
+void Crew::start(Member &member) {
+  member.stalled = {};
+  member.thread = Worker::borrow(Worker::Role::Rank);
+  member.isBusy = true;
+  ++numBusy;
+  try {
+    member.thread->submit([this, &member] { work(member); }, spins);
+  } catch (const std::system_error &error) {
+    member.isBusy = false;
+    --numBusy;
+    health.fail("cannot start the thread of " + nameRank(member.device) + ": " +
+                error.what());
   }
-  assigned.notify_all();
-  for (Member &member : members)
-    if (member.thread.joinable())
-      member.thread.join();
-}
-
-template <typename Fn>
-void Crew::spin(std::unique_lock<std::mutex> &lock, Fn isDone) const {
-  if (!spins)
-    return;
-  lock.unlock();
-  for (auto end = Clock::now() + kSpinTime; !isDone() && Clock::now() < end;)
-    std::this_thread::yield();
-  lock.lock();
 }
 
 void Crew::work(Member &member) {
-  std::unique_lock lock(mutex);
-  while (true) {
-    spin(lock, [&] { return member.isBusy || isDismissed; });
-    assigned.wait(lock, [&] { return member.isBusy || isDismissed; });
-    if (isDismissed)
-      return;
-    lock.unlock();
-    member.activity.operation = nullptr;
-    member.activity.leave();
-    try {
-      task(member.device, member.activity);
-    } catch (const std::exception &error) {
-      health.fail(nameRank(member.device) + ", " + member.activity.describe() +
-                  ": " + error.what());
-    }
-    if (health.hasFailed())
-      onFailure(member.device);
-    lock.lock();
-    member.isBusy = false;
-    if (--numBusy == 0)
-      finished.notify_one();
+  member.activity.operation = nullptr;
+  member.activity.leave();
+  try {
+    task(member.device, member.activity);
+  } catch (const std::exception &error) {
+    health.fail(nameRank(member.device) + ", " + member.activity.describe() +
+                ": " + error.what());
   }
+  if (health.hasFailed() && onFailure)
+    onFailure(member.device);
+  std::lock_guard lock(mutex);
+  member.isBusy = false;
+  if (--numBusy == 0)
+    finished.notify_one();
 }
 
 void Crew::findStalls() {
-  Clock::time_point now = Clock::now();
   for (Member &member : members) {
     // A rank may compute for as long as it likes while nobody waits for it.
     bool isAwaited = member.activity.isInside || numBusy < members.size();
     int64_t progress = member.activity.progress;
     if (!member.isBusy || !isAwaited || progress != member.seenProgress)
-      std::tie(member.seenProgress, member.seenAt) = std::pair(progress, now);
-    else if (now - member.seenAt > health.timeout + kGrace)
+      std::tie(member.seenProgress, member.stalled) =
+          std::pair(progress, Stopwatch());
+    else if (member.stalled.read() > health.timeout + kGrace)
       health.fail(nameRank(member.device) + ", " + member.activity.describe() +
                   ": no progress in " + health.describeTimeout());
   }
 }
 
-void Crew::run(std::function<void(int64_t, Activity &)> next) {
+void Crew::run(Task next, std::function<void(int64_t)> nextOnFailure) {
   health.throwIfFailed();
-  std::unique_lock lock(mutex);
   task = std::move(next);
-  numBusy = members.size();
-  Clock::time_point lastHealthy = Clock::now();
-  for (Member &member : members) {
-    member.isBusy = true;
-    member.seenAt = lastHealthy;
-  }
-  assigned.notify_all();
-  spin(lock, [&] { return numBusy == 0; });
-  while (
-      !finished.wait_for(lock, kPollInterval, [&] { return numBusy == 0; })) {
+  onFailure = std::move(nextOnFailure);
+  for (Member &member : members)
+    start(member);
+  auto isDone = [&] { return numBusy == 0; };
+  if (spins)
+    spinUntil(isDone);
+  std::unique_lock lock(mutex);
+  for (Stopwatch unhealthy; !finished.wait_for(lock, kPollInterval, isDone);) {
     findStalls();
     if (!health.hasFailed())
-      lastHealthy = Clock::now();
-    else if (Clock::now() - lastHealthy > kGrace)
+      unhealthy = {};
+    else if (unhealthy.read() > kGrace)
       break;
   }
+  lock.unlock();
+  // In reverse, so that each rank gets the same thread again.
+  for (auto member = members.rbegin(); member != members.rend(); ++member)
+    if (!member->isBusy)
+      member->thread.reset();
   health.throwIfFailed();
 }
 

@@ -9,12 +9,12 @@
 #define SPMD_RUNTIME_CREW_H
 
 #include "Health.h"
+#include "Worker.h"
 #include "spmd/Manifest.h"
 
 #include <condition_variable>
 #include <deque>
 #include <functional>
-#include <thread>
 
 namespace spmd_runtime {
 
@@ -40,16 +40,15 @@ private:
 
 class Crew {
 public:
-  /// A rank's thread calls `onFailure` after a task in which any rank failed.
-  /// If it `spins`, no thread sleeps through a short wait, as waking takes
-  /// longer.
-  Crew(const Ints &devices, Health &health, bool spins,
-       std::function<void(int64_t device)> onFailure);
-  /// A crew that `isStuck` must be leaked instead.
-  ~Crew();
+  using Task = std::function<void(int64_t device, Activity &)>;
 
-  /// Runs `task` for all devices at once, and throws the first failure.
-  void run(std::function<void(int64_t device, Activity &)> task);
+  /// If it `spins`, no thread sleeps through a short wait, as waking takes
+  /// longer. A crew that `isStuck` must be leaked.
+  Crew(const Ints &devices, Health &health, bool spins);
+
+  /// Runs `task` for all devices at once, and throws the first failure. A
+  /// rank's thread then calls `onFailure`, if any rank has failed by then.
+  void run(Task task, std::function<void(int64_t device)> onFailure);
   /// Whether a thread is still in a task that has failed.
   bool isStuck() const { return numBusy != 0; }
   /// Names the first few ranks that are in a task.
@@ -60,27 +59,25 @@ private:
     int64_t device;
     Activity activity;
     std::atomic<bool> isBusy = false;
-    /// When the supervisor last saw `activity` change.
+    /// The supervisor's time since it last saw `activity` change.
     int64_t seenProgress = 0;
-    Clock::time_point seenAt;
-    std::thread thread;
+    Stopwatch stalled;
+    Worker::Lease thread;
   };
+
+  void start(Member &member);
   void work(Member &member);
   void findStalls();
-  void dismiss();
-  /// Waits a little, without `lock`, for `isDone`.
-  template <typename Fn>
-  void spin(std::unique_lock<std::mutex> &lock, Fn isDone) const;
 
   Health &health;
   const bool spins;
-  const std::function<void(int64_t)> onFailure;
-  std::deque<Member> members;
-  std::function<void(int64_t, Activity &)> task;
+  Task task;
+  std::function<void(int64_t)> onFailure;
   std::mutex mutex;
-  std::condition_variable assigned, finished;
+  std::condition_variable finished;
   std::atomic<size_t> numBusy = 0;
-  std::atomic<bool> isDismissed = false;
+  /// Last, since a lease waits for its thread, which uses all of the above.
+  std::deque<Member> members;
 };
 
 } // namespace spmd_runtime

@@ -24,15 +24,15 @@ std::string Health::describeTimeout() const {
   return text.str();
 }
 
-void Deadline::check(const std::string &awaited) const {
+void Deadline::check(const std::string &awaited) {
   health.throwIfFailed();
-  if (Clock::now() - start > health.timeout)
+  if (waited.read() > health.timeout)
     throw Failure(awaited + " has not answered in " + health.describeTimeout());
 }
 
-void Deadline::pause(const std::string &awaited) const {
+void Deadline::pause(const std::string &awaited) {
   check(awaited);
-  if (Clock::now() - start < kSpinTime)
+  if (waited.read() < kSpinTime)
     std::this_thread::yield();
   else
     std::this_thread::sleep_for(20us);

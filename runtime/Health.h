@@ -3,25 +3,28 @@
 #ifndef SPMD_RUNTIME_HEALTH_H
 #define SPMD_RUNTIME_HEALTH_H
 
+#include "Stopwatch.h"
+
 #include <atomic>
-#include <chrono>
 #include <mutex>
 #include <stdexcept>
 #include <string>
+#include <thread>
 
 namespace spmd_runtime {
-
-using Clock = std::chrono::steady_clock;
-using Seconds = std::chrono::duration<double>;
 
 /// What the runtime throws. The C interface catches it.
 using Failure = std::runtime_error;
 
-/// How often a sleeping thread looks for a failure.
-constexpr std::chrono::milliseconds kPollInterval{50};
-
 /// A sleep overshoots by 0.1 ms or so, which only a wait this long can afford.
 constexpr std::chrono::milliseconds kSpinTime{20};
+
+/// Stays awake until `isDone`, or for `kSpinTime` at most.
+template <typename Fn>
+void spinUntil(Fn isDone) {
+  for (auto end = Clock::now() + kSpinTime; !isDone() && Clock::now() < end;)
+    std::this_thread::yield();
+}
 
 /// The first failure of any rank of a session. It ends the session's use.
 class Health {
@@ -47,15 +50,15 @@ class Deadline {
 public:
   explicit Deadline(const Health &health) : health(health) {}
 
-  void restart() { start = Clock::now(); }
+  void restart() { waited = {}; }
   /// Throws if a rank has failed, or if `awaited`, as "rank 3", took too long.
-  void check(const std::string &awaited) const;
+  void check(const std::string &awaited);
   /// The same, and then gives way to other threads, for a loop that polls.
-  void pause(const std::string &awaited) const;
+  void pause(const std::string &awaited);
 
 private:
   const Health &health;
-  Clock::time_point start = Clock::now();
+  Stopwatch waited;
 };
 
 inline std::string nameRank(int64_t device) {

@@ -1,5 +1,6 @@
 //===- KeptShards.cpp - Tensors that stay on the ranks --------------------===//
 
+#include "Elements.h"
 #include "Session.h"
 
 #include <utility>
@@ -28,6 +29,9 @@ struct SpmdShards {
   std::vector<int32_t> places;
   /// For each rank of this process, until a result takes them over.
   std::map<int64_t, Block> blocks;
+  /// Which value it is, in the same words in every process. Each process makes
+  /// shards on its own, so no count of them would do.
+  std::string origin;
 };
 
 /// Whether each device holds the same elements of both, in the same places.
@@ -99,13 +103,36 @@ static std::unique_ptr<SpmdShards> keepResult(SpmdSession &session,
     if (block)
       continue;
     // The next step will use this memory again.
+    if (result.argument < 0 &&
+        (block = rank.device->detach(rank.findResult(result),
+                                     result.getLocalBytes())))
+      continue;
     block = rank.device->allocateBlock(result.getLocalBytes());
     rank.device->copy(block.get(), rank.findResult(result),
                       result.getLocalBytes());
     copies = true;
   }
-  session.copiedBytes += copies ? result.getLocalBytes() : 0;
+  session.copiedInLastStep += copies ? result.getLocalBytes() : 0;
   return shards;
+}
+
+/// Names a tensor by a hash of samples, since a process need not read it all.
+static std::string describeValues(const char *whole, int64_t bytes) {
+  constexpr int64_t kNumSamples = 1024, kSampleBytes = 64;
+  int64_t pitch = std::max(bytes / kNumSamples, kSampleBytes);
+  std::string samples;
+  for (int64_t start = 0; start < bytes; start += pitch)
+    samples.append(whole + start, std::min(kSampleBytes, bytes - start));
+  return "values #" +
+         std::to_string(uint32_t(hashBytes(samples.data(), samples.size())));
+}
+
+static std::string describeArguments(std::span<SpmdShards *const> arguments) {
+  std::string origins;
+  for (const SpmdShards *shards : arguments)
+    origins += (shards ? shards->origin : "") + ";";
+  return "arguments #" +
+         std::to_string(uint32_t(hashBytes(origins.data(), origins.size())));
 }
 
 SpmdStatus spmdCreateShards(SpmdSession *session, int64_t index,
@@ -115,6 +142,7 @@ SpmdStatus spmdCreateShards(SpmdSession *session, int64_t index,
     return status;
   const Tensor &tensor = session->manifest.arguments[index];
   auto shards = std::make_unique<SpmdShards>(*session, tensor);
+  shards->origin = describeValues(static_cast<const char *>(whole), info.bytes);
   if (SpmdStatus status = catchFailures(*session, "allocating shards", [&] {
         for (auto &[number, rank] : session->ranks)
           shards->blocks[number] =
@@ -150,6 +178,8 @@ SpmdStatus spmdRunStepOnShards(SpmdSession *session,
           catchFailures([&] { checkArguments(*session, {arguments, count}); }))
     return refusal;
   return catchFailures(*session, "running on shards", [&] {
+    session->agreeOn("running a step on " +
+                     describeArguments({arguments, count}));
     for (auto &[number, rank] : session->ranks)
       for (size_t i = 0; i < count; ++i)
         rank.lent[i] = arguments[i] ? arguments[i]->blocks[number] : nullptr;
@@ -161,8 +191,13 @@ SpmdStatus spmdRunStepOnShards(SpmdSession *session,
 
     std::vector<std::unique_ptr<SpmdShards>> kept;
     kept.reserve(manifest.results.size());
-    for (const Tensor &result : manifest.results)
-      kept.push_back(keepResult(*session, result));
+    for (size_t i = 0; i < manifest.results.size(); ++i) {
+      kept.push_back(keepResult(*session, manifest.results[i]));
+      kept.back()->origin = "result" + std::to_string(i) + " of step " +
+                            std::to_string(session->numSteps) + " of " +
+                            session->name;
+    }
+    session->copiedBytes += session->copiedInLastStep;
     for (auto &[number, rank] : session->ranks)
       std::ranges::fill(rank.lent, nullptr);
     for (std::unique_ptr<SpmdShards> &shards : kept)
@@ -181,8 +216,10 @@ SpmdStatus spmdAssembleShards(SpmdSession *session, const SpmdShards *shards,
   return catchFailures(*session, "assembling shards", [&] {
     Tensor replicated{tensor.type, tensor.isUnsigned, tensor.shape,
                       std::vector<Axes>(tensor.shape.size())};
-    if (!areStoredAlike(*shards, replicated, {}))
+    if (!areStoredAlike(*shards, replicated, {})) {
+      session->processes.agreeOn("reading " + shards->origin);
       return assemble(*session, tensor, shards->places, locate, whole, nullptr);
+    }
     SpmdRank &rank = session->ranks.begin()->second;
     int64_t bytes = tensor.getLocalBytes();
     rank.device->read(locate(rank), bytes, [&](const char *local) {

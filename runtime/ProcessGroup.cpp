@@ -3,14 +3,18 @@
 #include "ProcessGroup.h"
 #include "Elements.h"
 #include "Libraries.h"
+#include "spmd/Launcher.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <array>
 #include <numeric>
 #include <sched.h>
 #include <unistd.h>
 
 using namespace spmd_runtime;
+
+/// Process 0 knows who is missing, so it should be the first to give up.
+static constexpr Seconds kHeadStart{1};
 
 Ints ProcessGroup::getOwnDevices(int64_t numDevices) const {
   Ints devices(getSize() > 1 ? 1 : numDevices);
@@ -42,11 +46,10 @@ void ProcessGroup::exchange(std::span<const SpmdMessage> messages) const {
 void ProcessGroup::broadcast(void *data, int64_t bytes) const {
   std::vector<char> tokens(getSize());
   if (getIndex() != 0) {
-    // Process 0 knows who is missing, so it should be the first to give up.
     SpmdMessage messages[] = {{0, &tokens[0], 1, true},
                               {0, &tokens[1], 1, false},
                               {0, data, bytes, false}};
-    return exchange(messages, health.timeout + Seconds(1));
+    return exchange(messages, health.timeout + kHeadStart);
   }
   std::vector<SpmdMessage> arrivals, answers;
   for (int64_t peer = 1; peer < getSize(); ++peer) {
@@ -56,6 +59,40 @@ void ProcessGroup::broadcast(void *data, int64_t bytes) const {
   }
   exchange(arrivals);
   exchange(answers);
+}
+
+void ProcessGroup::agreeOn(const std::string &call) const {
+  // Messages of one size match whatever the calls are.
+  using Text = std::array<char, 128>;
+  std::vector<Text> calls(getIndex() == 0 ? getSize() : 1);
+  call.copy(calls[0].data(), sizeof(Text) - 1);
+  struct {
+    int64_t stray = 0;
+    Text expected, found;
+  } verdict;
+  std::vector<SpmdMessage> questions, answers;
+  for (int64_t peer = 1; peer < std::ssize(calls); ++peer) {
+    questions.push_back({peer, &calls[peer], sizeof(Text), /*isSend=*/false});
+    answers.push_back({peer, &verdict, sizeof(verdict), /*isSend=*/true});
+  }
+  if (getIndex() == 0) {
+    exchange(questions);
+    auto stray = std::ranges::find_if(
+        calls, [&](const Text &other) { return other != calls[0]; });
+    if (stray != calls.end())
+      verdict = {stray - calls.begin(), calls[0], *stray};
+    exchange(answers);
+  } else {
+    SpmdMessage messages[] = {{0, &calls[0], sizeof(Text), /*isSend=*/true},
+                              {0, &verdict, sizeof(verdict), /*isSend=*/false}};
+    exchange(messages, health.timeout + kHeadStart);
+  }
+  if (verdict.stray)
+    throw Failure(std::string("rank 0 is ") + verdict.expected.data() +
+                  ", but " + nameRank(verdict.stray) + " is " +
+                  verdict.found.data() +
+                  "; every process must make the same calls, in the same order "
+                  "and with the same values");
 }
 
 std::vector<Ints> ProcessGroup::allGather(const Ints &words) const {
@@ -95,8 +132,8 @@ int64_t spmd_runtime::getMachineId() {
 }
 
 bool spmd_runtime::isLaunchedByMpi() {
-  return std::getenv("OMPI_COMM_WORLD_SIZE") || std::getenv("PMI_SIZE") ||
-         std::getenv("PMIX_RANK");
+  std::optional<Launcher> launcher = findLauncher();
+  return launcher && launcher->count != 1;
 }
 
 const SpmdProcesses *spmd_runtime::joinMpi(double timeoutSeconds) {
@@ -114,5 +151,15 @@ const SpmdProcesses *spmd_runtime::joinMpi(double timeoutSeconds) {
       throw Failure(error);
     return joined;
   }();
+  // An MPI that does not know the launcher takes each process to be alone.
+  if (std::optional<Launcher> launcher = findLauncher();
+      launcher &&
+      (launcher->count.value_or(processes.count) != processes.count ||
+       launcher->rank >= processes.count))
+    throw Failure(std::string("the launcher set ") + launcher->variable + "=" +
+                  std::getenv(launcher->variable) + ", but MPI counts " +
+                  std::to_string(processes.count) +
+                  " in all, so it does not know this launcher; use this MPI's "
+                  "own mpirun, or srun --mpi=pmix");
   return &processes;
 }

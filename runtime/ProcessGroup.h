@@ -27,6 +27,10 @@ public:
   void exchange(std::span<const SpmdMessage> messages) const;
   /// No process returns before all have called it.
   void broadcast(void *data, int64_t bytes) const;
+  /// Throws, in every process, unless all are at the same `call`, such as
+  /// "running step 3 of program 1". It goes before any other message of that
+  /// call, which a process that is elsewhere would take for its own.
+  void agreeOn(const std::string &call) const;
   /// The `words` of every process, in order.
   std::vector<Ints> allGather(const Ints &words) const;
 
@@ -41,9 +45,10 @@ private:
 int64_t countCores();
 /// The same for all the processes of one machine.
 int64_t getMachineId();
-/// Whether `mpirun` or its like started this process.
+/// Whether `mpirun` or its like may have started others beside this process.
 bool isLaunchedByMpi();
-/// Loads MPI and joins its processes, once.
+/// Loads MPI and joins its processes, once. They must be all that the launcher
+/// started.
 const SpmdProcesses *joinMpi(double timeoutSeconds);
 
 } // namespace spmd_runtime

@@ -77,7 +77,7 @@ static std::string formatTrace(const Manifest &manifest,
 SpmdStatus spmdProfileStep(SpmdSession *session, const char **json) {
   return catchFailures(*session, "profiling", [&] {
     // Each rank counts from its own start, so they must start together.
-    session->processes.broadcast(nullptr, 0);
+    session->agreeOn("profiling a step");
     session->runStep(/*profiles=*/true);
     session->text =
         formatTrace(session->manifest, *session->ranks.begin()->second.marked,

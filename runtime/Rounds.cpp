@@ -267,10 +267,22 @@ void RoundPlanner::addMessages(int index) {
     return;
   case Kind::AllToAll:
   case Kind::Permute:
-    for (int64_t i = 0; i < size; ++i)
-      for (const Piece &piece : part.pieces[getMember(i)])
-        move(piece.sender, {source, part.type, piece.sizes, piece.from},
-             getMember(i), {target, part.type, piece.sizes, piece.to});
+    auto deliver = [&](const Piece &piece, int64_t receiver) {
+      move(piece.sender, {source, part.type, piece.sizes, piece.from}, receiver,
+           {target, part.type, piece.sizes, piece.to});
+    };
+    for (int64_t i = 0; i < size; ++i) {
+      int64_t peer = getMember(i);
+      if (part.resplits.empty()) {
+        for (const Piece &piece : part.pieces[peer])
+          deliver(piece, peer);
+        continue;
+      }
+      if (auto sent = part.findPiece(device, peer))
+        deliver(*sent, peer);
+      if (auto received = part.findPiece(peer, device); received && i != self)
+        deliver(*received, device);
+    }
     return;
   }
 }
@@ -286,8 +298,10 @@ void RoundPlanner::gatherShares(int part) {
 
 void RoundPlanner::plan(const RoundPlan::Predicate &isNative) {
   std::vector<int> byMessages;
+  bool isExchange =
+      collective.kind == Kind::AllToAll || collective.kind == Kind::Permute;
   for (int part = 0; part < std::ssize(collective.parts); ++part) {
-    if (size > 1 && collective.parts[part].pieces.empty() && isNative &&
+    if (size > 1 && !isExchange && isNative &&
         isNative(collective, collective.parts[part]))
       addNative(part);
     else

@@ -2,27 +2,14 @@
 
 #include "Session.h"
 #include "Elements.h"
-#include "Libraries.h"
 
 #include <algorithm>
-#include <cstring>
-#include <elf.h>
-#include <fstream>
 
 using namespace spmd_runtime;
 
 static constexpr double kDefaultTimeoutSeconds = 300;
 /// Clocks count nanoseconds in 64 bits.
 static constexpr double kLongestTimeoutSeconds = 1e9;
-
-static Manifest decode(const SpmdProgram &program) {
-  if (std::optional<Manifest> manifest = Manifest::decode(program.manifest))
-    return std::move(*manifest);
-  throw Failure("the program's manifest has format " +
-                std::to_string(program.manifest[0]) +
-                " or is damaged; this runtime reads format " +
-                std::to_string(kManifestVersion));
-}
 
 static std::string chooseBackend(const SpmdProgram &program,
                                  const SpmdOptions &options) {
@@ -49,7 +36,9 @@ static const SpmdProcesses *findProcesses(const std::string &backend,
   return joinMpi(health.timeout.count());
 }
 
-static void checkProcesses(const SpmdSession &session) {
+/// Checks that all the processes have one program, and names it.
+static std::string checkProcesses(const SpmdSession &session) {
+  session.processes.agreeOn("starting a program");
   int64_t count = session.processes.getSize(),
           devices = session.manifest.devices;
   if (count != devices && (count > 1 || session.backend == "mpi"))
@@ -59,11 +48,14 @@ static void checkProcesses(const SpmdSession &session) {
                   " processes; start it with mpirun -n " +
                   std::to_string(devices));
   const int64_t *words = session.program.manifest;
-  std::vector<Ints> hashes = session.processes.allGather(
-      {hashBytes(reinterpret_cast<const char *>(words), 8 * words[1])});
+  static std::atomic<int64_t> numSessions = 0;
+  std::vector<Ints> all = session.processes.allGather(
+      {hashBytes(reinterpret_cast<const char *>(words), 8 * words[1]),
+       ++numSessions});
   for (int64_t process = 1; process < count; ++process)
-    if (hashes[process] != hashes[0])
+    if (all[process][0] != all[0][0])
       throw Failure(nameRank(process) + " has another program than rank 0");
+  return "program " + std::to_string(all[0][1]);
 }
 
 char *SpmdRank::getExtra(Extra extra) const {
@@ -101,13 +93,13 @@ static void allocate(SpmdRank &rank, bool defersArguments) {
 }
 
 SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
-    : program(program), manifest(decode(program)), poisons(options.poison),
-      backend(chooseBackend(program, options)),
+    : program(program), manifest(decodeManifest(program)),
+      poisons(options.poison), backend(chooseBackend(program, options)),
       health(options.timeoutSeconds > 0
                  ? std::min(options.timeoutSeconds, kLongestTimeoutSeconds)
                  : kDefaultTimeoutSeconds),
-      processes(findProcesses(backend, options, health), health) {
-  checkProcesses(*this);
+      processes(findProcesses(backend, options, health), health),
+      name(checkProcesses(*this)) {
   Setup setup{this->program, manifest, options, processes, health};
   Devices devices = backend == "cpu"   ? createThreadDevices(setup)
                     : backend == "mpi" ? createMessageDevices(setup)
@@ -116,8 +108,26 @@ SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
   for (size_t i = 0; i < numbers.size(); ++i)
     ranks[numbers[i]] = {this, numbers[i], /*lent=*/{}, std::move(devices[i])};
   bool hasIdleCores = backend == "cuda" && std::ssize(numbers) < countCores();
-  crew.emplace(numbers, health, hasIdleCores,
-               [this](int64_t number) { ranks.at(number).device->abort(); });
+  crew.emplace(numbers, health, hasIdleCores);
+}
+
+std::unique_lock<std::mutex> SpmdSession::takeTurn() const {
+  static std::mutex gpus;
+  return backend == "cuda" && manifest.devices > 1
+             ? std::unique_lock(gpus)
+             : std::unique_lock<std::mutex>();
+}
+
+void SpmdSession::runTogether(Crew::Task task) {
+  std::unique_lock turn = takeTurn();
+  try {
+    crew->run(std::move(task),
+              [this](int64_t number) { ranks.at(number).device->abort(); });
+  } catch (const Failure &) {
+    for (auto &[number, rank] : ranks)
+      rank.device->retire();
+    throw;
+  }
 }
 
 void SpmdSession::runStep(bool profiles) {
@@ -131,7 +141,9 @@ void SpmdSession::runStep(bool profiles) {
       mayReplay &= !lent;
     }
   }
-  crew->run([this, profiles, mayReplay](int64_t number, Activity &activity) {
+  ++numSteps;
+  copiedInLastStep = 0;
+  runTogether([this, profiles, mayReplay](int64_t number, Activity &activity) {
     SpmdRank &rank = ranks.at(number);
     Device &device = *rank.device;
     rank.activity = &activity;
@@ -160,47 +172,6 @@ const char *spmdGetErrorMessage(SpmdStatus error) {
 }
 void spmdDestroyError(SpmdStatus error) { delete error; }
 
-/// Whether this processor has the instructions of x86-64-v`level`.
-static bool hasProcessorLevel(int64_t level) {
-#ifdef __x86_64__
-  if (level >= 4)
-    return __builtin_cpu_supports("avx512vl") &&
-           __builtin_cpu_supports("avx512bw");
-  if (level == 3)
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#endif
-  return true;
-}
-
-/// The dynamic linker would crash on a file that is cut short.
-static void checkLength(const char *path) {
-  Elf64_Ehdr header{};
-  std::ifstream(path).read(reinterpret_cast<char *>(&header), sizeof(header));
-  if (std::memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 &&
-      header.e_shoff + header.e_shnum * uint64_t(header.e_shentsize) >
-          std::filesystem::file_size(path))
-    throw Failure(std::string(path) + " is truncated");
-}
-
-SpmdStatus spmdLoadProgram(const char *path, const SpmdProgram **program) {
-  return catchFailures([&] {
-    const char *advice = "it must be what `shard-run --compile` writes";
-    checkLength(path);
-    // The dynamic linker would search for a bare name.
-    Library library(std::filesystem::absolute(path), "the program", advice);
-    auto *found = static_cast<SpmdProgram *>(library.find(kProgramSymbol));
-    if (!found)
-      throw Failure(std::string(path) + " holds no program; " + advice);
-    decode(*found);
-    if (int64_t level = *library.get<int64_t>(kProcessorSymbol);
-        !hasProcessorLevel(level))
-      throw Failure(std::string(path) + " needs an x86-64-v" +
-                    std::to_string(level) +
-                    " processor; compile it again with a lower --processor");
-    *program = found;
-  });
-}
-
 SpmdStatus spmdCreateSession(const SpmdProgram *program,
                              const SpmdOptions *options, SpmdSession **result) {
   return catchFailures([&] {
@@ -208,33 +179,34 @@ SpmdStatus spmdCreateSession(const SpmdProgram *program,
         new SpmdSession(*program, options ? *options : SpmdOptions{}),
         spmdDestroySession);
     bool defers = options && options->defersArguments;
+    SpmdSession *self = session.get();
+    session->runTogether([self](int64_t number, Activity &activity) {
+      activity.enter("connecting");
+      self->ranks.at(number).device->connect();
+    });
+    // A lack of memory is no reason to abort what other sessions share.
     session->crew->run(
-        [self = session.get(), defers](int64_t number, Activity &activity) {
-          activity.enter("connecting");
-          self->ranks.at(number).device->connect();
+        [self, defers](int64_t number, Activity &activity) {
           activity.enter("allocating");
           allocate(self->ranks.at(number), defers);
-        });
+        },
+        /*onFailure=*/nullptr);
     *result = session.release();
   });
 }
 
 void spmdDestroySession(SpmdSession *session) {
-  if (!session)
+  if (!session || session->crew->isStuck())
     return;
-  // Nobody is left to tell of a failure here, after which ranks abort instead.
-  spmdDestroyError(catchFailures([&] {
-    session->crew->run([session](int64_t number, Activity &activity) {
-      activity.enter("disconnecting");
-      session->ranks.at(number).device->disconnect();
-    });
-  }));
-  if (!session->crew->isStuck())
-    delete session;
+  std::unique_lock turn = session->takeTurn();
+  delete session;
 }
 
 SpmdStatus spmdRunStep(SpmdSession *session) {
-  return catchFailures([&] { session->runStep(/*profiles=*/false); });
+  return catchFailures(*session, "starting a step", [&] {
+    session->agreeOn("running a step");
+    session->runStep(/*profiles=*/false);
+  });
 }
 
 int64_t spmdGetRankMemory(const SpmdSession *session) {
@@ -250,8 +222,11 @@ int64_t spmdGetNumProcesses(const SpmdSession *session) {
 }
 
 SpmdStatus spmdBroadcast(SpmdSession *session, void *data, int64_t bytes) {
-  return catchFailures(*session, "meeting the other processes",
-                       [&] { session->processes.broadcast(data, bytes); });
+  return catchFailures(*session, "meeting the other processes", [&] {
+    session->agreeOn("meeting over " + std::to_string(bytes) + " bytes");
+    if (bytes != 0)
+      session->processes.broadcast(data, bytes);
+  });
 }
 
 void spmdGetActivity(const SpmdSession *session, char *text, int64_t capacity) {

@@ -43,6 +43,14 @@ struct SpmdSession {
   SpmdSession(const SpmdProgram &program, const SpmdOptions &options);
 
   void runStep(bool profiles);
+  /// Runs a task in which the ranks communicate, and aborts them if it fails.
+  void runTogether(spmd_runtime::Crew::Task task);
+  /// Sessions on GPUs share their communicators, so they use them in turn.
+  std::unique_lock<std::mutex> takeTurn() const;
+  /// As `ProcessGroup::agreeOn`, for a call on this session.
+  void agreeOn(const std::string &call) const {
+    processes.agreeOn(call + " in " + name);
+  }
 
   const SpmdProgram program;
   const spmd_runtime::Manifest manifest;
@@ -50,16 +58,21 @@ struct SpmdSession {
   const std::string backend;
   spmd_runtime::Health health;
   const spmd_runtime::ProcessGroup processes;
+  /// The same in every process.
+  const std::string name;
+  int64_t numSteps = 0;
   /// Those of this process, by number.
   std::map<int64_t, SpmdRank> ranks;
   std::optional<spmd_runtime::Crew> crew;
   /// See `spmdGetCopiedBytes`.
-  int64_t copiedBytes = 0;
+  int64_t copiedBytes = 0, copiedInLastStep = 0;
   /// What was last returned as text.
   std::string text;
 };
 
 namespace spmd_runtime {
+
+Manifest decodeManifest(const SpmdProgram &program);
 
 /// Finds a rank's block of some tensor.
 using Locator = std::function<const char *(SpmdRank &)>;

@@ -233,6 +233,7 @@ SpmdStatus spmdWriteResult(SpmdSession *session, int64_t index, int gathers,
   if (SpmdStatus status = spmdDescribeResult(session, index, &info))
     return status;
   return catchFailures(*session, "getting result" + std::to_string(index), [&] {
+    session->agreeOn("writing result" + std::to_string(index));
     const Tensor &tensor = session->manifest.results[index];
     ResultReader reader(*session, tensor, locateResult(tensor));
     if (replicasAgree)
@@ -263,6 +264,7 @@ SpmdStatus spmdGetResult(SpmdSession *session, int64_t index, void *data,
   if (SpmdStatus status = spmdDescribeResult(session, index, &info))
     return status;
   return catchFailures(*session, "getting result" + std::to_string(index), [&] {
+    session->agreeOn("getting result" + std::to_string(index));
     const Tensor &tensor = session->manifest.results[index];
     assemble(*session, tensor, getPlaces(session->program, tensor),
              locateResult(tensor), data, replicasAgree);

@@ -40,6 +40,7 @@ struct PipelineOptions {
   int64_t devices = 0;
   /// A deadline for each solve, or 0 for the same plan on every machine.
   double seconds = 0;
+  PartialSums partialSums = PartialSums::Auto;
 };
 
 /// Adds what takes a module to its per-device program. Options that are out of

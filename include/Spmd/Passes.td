@@ -38,12 +38,18 @@ defvar Spmd_PlanningOptions = [
          "For a program with no mesh, how many devices to choose one for">,
   Option<"seconds", "seconds", "double", "0",
          "A deadline for each solve; without one, every machine gives the same plan">,
+  Option<"partialSums", "partial-sums", "PartialSums", "PartialSums::Auto",
+         "The type in which the terms of a split bf16 sum travel",
+         [{::llvm::cl::values(
+             clEnumValN(PartialSums::Auto, "auto", "bf16, unless the sum is widened next"),
+             clEnumValN(PartialSums::F32, "f32", "Always f32"))}]>,
 ];
 
 def SpmdPreparePass : Spmd_Pass<"spmd-prepare"> {
   let summary = "Brings a program into the form that planning expects";
   let description = [{
-    Checks the limits, inlines calls, turns named linalg ops into generic ones
+    Checks the limits, inlines calls, converts upstream's other dialects and
+    its `shard` annotations, turns named linalg ops into generic ones
     and table reads into `spmd.gather`, folds splats, broadcasts and transposes
     into their users, and removes repeated and dead ops. Afterwards the module
     has one mesh. The passes below run it first where it has not run.
@@ -68,6 +74,10 @@ def SpmdBalancePass : Spmd_Pass<"spmd-balance"> {
            "A cluster whose device speeds to follow; the module then records it">,
     Option<"entry", "entry", "std::string", "",
            "The function; by default main, or the only public one">,
+    Option<"column", "column", "std::string", "",
+           "The column of the counts, by its title or its number from 1">,
+    Option<"indexColumn", "index-column", "std::string", "",
+           "The column of the rows' indices, in the same way">,
   ];
 }
 

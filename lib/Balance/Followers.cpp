@@ -80,8 +80,9 @@ static bool canFollow(const Graph::Node &node, unsigned factor) {
     return picksByComparing(reduce);
   return kind == Factor::Parallel &&
          isa<BarrierOp, ConstraintOp, GatherOp, ReduceOp, ScanOp, ScatterOp,
-             tensor::CollapseShapeOp, tensor::ConcatOp, tensor::ExpandShapeOp,
-             tensor::ExtractSliceOp, tensor::InsertSliceOp>(op);
+             ShardingGroupOp, tensor::CollapseShapeOp, tensor::ConcatOp,
+             tensor::ExpandShapeOp, tensor::ExtractSliceOp,
+             tensor::InsertSliceOp>(op);
 }
 
 /// For each tensor that is only another one reshaped, wrapped or clamped, that

@@ -9,6 +9,11 @@ using namespace mlir::spmd;
 static constexpr double kMaxNodes = 500;
 /// Past this many graphs, those that serve one pair of ends are forgotten.
 static constexpr size_t kMaxGraphs = 30000;
+/// Listing this many pairs of devices takes a few hundredths of a second.
+static constexpr int64_t kMaxListedPairs = 1 << 16;
+/// Each round of permutes is a call with a list for every device, even on links
+/// that are priced with no latency.
+static constexpr size_t kMaxRounds = 64;
 /// Among paths of one price, this prefers the one of fewest steps.
 static constexpr double kStepSeconds = 1e-15;
 
@@ -370,19 +375,23 @@ SmallVector<Call> spmd::chooseCalls(const Traffic &traffic,
     return permutes;
   Call once{CollectiveKind::AllToAll, traffic.group,
             permutes.front().bytes * traffic.group.getSize()};
-  return cluster.getSeconds(once) < seconds ? SmallVector<Call>{once}
-                                            : permutes;
+  return permutes.size() > kMaxRounds || cluster.getSeconds(once) < seconds
+             ? SmallVector<Call>{once}
+             : permutes;
 }
 
-std::optional<Call> spmd::getWideAllToAll(Operation *op, const Mesh &mesh) {
-  constexpr int64_t kMaxListedGroup = 512;
+static bool isWide(const Call &call, const Mesh &mesh) {
+  return mesh.getNumDevices() * call.group.getSize() > kMaxListedPairs;
+}
+
+std::optional<Call> spmd::getRegularAllToAll(Operation *op, const Mesh &mesh) {
   auto allToAll = dyn_cast<AllToAllOp>(op);
-  if (!allToAll || allToAll.getSources().size() != 1 ||
-      mesh.getNumDevices() <= kMaxListedGroup)
+  if (!allToAll || allToAll.getSources().size() != 1)
     return std::nullopt;
   Exchange exchange = Exchange::get(allToAll, mesh);
   Shape shape;
   Sharding from, to;
+  bool isEven = true;
   for (const Route &route : exchange.sources[0].routes) {
     if (route.fromStart != 0 || route.toStart != 0 || route.fromStep != 1 ||
         route.toStep != 1 || route.advance != 0)
@@ -390,13 +399,20 @@ std::optional<Call> spmd::getWideAllToAll(Operation *op, const Mesh &mesh) {
     shape.push_back(route.count);
     from.dims.push_back(route.from);
     to.dims.push_back(route.to);
+    isEven &= route.count % route.from.getSize() == 0 &&
+              route.count % route.to.getSize() == 0;
   }
   if (from.getLocalShape(shape) != exchange.sources[0].localShape ||
       to.getLocalShape(shape) != exchange.localShape)
     return std::nullopt;
   Call call = getExchangeCall(allToAll.getType().clone(shape), from, to);
-  if (call.kind != CollectiveKind::AllToAll ||
-      call.group.getSize() <= kMaxListedGroup)
+  if (call.kind != CollectiveKind::AllToAll || call.group.empty() ||
+      call.bytes == 0 || !(isEven || isWide(call, mesh)))
     return std::nullopt;
   return call;
+}
+
+std::optional<Call> spmd::getWideAllToAll(Operation *op, const Mesh &mesh) {
+  std::optional<Call> call = getRegularAllToAll(op, mesh);
+  return call && isWide(*call, mesh) ? call : std::nullopt;
 }

@@ -76,6 +76,31 @@ Value spmd::buildElementwise(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
       .getResult(0);
 }
 
+Value spmd::buildFloatCast(ImplicitLocOpBuilder &b, Value input, Type type) {
+  if (getElementTypeOrSelf(input) == type)
+    return input;
+  if (auto splat = dyn_cast_or_null<FloatAttr>(getSplatValue(input)))
+    return buildSplat(b, getShape(input),
+                      b.getFloatAttr(type, splat.getValueAsDouble()));
+  return buildElementwise(b, getShape(input), type, {input},
+                          [&](ImplicitLocOpBuilder &at, ValueRange x) {
+                            return convertScalarToDtype(at, at.getLoc(), x[0],
+                                                        type, false);
+                          });
+}
+
+Value spmd::buildTotalOrderKey(ImplicitLocOpBuilder &b, Value value) {
+  using namespace arith;
+  unsigned width = value.getType().getIntOrFloatBitWidth();
+  Type type = b.getIntegerType(width);
+  Value bits = b.createOrFold<BitcastOp>(type, value);
+  Value magnitude = buildNumber(b, type, llvm::maxIntN(width));
+  Value flipped = XOrIOp::create(b, bits, magnitude);
+  Value isNegative =
+      CmpIOp::create(b, CmpIPredicate::slt, bits, buildNumber(b, type, 0));
+  return SelectOp::create(b, isNegative, flipped, bits);
+}
+
 Value spmd::buildRearrangement(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
                                Access input) {
   if (TypedAttr splat = getSplatValue(input.tensor))

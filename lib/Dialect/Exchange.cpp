@@ -3,7 +3,7 @@
 #include "Spmd/Dialect/Exchange.h"
 
 #include "mlir/IR/Builders.h"
-#include "llvm/ADT/BitVector.h"
+#include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/MapVector.h"
 
 using namespace mlir;
@@ -173,13 +173,14 @@ Traffic::Traffic(const Exchange &exchange, const Mesh &mesh)
         return axis.stride * int64_t(llvm::bit_floor(uint64_t(digits)));
     return int64_t(0);
   };
-  SmallVector<llvm::BitVector> sending, receiving;
+  // Pairs of a round and a device.
+  DenseSet<Pair> sending, receiving;
   DenseMap<Pair, unsigned> roundOf;
   // For each device, the first rounds in which it is free to send and receive.
   SmallVector<unsigned> canSend(devices), canReceive(devices);
-  auto skipBusy = [](unsigned &round, ArrayRef<llvm::BitVector> busy,
+  auto skipBusy = [](unsigned &round, const DenseSet<Pair> &busy,
                      int64_t device) {
-    while (round < busy.size() && busy[round][device])
+    while (busy.contains({round, device}))
       ++round;
     return round;
   };
@@ -187,16 +188,13 @@ Traffic::Traffic(const Exchange &exchange, const Mesh &mesh)
     unsigned round =
         std::max(skipBusy(canSend[pair.first], sending, pair.first),
                  skipBusy(canReceive[pair.second], receiving, pair.second));
-    while (round < rounds.size() &&
-           (sending[round][pair.first] || receiving[round][pair.second]))
+    while (sending.contains({round, pair.first}) ||
+           receiving.contains({round, pair.second}))
       ++round;
-    if (round == rounds.size()) {
+    if (round == rounds.size())
       rounds.push_back({volume, pair});
-      sending.emplace_back(devices);
-      receiving.emplace_back(devices);
-    }
-    sending[round].set(pair.first);
-    receiving[round].set(pair.second);
+    sending.insert({round, pair.first});
+    receiving.insert({round, pair.second});
     if (distance(pair) > distance(rounds[round].farthest))
       rounds[round].farthest = pair;
     roundOf[pair] = round;

@@ -205,6 +205,11 @@ bool spmd::isContraction(linalg::LinalgOp op) {
          lhs.getType() == rhs.getType();
 }
 
+bool spmd::isOptionalRounding(Operation *op) {
+  auto rounding = dyn_cast_or_null<arith::TruncFOp>(op);
+  return rounding && rounding.getFastmath() == arith::FastMathFlags::contract;
+}
+
 bool spmd::isRearrangement(linalg::GenericOp op) {
   Block &body = *op.getBody();
   return op->getNumOperands() == 2 && op.getInputs().size() == 1 &&

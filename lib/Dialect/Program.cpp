@@ -4,6 +4,7 @@
 #include "Spmd/Dialect/Origin.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/StringExtras.h"
 
@@ -39,6 +40,25 @@ LogicalResult spmd::verifySupportedType(Type type, Location loc) {
   return emitError(loc) << "type " << type << " is not supported; use tensors "
                         << "of f16, bf16, f32, f64, i1, or integers of 8 to 64 "
                         << "bits";
+}
+
+bool spmd::isElidedConstant(Operation *op) {
+  auto constant = dyn_cast<arith::ConstantOp>(op);
+  auto resource = constant
+                      ? dyn_cast<DenseResourceElementsAttr>(constant.getValue())
+                      : nullptr;
+  return resource && !resource.getRawHandle().getBlob();
+}
+
+LogicalResult spmd::verifyNoElidedConstants(Operation *root) {
+  WalkResult walk = root->walk([](Operation *op) -> WalkResult {
+    if (!isElidedConstant(op))
+      return success();
+    return emitError(op->getLoc(),
+                     "this constant's elements are not in the file; to run the "
+                     "module, print it without eliding large constants");
+  });
+  return failure(walk.wasInterrupted());
 }
 
 namespace {

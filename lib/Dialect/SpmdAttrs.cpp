@@ -124,11 +124,27 @@ static void printAxes(AsmPrinter &printer, ArrayRef<AxisAttr> axes,
 
 void AxesAttr::print(AsmPrinter &printer) const {
   printAxes(printer, getAxes(), getOpen());
+  if (getPriority() != 0)
+    printer << "p" << getPriority();
 }
 
 static ParseResult parseAxes(AsmParser &parser, AxesAttr &axes) {
   axes = cast_or_null<AxesAttr>(AxesAttr::parse(parser, {}));
   return success(axes != nullptr);
+}
+
+ParseResult AxesAttr::parseDimension(AsmParser &parser, AxesAttr &axes) {
+  if (parseAxes(parser, axes))
+    return failure();
+  SMLoc loc = parser.getCurrentLocation();
+  StringRef word;
+  if (failed(parser.parseOptionalKeyword(&word)))
+    return success();
+  unsigned priority;
+  if (!word.consume_front("p") || word.getAsInteger(10, priority))
+    return parser.emitError(loc, "expected a priority such as p1");
+  axes = get(parser.getContext(), axes.getAxes(), axes.getOpen(), priority);
+  return success();
 }
 
 /// Parses the axes of `partial` or `replicated`, unless `axes` has some
@@ -153,7 +169,7 @@ Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   if (parser.parseLess() || parser.parseAttribute(mesh) ||
       parser.parseComma() ||
       parser.parseCommaSeparatedList(AsmParser::Delimiter::Square, [&] {
-        return parseAxes(parser, dims.emplace_back());
+        return AxesAttr::parseDimension(parser, dims.emplace_back());
       }))
     return {};
 

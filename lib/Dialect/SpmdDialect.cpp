@@ -248,7 +248,8 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
   if (auto number = dyn_cast<IntegerAttr>(attr.getValue());
       name == kIndexBoundAttr)
     return expect(number && number.getType().isSignlessInteger(64), "an i64");
-  if (name == kKeepsOrderAttr)
+  if (llvm::is_contained(
+          {kKeepsOrderAttr, kFullPrecisionAttr, kCopiesResultsAttr}, name))
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
   if (name == kPhaseAttr)
     return expect(text && symbolizePhase(text), R"("forward" or "backward")");

@@ -215,6 +215,12 @@ void Interpreter::runOp(Operation *op) {
     runLinalg(structured);
   else if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
     runSoftmax(softmax);
+  else if (isa<ShardingGroupOp>(op))
+    for (auto [result, input] :
+         llvm::zip(op->getResults(), op->getOperands())) {
+      Array copy = getArray(input);
+      getArray(result) = std::move(copy);
+    }
   else if (getScalarFn(op))
     runElementwise(op);
   else if (!runTensorOp(op) && !runSpmdOp(op))
@@ -267,7 +273,7 @@ static LogicalResult verifyFits(func::FuncOp function) {
 FailureOr<std::vector<HostTensor>>
 spmd::evaluate(func::FuncOp function, ArrayRef<HostTensor> arguments,
                const EvaluatorOptions &options) {
-  if (failed(verifyFits(function)))
+  if (failed(verifyFits(function)) || failed(verifyNoElidedConstants(function)))
     return failure();
   Interpreter interpreter(options);
   for (auto [argument, tensor] :

@@ -170,10 +170,7 @@ FailureOr<double> spmd::checkResults(ModuleOp module, ModuleOp given,
   if (failed(reference))
     return failure();
   reference->setPublic();
-  if (failed(inlineCalls(*whole)))
-    return failure();
-  resolveShapes(*reference);
-  if (failed(verifySupported(*reference)))
+  if (failed(isolateProgram(*whole)) || failed(verifySupported(*reference)))
     return failure();
   auto matches = [](Type stored, DictionaryAttr attrs,
                     const HostTensor &tensor) {

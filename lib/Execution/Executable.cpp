@@ -14,7 +14,8 @@ using namespace mlir;
 using namespace mlir::spmd;
 
 Stage spmd::getStage(ModuleOp module) {
-  if (!module.getOps<LLVM::LLVMFuncOp>().empty())
+  if (module.getOps<func::FuncOp>().empty() &&
+      !module.getOps<LLVM::LLVMFuncOp>().empty())
     return Stage::Lowered;
   for (auto function : module.getOps<func::FuncOp>())
     if (function->hasAttr(kPerDeviceAttr))

@@ -4,6 +4,7 @@
 #include "Spmd/Lowering/Lowering.h"
 #include "Spmd/Support/WriteFile.h"
 
+#include "spmd/Digest.h"
 #include "spmd/Manifest.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/MCSubtargetInfo.h"
@@ -115,7 +116,10 @@ Error spmd::writeLibrary(ModuleOp module, StringRef symbol, StringRef processor,
   if (!bytes)
     return llvm::errorCodeToError(bytes.getError());
   return writeFile(path, [&](raw_ostream &os) {
-    os << (*bytes)->getBuffer();
+    StringRef contents = (*bytes)->getBuffer();
+    spmd_runtime::DigestTrailer trailer{spmd_runtime::computeDigest(contents)};
+    os << contents;
+    os.write(reinterpret_cast<const char *>(&trailer), sizeof(trailer));
     return Error::success();
   });
 }

@@ -51,7 +51,7 @@ FailureOr<std::vector<int64_t>>
 spmd::tallyLookups(ModuleOp given, StringRef entry, int64_t argument,
                    ArrayRef<std::string> samples, NoteFn note) {
   OwningOpRef<ModuleOp> module = given.clone();
-  if (failed(prepare(*module)))
+  if (failed(isolateProgram(*module)) || failed(prepare(*module)))
     return failure();
   FailureOr<func::FuncOp> function = findEntry(*module, entry);
   if (failed(function))

@@ -7,6 +7,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/DialectImplementation.h"
+#include "mlir/Support/DebugStringHelper.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -58,21 +59,29 @@ Attribute spmd::parseConvolutionDims(AsmParser &parser) {
       {{"input", input}, {"kernel", kernel}, {"output", output}});
 }
 
-/// `<name = [1, 2], name = 3>`
-static Attribute parseFields(AsmParser &parser) {
+/// The value of a field: a list of integers, or any attribute.
+static Attribute parseFieldValue(AsmParser &parser) {
+  Attribute value;
+  if (failed(parser.parseOptionalLSquare()))
+    return parser.parseAttribute(value) ? Attribute() : value;
+  SmallVector<int64_t> values;
+  if (failed(parser.parseOptionalRSquare()) &&
+      (parser.parseCommaSeparatedList(
+           [&] { return parser.parseInteger(values.emplace_back()); }) ||
+       parser.parseRSquare()))
+    return {};
+  return parser.getBuilder().getDenseI64ArrayAttr(values);
+}
+
+Attribute spmd::parseFields(AsmParser &parser) {
   NamedAttrList fields;
   auto parseField = [&]() -> ParseResult {
     StringRef name;
-    if (parser.parseKeyword(&name) || parser.parseEqual())
+    Attribute value;
+    if (parser.parseKeyword(&name) || parser.parseEqual() ||
+        !(value = parseFieldValue(parser)))
       return failure();
-    int64_t value = 0;
-    SmallVector<int64_t> values;
-    OptionalParseResult single = parser.parseOptionalInteger(value);
-    if (single.has_value() ? *single : parseIntegers(parser, values))
-      return failure();
-    Builder &b = parser.getBuilder();
-    fields.set(name, single.has_value() ? Attribute(b.getI64IntegerAttr(value))
-                                        : b.getDenseI64ArrayAttr(values));
+    fields.set(name, value);
     return success();
   };
   if (parser.parseCommaSeparatedList(Delimiter::LessGreater, parseField))
@@ -81,7 +90,9 @@ static Attribute parseFields(AsmParser &parser) {
 }
 
 Attribute spmd::parseStableHloAttr(AsmParser &parser, StringRef mnemonic) {
-  if (mnemonic == "dot" || mnemonic == "gather" || mnemonic == "scatter")
+  if (llvm::is_contained(
+          {"dot", "dot_algorithm", "gather", "result_accuracy", "scatter"},
+          mnemonic))
     return parseFields(parser);
   if (mnemonic == "conv") {
     Attribute dims;
@@ -90,8 +101,9 @@ Attribute spmd::parseStableHloAttr(AsmParser &parser, StringRef mnemonic) {
       return {};
     return dims;
   }
-  // An enum has a case here. The rest are hints, such as a product's algorithm.
+  // An enum has a case here. The rest belong to ops that are refused.
   StringRef name = mnemonic;
+  (void)parser.parseOptionalLess();
   (void)parser.parseOptionalKeyword(&name);
   return parser.getBuilder().getStringAttr(name);
 }
@@ -123,29 +135,38 @@ static Attribute parseShardyMesh(AsmParser &parser) {
                               ArrayRef<int64_t>(sizes));
 }
 
+/// `@name`, or `mesh<...>` spelled out, which gets its own text as its name.
+static ParseResult parseMeshReference(AsmParser &parser,
+                                      FlatSymbolRefAttr &symbol) {
+  if (failed(parser.parseOptionalKeyword("mesh")))
+    return parser.parseAttribute(symbol);
+  Attribute mesh = parseShardyMesh(parser);
+  if (mesh)
+    symbol = FlatSymbolRefAttr::get(parser.getContext(), debugString(mesh));
+  return success(mesh != nullptr);
+}
+
 /// `<@mesh, [{"x", ?}p1, {}], replicated={"y"}, unreduced={"z"}>`
 static Attribute parseShardySharding(AsmParser &parser) {
   FlatSymbolRefAttr mesh;
   SmallVector<AxesAttr> dims;
-  auto parseDim = [&]() -> ParseResult {
-    dims.push_back(cast_or_null<AxesAttr>(AxesAttr::parse(parser, {})));
-    if (!dims.back())
-      return failure();
-    // A priority orders Shardy's own propagation, and changes no value.
-    StringRef priority;
-    (void)parser.parseOptionalKeyword(&priority);
-    return success();
+  auto parseDim = [&] {
+    return AxesAttr::parseDimension(parser, dims.emplace_back());
   };
-  if (parser.parseLess() || parser.parseAttribute(mesh) ||
+  if (parser.parseLess() || parseMeshReference(parser, mesh) ||
       parser.parseComma() ||
       parser.parseCommaSeparatedList(Delimiter::Square, parseDim))
     return {};
   ArrayRef<AxisAttr> replicated, unreduced;
+  Combiner combiner = Combiner::Sum;
   while (succeeded(parser.parseOptionalComma())) {
     bool isReplicated = succeeded(parser.parseOptionalKeyword("replicated"));
     if ((!isReplicated && parser.parseKeyword("unreduced")) ||
         parser.parseEqual())
       return {};
+    if (StringRef name; !isReplicated && succeeded(parser.parseOptionalKeyword(
+                                             &name, {"sum", "max", "min"})))
+      combiner = *symbolizeCombiner(name);
     auto axes = cast_or_null<AxesAttr>(AxesAttr::parse(parser, {}));
     if (!axes)
       return {};
@@ -154,7 +175,7 @@ static Attribute parseShardySharding(AsmParser &parser) {
   if (parser.parseGreater())
     return {};
   return ShardingAttr::get(parser.getContext(), mesh, dims, /*anyRank=*/false,
-                           unreduced, Combiner::Sum, replicated);
+                           unreduced, combiner, replicated);
 }
 
 Attribute spmd::parseShardyAttr(AsmParser &parser, StringRef mnemonic) {
@@ -165,8 +186,13 @@ Attribute spmd::parseShardyAttr(AsmParser &parser, StringRef mnemonic) {
   if (mnemonic != "sharding_per_value")
     return parser.getBuilder().getStringAttr(mnemonic);
   SmallVector<Attribute> all;
-  auto parseOne = [&] {
-    return success(all.emplace_back(parseShardySharding(parser)) != nullptr);
+  auto parseOne = [&]() -> ParseResult {
+    // Each may be a whole attribute, or an alias of one.
+    if (OptionalParseResult whole =
+            parser.parseOptionalAttribute(all.emplace_back());
+        whole.has_value())
+      return *whole;
+    return success((all.back() = parseShardySharding(parser)) != nullptr);
   };
   if (parser.parseLess() ||
       parser.parseCommaSeparatedList(Delimiter::Square, parseOne) ||

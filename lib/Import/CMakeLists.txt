@@ -1,13 +1,16 @@
 add_spmd_library(SpmdImport
   AttrSyntax.cpp
   ControlOps.cpp
+  CustomCalls.cpp
   ElementwiseOps.cpp
   Importer.cpp
   IndexingOps.cpp
   OpSyntax.cpp
+  Precision.cpp
   ProgramText.cpp
   ReductionOps.cpp
   ShapeOps.cpp
+  Shardings.cpp
   SourceOp.cpp
   SpecialFunctions.cpp
   TorchOps.cpp

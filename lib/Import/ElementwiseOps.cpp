@@ -157,13 +157,6 @@ static Value sign(Scalars x) {
                       : apply(maximum, x, atMostOne, number(b, x[0], -1));
 }
 
-Value spmd::buildTotalOrderKey(ImplicitLocOpBuilder &b, Value value) {
-  Value bits = getBits(b, value);
-  Value flipped = XOrIOp::create(
-      b, bits, integer(b, APInt::getSignedMaxValue(getWidth(value))));
-  return choose(b, is(b, IntIs::slt, bits, 0), flipped, bits);
-}
-
 static Value compare(Scalars x) {
   auto getWord = [&](StringRef name) {
     auto word = dyn_cast_or_null<StringAttr>(x.source.getAttr(name));
@@ -230,6 +223,17 @@ Value spmd::convertScalar(ImplicitLocOpBuilder &b, Value value,
   return convertScalarToDtype(b, b.getLoc(), value, type, fromUnsigned);
 }
 
+Value spmd::convertTensor(ImplicitLocOpBuilder &b, Value tensor,
+                          bool fromUnsigned, Type type, bool toUnsigned) {
+  if (getElementTypeOrSelf(tensor) == type)
+    return tensor;
+  return buildElementwise(b, getShape(tensor), type, {tensor},
+                          [&](ImplicitLocOpBuilder &at, ValueRange x) {
+                            return convertScalar(at, x[0], fromUnsigned, type,
+                                                 toUnsigned);
+                          });
+}
+
 static Value bitcast(Scalars x) {
   if (!x.source.expect(getWidth(x[0]) == x.type.getIntOrFloatBitWidth(),
                        "types of the same width"))
@@ -237,15 +241,11 @@ static Value bitcast(Scalars x) {
   return x.b.createOrFold<BitcastOp>(x.type, x[0]);
 }
 
-/// Rounds to even at the last mantissa bit kept, then flushes what the exponent
-/// cannot hold to zero or infinity.
-static Value reducePrecision(Scalars x) {
-  ImplicitLocOpBuilder &b = x.b;
-  int64_t exponent = x.source.getInt("exponent_bits", 1, INT32_MAX);
-  int64_t mantissa = x.source.getInt("mantissa_bits", 0, INT32_MAX);
+Value spmd::reducePrecision(ImplicitLocOpBuilder &b, Value value,
+                            int64_t exponent, int64_t mantissa) {
   int64_t ownMantissa =
-      cast<FloatType>(x[0].getType()).getFPMantissaWidth() - 1;
-  Value result = x[0];
+      cast<FloatType>(value.getType()).getFPMantissaWidth() - 1;
+  Value result = value;
   if (int64_t dropped = ownMantissa - mantissa; dropped > 0) {
     Value bits = getBits(b, result);
     Value odd =
@@ -265,7 +265,13 @@ static Value reducePrecision(Scalars x) {
                   real(b, size, 0), size);
     result = math::CopySignOp::create(b, size, result);
   }
-  return choose(b, isNaN(b, x[0]), x[0], result);
+  return choose(b, isNaN(b, value), value, result);
+}
+
+static Value convertReducePrecision(Scalars x) {
+  int64_t exponent = x.source.getInt("exponent_bits", 1, INT32_MAX);
+  return reducePrecision(x.b, x[0], exponent,
+                         x.source.getInt("mantissa_bits", 0, INT32_MAX));
 }
 
 static Value nextAfter(Scalars x) {
@@ -321,6 +327,16 @@ static Value isFinite(Scalars x) {
   return is(x.b, FloatIs::OLT, absolute(x), INFINITY);
 }
 
+static Value isInfinite(Scalars x) {
+  return is(x.b, FloatIs::OEQ, absolute(x), INFINITY);
+}
+template <int Sign>
+static Value isInfinity(Scalars x) {
+  return is(x.b, FloatIs::OEQ, x[0], Sign * INFINITY);
+}
+static Value multiplyAdd(Scalars x) {
+  return math::FmaOp::create(x.b, x[0], x[1], x[2]);
+}
 static Value select(Scalars x) { return choose(x.b, x[0], x[1], x[2]); }
 static Value square(Scalars x) { return apply(multiply, x, x[0], x[0]); }
 
@@ -341,11 +357,14 @@ const llvm::StringMap<ScalarConverter> &spmd::getScalarConverters() {
       {"stablehlo.count_leading_zeros",
        {1, Integer, unary<math::CountLeadingZerosOp>}},
       {"stablehlo.divide", {2, Number, divide<false>}},
+      {"stablehlo.exp2", {1, Float, unary<math::Exp2Op>}},
       {"stablehlo.exponential", {1, Float, unary<math::ExpOp>}},
       {"stablehlo.exponential_minus_one", {1, Float, unary<math::ExpM1Op>}},
       {"stablehlo.floor", {1, Float, unary<math::FloorOp>}},
+      {"stablehlo.fma", {3, Float, multiplyAdd}},
       {"stablehlo.is_finite", {1, Float, isFinite}},
       {"stablehlo.log", {1, Float, unary<math::LogOp>}},
+      {"stablehlo.log2", {1, Float, unary<math::Log2Op>}},
       {"stablehlo.log_plus_one", {1, Float, unary<math::Log1pOp>}},
       {"stablehlo.logistic", {1, Float, logistic}},
       {"stablehlo.maximum", {2, Any, ::maximum}},
@@ -356,7 +375,7 @@ const llvm::StringMap<ScalarConverter> &spmd::getScalarConverters() {
       {"stablehlo.or", {2, Bool | Integer, binary<OrIOp, OrIOp>}},
       {"stablehlo.popcnt", {1, Integer, unary<math::CtPopOp>}},
       {"stablehlo.power", {2, Number, power}},
-      {"stablehlo.reduce_precision", {1, Float, reducePrecision}},
+      {"stablehlo.reduce_precision", {1, Float, convertReducePrecision}},
       {"stablehlo.remainder", {2, Number, divide<true>}},
       {"stablehlo.round_nearest_afz", {1, Float, unary<math::RoundOp>}},
       {"stablehlo.round_nearest_even", {1, Float, unary<math::RoundEvenOp>}},
@@ -383,6 +402,9 @@ const llvm::StringMap<ScalarConverter> &spmd::getScalarConverters() {
       {"chlo.erf", {1, Float, unary<math::ErfOp>}},
       {"chlo.erf_inv", {1, Float, convertInverseErf}},
       {"chlo.erfc", {1, Float, unary<math::ErfcOp>}},
+      {"chlo.is_inf", {1, Float, isInfinite}},
+      {"chlo.is_neg_inf", {1, Float, isInfinity<-1>}},
+      {"chlo.is_pos_inf", {1, Float, isInfinity<1>}},
       {"chlo.lgamma", {1, Float, convertLogGamma}},
       {"chlo.mulhi", {2, Integer, multiplyHigh}},
       {"chlo.next_after", {2, Float, nextAfter}},

@@ -15,8 +15,6 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-static constexpr StringLiteral kShardyAttr = "sdy.sharding";
-
 static const TensorConverters &getTensorConverters() {
   static const TensorConverters converters = [] {
     TensorConverters all;
@@ -33,7 +31,7 @@ static const TensorConverters &getTensorConverters() {
 ArrayRef<StringRef> spmd::getImportedOps() {
   static const SmallVector<StringRef> names = [] {
     SmallVector<StringRef> all{"sdy.mesh", "stablehlo.composite",
-                               "stablehlo.return"};
+                               "stablehlo.custom_call", "stablehlo.return"};
     llvm::append_range(all, getTensorConverters().keys());
     llvm::append_range(all, getScalarConverters().keys());
     llvm::sort(all);
@@ -87,8 +85,16 @@ static bool expectScalarOperands(SourceOp &source,
 static Value convertScalars(SourceOp &source, const ScalarConverter &converter,
                             ImplicitLocOpBuilder &b, ValueRange values) {
   Type type = source.getElementType();
-  Value result = converter.convert(
-      {source, b, values, type, isUnsigned(source.op->getOperands().back())});
+  Type accurate = getAccurateType(source, type);
+  Values operands(values);
+  if (accurate != type)
+    for (Value &operand : operands)
+      operand = convertScalar(b, operand, false, accurate, false);
+  Value result =
+      converter.convert({source, b, operands, accurate,
+                         isUnsigned(source.op->getOperands().back())});
+  if (result && accurate != type)
+    result = convertScalar(b, result, false, type, false);
   if (source.expect(result && result.getType() == type,
                     "a result of another element type"))
     return result;
@@ -136,6 +142,17 @@ static Values convertTensorOp(SourceOp &source) {
 
 static LogicalResult convertOp(Operation *op, OpBuilder &builder,
                                IRMapping &mapping) {
+  // Inlining leaves these for the shardings of a called function.
+  if (auto pin = dyn_cast<ConstraintOp>(op)) {
+    Value input = mapping.lookupOrNull(pin.getInput());
+    if (!input)
+      return emitError(op->getLoc(),
+                       "expected an operand that is defined before it");
+    mapping.map(pin.getResult(), ConstraintOp::create(builder, op->getLoc(),
+                                                      input, pin.getSharding())
+                                     .getResult());
+    return success();
+  }
   if (!isForeign(op))
     return emitError(op->getLoc())
            << "'" << op->getName() << "' cannot be mixed with StableHLO";
@@ -210,13 +227,16 @@ FailureOr<Values> spmd::convertScalarBlock(Block &block, ValueRange arguments,
     if (converter != getScalarConverters().end()) {
       if (expectScalarOperands(source, converter->second))
         result = convertScalars(source, converter->second, b, source.operands);
-    } else if (name == "stablehlo.constant" && constant &&
+    } else if (name.ends_with(".constant") && constant &&
                constant.getType() == op.getResult(0).getType()) {
       result = arith::ConstantOp::create(
           b,
           constant.bitcast(source.getElementType()).getSplatValue<TypedAttr>());
-    } else if (source.expect((name == "stablehlo.reshape" ||
-                              name == "stablehlo.broadcast_in_dim") &&
+    } else if (source.expect(llvm::is_contained(
+                                 {"stablehlo.reshape",
+                                  "stablehlo.broadcast_in_dim", "sdy.reshard",
+                                  "sdy.sharding_constraint", "spmd.constraint"},
+                                 name) &&
                                  op.getOperandTypes() == op.getResultTypes(),
                              "an elementwise op, as it stands in a body")) {
       result = source.operands.front();
@@ -284,11 +304,14 @@ static LogicalResult convertFunction(func::FuncOp function) {
   if (failed(results))
     return failure();
   func::ReturnOp::create(b, original.front().back().getLoc(), *results);
+  joinShardingGroups(function);
   return success();
 }
 
-/// Converts meshes, and makes a composite a call of its decomposition.
-static LogicalResult convertSymbolOp(Operation *op, ModuleOp module) {
+/// Converts meshes, expands custom calls, and makes a composite a call of its
+/// decomposition.
+static LogicalResult convertSymbolOp(Operation *op, ModuleOp module,
+                                     SymbolTable &symbols) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
   auto getAttr = [&](StringRef name) { return getSourceAttr(op, name); };
   if (op->getName().getStringRef() == "sdy.mesh") {
@@ -314,6 +337,8 @@ static LogicalResult convertSymbolOp(Operation *op, ModuleOp module) {
   } else if (op->getParentOp() == module && isForeign(op)) {
     return emitError(op->getLoc())
            << "expected '" << op->getName() << "' to be in a function";
+  } else if (op->getName().getStringRef() == "stablehlo.custom_call") {
+    return expandCustomCall(op, symbols);
   }
   return success();
 }
@@ -355,12 +380,15 @@ LogicalResult spmd::importStableHlo(ModuleOp module) {
   module->removeAttr("mhlo.num_partitions");
   module->removeAttr("mhlo.num_replicas");
   fillLocations(module);
-  WalkResult walk = module.walk(
-      [&](Operation *op) -> WalkResult { return convertSymbolOp(op, module); });
+  SymbolTable symbols(module);
+  WalkResult walk = module.walk([&](Operation *op) -> WalkResult {
+    return convertSymbolOp(op, module, symbols);
+  });
   if (walk.wasInterrupted())
     return failure();
+  resolveShardyAttrs(module);
   for (auto function : module.getOps<func::FuncOp>())
-    if (failed(convertSignatureAttrs(function)))
+    if (!function.isDeclaration() && failed(convertSignatureAttrs(function)))
       return failure();
   if (failed(inlineCalls(module)))
     return failure();

@@ -11,6 +11,8 @@ namespace mlir::spmd {
 
 using Values = SmallVector<Value>;
 
+constexpr StringLiteral kShardyAttr = "sdy.sharding";
+
 /// An attribute of either form of `op`. `path` may name a field of a structured
 /// attribute, as in "numbers.field".
 Attribute getSourceAttr(Operation *op, StringRef path);
@@ -55,6 +57,9 @@ public:
                        ArrayRef<int64_t> highs, ArrayRef<int64_t> steps);
   /// Checks that `scalar` has rank 0 and the element type of `tensor`.
   bool expectScalarFor(Value tensor, Value scalar);
+  /// Converts `count` operands from `first` on to the types that the body
+  /// takes, which may be wider.
+  void promoteForBody(unsigned first, unsigned count);
   /// The two halves of the operands of a reduction.
   std::pair<ValueRange, ValueRange> getInputsAndInits();
 
@@ -121,6 +126,45 @@ void addIndexingConverters(TensorConverters &converters);
 void addControlConverters(TensorConverters &converters);
 const llvm::StringMap<ScalarConverter> &getScalarConverters();
 
+/// On a `stablehlo.sort`, how many elements of each row its results keep.
+constexpr StringLiteral kKeptAttr = "kept";
+
+/// Rewrites a custom call that runs no foreign code into the ops that it stands
+/// for, still in the input's dialects.
+LogicalResult expandCustomCall(Operation *op, SymbolTable &symbols);
+
+/// Gives a symbol to each mesh that a sharding spells out, and renames the
+/// shardings of calls. A value that is placed on one device is kept whole.
+void resolveShardyAttrs(ModuleOp module);
+/// Marks `value` as a member of a sharding group, for `joinShardingGroups`.
+void markGroupMember(ImplicitLocOpBuilder &b, Value value, int64_t group);
+void joinShardingGroups(Operation *function);
+
+/// The type to compute an elementwise op in, for the accuracy that it asks for.
+Type getAccurateType(SourceOp &op, Type type);
+
+/// How a product is computed, given its types and attributes.
+struct ProductPrecision {
+  explicit ProductPrecision(SourceOp &op);
+  /// Rounds the elements of an operand as the algorithm says.
+  Value roundOperand(ImplicitLocOpBuilder &b, unsigned side,
+                     Value tensor) const;
+
+  /// What each operand is rounded to first, if anything.
+  std::array<FloatType, 2> operandTypes;
+  /// No operand is narrowed to reach it.
+  Type accumulatorType;
+  bool forbidsTf32 = false;
+};
+
+/// Rounds to even at the last mantissa bit kept, then flushes what the exponent
+/// cannot hold to zero or infinity.
+Value reducePrecision(ImplicitLocOpBuilder &b, Value value, int64_t exponent,
+                      int64_t mantissa);
+/// Converts the elements of a tensor as `stablehlo.convert` does.
+Value convertTensor(ImplicitLocOpBuilder &b, Value tensor, bool fromUnsigned,
+                    Type type, bool toUnsigned);
+
 Value convertInverseErf(Scalars x);
 Value convertLogGamma(Scalars x);
 Value convertDigamma(Scalars x);
@@ -138,8 +182,6 @@ Value buildProduct(SourceOp &op, unsigned numLoops, Access lhs, Access rhs,
 /// Converts a scalar as `stablehlo.convert` does.
 Value convertScalar(ImplicitLocOpBuilder &b, Value value, bool fromUnsigned,
                     Type type, bool toUnsigned);
-/// An integer that orders floats totally, with -0 under +0 and NaN at the ends.
-Value buildTotalOrderKey(ImplicitLocOpBuilder &b, Value value);
 /// A tensor of `shape` full of `fill`, with element i of `input` at
 /// `lows + i * steps` wherever that is inside.
 Value buildPad(ImplicitLocOpBuilder &b, Value input, Value fill,

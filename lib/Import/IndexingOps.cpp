@@ -207,6 +207,8 @@ static Values convertScatter(SourceOp &op) {
   size_t count = op.operands.size() / 2;
   if (!op.expect(op.operands.size() % 2 == 1, "an update for each input"))
     return {};
+  op.promoteForBody(0, count);
+  op.promoteForBody(count + 1, count);
   ValueRange tables = ValueRange(op.operands).take_front(count);
   ValueRange updates = ValueRange(op.operands).take_back(count);
   SmallVector<TableDim> dims = readDims(

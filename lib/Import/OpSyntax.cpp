@@ -87,16 +87,14 @@ ParseResult OpParser::parseField(StringRef key) {
     }
     return success();
   }
-  // Products are always computed at full precision, whatever these allow.
-  if (key == "precision")
-    return parser.parseCommaSeparatedList(
-        Delimiter::Square, [&] { return parser.parseKeyword(&word); });
+  if (key == "precision") {
+    SmallVector<StringRef> words;
+    return failure(parser.parseCommaSeparatedList(Delimiter::Square, [&] {
+      return parser.parseKeyword(&words.emplace_back());
+    }) || set("precision_config", b.getStrArrayAttr(words)));
+  }
   if (key == "algorithm")
-    return parser.parseCommaSeparatedList(Delimiter::LessGreater, [&] {
-      Attribute value;
-      return failure(parser.parseKeyword(&word) || parser.parseEqual() ||
-                     parser.parseAttribute(value));
-    });
+    return set(key, parseFields(parser));
   if (key == "format") {
     int32_t exponent, mantissa;
     if (parser.parseKeyword(&word))
@@ -274,11 +272,23 @@ ParseResult OpParser::parseConvolution() {
 }
 
 ParseResult OpParser::parse() {
-  if (!llvm::binary_search(getImportedOps(), state.name.getStringRef())) {
-    StringAttr target;
-    (void)parser.parseOptionalSymbolName(target);
+  StringAttr target;
+  if (name == "custom_call" && parser.parseSymbolName(target))
+    return failure();
+  if (target
+          ? !isKnownCustomCall(target)
+          : !llvm::binary_search(getImportedOps(), state.name.getStringRef()))
     return emitError(state.location,
                      describeUnsupportedOp(state.name.getStringRef(), target));
+  if (target)
+    return failure(set("call_target_name", target) ||
+                   parser.parseOperandList(operands, Delimiter::Paren) ||
+                   parseTypes());
+  if (name == "propagation_barrier") {
+    StringRef direction;
+    return failure(parseOperand() || parser.parseKeyword("allowed_direction") ||
+                   parser.parseEqual() || parser.parseKeyword(&direction) ||
+                   parseTypes());
   }
   if (name == "slice")
     return parseSlice();
@@ -339,8 +349,6 @@ static StringRef adviseOnCustomCall(StringRef target) {
       .StartsWith("stablehlo.dynamic_", kDynamicAdvice)
       .Cases({"Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape"},
              "it is GSPMD's; export with jax_use_shardy_partitioner on")
-      .Case("ApproxTopK", "use jax.lax.top_k")
-      .Case("LayoutConstraint", "the compiler chooses layouts; drop it")
       .Default("custom calls, which JAX emits for callbacks, kernels and "
                "factorizations, run code that is not in the program; write "
                "that part with other ops, or pass its result as an argument");

@@ -7,7 +7,10 @@ using namespace mlir::spmd;
 
 Value spmd::buildProduct(SourceOp &op, unsigned numLoops, Access lhs,
                          Access rhs, ArrayRef<int64_t> shape) {
-  Type type = op.getElementType();
+  ProductPrecision precision(op);
+  lhs.tensor = precision.roundOperand(op.b, 0, lhs.tensor);
+  rhs.tensor = precision.roundOperand(op.b, 1, rhs.tensor);
+  Type type = precision.accumulatorType;
   Value zeros = buildSplat(op.b, shape, op.b.getZeroAttr(type));
   AffineMap outer =
       op.b.getMultiDimIdentityMap(numLoops).getMajorSubMap(shape.size());
@@ -25,8 +28,12 @@ Value spmd::buildProduct(SourceOp &op, unsigned numLoops, Access lhs,
       return {arith::OrIOp::create(b, x[2], arith::AndIOp::create(b, p, q))};
     return {arith::AddIOp::create(b, x[2], arith::MulIOp::create(b, p, q))};
   };
-  return buildGeneric(op.b, numLoops, {lhs, rhs}, {{zeros, outer}}, body)
-      .getResult(0);
+  Operation *product =
+      buildGeneric(op.b, numLoops, {lhs, rhs}, {{zeros, outer}}, body);
+  if (precision.forbidsTf32)
+    product->setAttr(kFullPrecisionAttr, op.b.getUnitAttr());
+  return convertTensor(op.b, product->getResult(0), /*fromUnsigned=*/false,
+                       op.getElementType(), isUnsigned(op.op->getResult(0)));
 }
 
 /// The loops are the batch, the free dimensions of each side, and the sums.
@@ -131,7 +138,14 @@ static Values convertSort(SourceOp &op) {
   if (!op.ok() || !op.expectRegion(0, pairs, op.b.getI1Type(), /*scalar=*/true))
     return {};
   TypeRange types = ValueRange(op.operands).getTypes();
-  auto sort = SortOp::create(op.b, types, op.operands, (dim + rank) % rank);
+  dim = (dim + rank) % rank;
+  // Only a sort that stands for a top-k has this.
+  Shape shape(getShape(op.operands[0]));
+  shape[dim] = op.getInt(kKeptAttr, 0, shape[dim], shape[dim]);
+  auto resultTypes = llvm::map_to_vector(types, [&](Type type) -> Type {
+    return cast<RankedTensorType>(type).clone(shape);
+  });
+  auto sort = SortOp::create(op.b, resultTypes, op.operands, dim);
   op.buildBody(sort, types, /*interleaved=*/true);
   return sort.getResults();
 }

@@ -3,6 +3,7 @@
 #include "Importer.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -13,8 +14,12 @@ static Values convertConstant(SourceOp &op) {
       dense && dense.getType() == op.op->getResult(0).getType())
     return {
         arith::ConstantOp::create(op.b, dense.bitcast(op.getElementType()))};
-  op.expect(false, "dense elements of its result's type; a large constant must "
-                   "be printed in full, not elided");
+  if (auto resource = dyn_cast_or_null<DenseResourceElementsAttr>(value);
+      resource && resource.getType() == op.op->getResult(0).getType())
+    return {arith::ConstantOp::create(
+        op.b,
+        DenseResourceElementsAttr::get(op.getType(), resource.getRawHandle()))};
+  op.expect(false, "dense elements of its result's type");
   return {};
 }
 
@@ -225,8 +230,14 @@ static Values convertConstraint(SourceOp &op) {
   return {ConstraintOp::create(op.b, op.operands[0], sharding)};
 }
 
-/// A wish that values be sharded alike, which the planner decides by cost.
-static Values dropShardingGroup(SourceOp &) { return {}; }
+static Values convertShardingGroup(SourceOp &op) {
+  markGroupMember(op.b, op.operands[0],
+                  op.getInt("group_id", INT64_MIN, INT64_MAX));
+  return {};
+}
+
+/// It only steers Shardy's own propagation.
+static Values dropPropagationBarrier(SourceOp &op) { return op.operands; }
 
 static Values convertBarrier(SourceOp &op) {
   return llvm::map_to_vector(op.operands, [&](Value value) -> Value {
@@ -250,7 +261,8 @@ void spmd::addShapeConverters(TensorConverters &all) {
   all["stablehlo.slice"] = {1, 1, 1, 0, convertSlice};
   all["stablehlo.transpose"] = {1, 1, 1, 0, convertTranspose};
   all["sdy.constant"] = {0, 0, 1, 0, convertConstant};
+  all["sdy.propagation_barrier"] = {1, 1, 1, 0, dropPropagationBarrier};
   all["sdy.reshard"] = {1, 1, 1, 0, convertConstraint};
   all["sdy.sharding_constraint"] = {1, 1, 1, 0, convertConstraint};
-  all["sdy.sharding_group"] = {1, 1, 0, 0, dropShardingGroup};
+  all["sdy.sharding_group"] = {1, 1, 0, 0, convertShardingGroup};
 }

@@ -126,7 +126,24 @@ bool SourceOp::expectScalarFor(Value tensor, Value scalar) {
                 "an initial value of rank 0, of its input's element type");
 }
 
+void SourceOp::promoteForBody(unsigned first, unsigned count) {
+  Region &body = op->getRegion(0);
+  if (body.empty())
+    return;
+  for (auto [i, argument] :
+       llvm::zip(llvm::seq(first, first + count), body.getArguments())) {
+    Type from = getElementTypeOrSelf(operands[i]),
+         to = getSignlessType(getElementTypeOrSelf(argument));
+    if (to.isIntOrFloat() && isa<FloatType>(from) == isa<FloatType>(to) &&
+        from.getIntOrFloatBitWidth() <= to.getIntOrFloatBitWidth())
+      operands[i] = convertTensor(b, operands[i], isUnsigned(op->getOperand(i)),
+                                  to, isUnsigned(argument));
+  }
+}
+
 std::pair<ValueRange, ValueRange> SourceOp::getInputsAndInits() {
+  promoteForBody(0, operands.size() / 2);
+  promoteForBody(operands.size() / 2, operands.size() / 2);
   ValueRange inputs = ValueRange(operands).take_front(operands.size() / 2);
   ValueRange inits = ValueRange(operands).drop_front(inputs.size());
   expect(inputs.size() == inits.size(), "an initial value for each input");

@@ -19,10 +19,16 @@ ParseResult parseStableHloOp(OpAsmParser &parser, OperationState &state);
 Attribute parseStableHloAttr(AsmParser &parser, StringRef mnemonic);
 Attribute parseShardyAttr(AsmParser &parser, StringRef mnemonic);
 
+/// `<name = [1, 2], name = 3>`, as a dictionary.
+Attribute parseFields(AsmParser &parser);
+
 /// `[1, 2]`
 ParseResult parseIntegers(AsmParser &parser, SmallVectorImpl<int64_t> &values);
 /// `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`
 Attribute parseConvolutionDims(AsmParser &parser);
+
+/// Whether a custom call of `target` runs no foreign code, and is imported.
+bool isKnownCustomCall(StringRef target);
 
 /// Why an op that JAX emits cannot be imported, and what to do about it.
 /// `target` is what a custom call calls.

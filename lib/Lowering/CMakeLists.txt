@@ -1,10 +1,12 @@
 add_spmd_library(SpmdLowering
   Calls.cpp
   CpuKernels.cpp
+  CpuSort.cpp
   Elements.cpp
   Fusion.cpp
   KernelLibrary.cpp
   Kernels.cpp
+  Lowerable.cpp
   Lowering.cpp
   ManifestBuilder.cpp
   Memory.cpp

@@ -1,5 +1,6 @@
 //===- Calls.cpp - Collectives as calls of the runtime --------------------===//
 
+#include "Spmd/Cost/Resharder.h"
 #include "Spmd/Lowering/Schedule.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -38,7 +39,10 @@ Axes CallDescriber::getGroup(Operation *op) {
           .Case<AllGatherOp, ReduceScatterOp>([&](auto op) {
             return Sharding{mesh.resolve(op.getDims())}.getSplitAxes();
           })
-          .Case([&](ExchangeOpInterface op) { return getTraffic(op).group; });
+          .Case([&](ExchangeOpInterface op) {
+            std::optional<Call> regular = getRegularAllToAll(op, mesh);
+            return regular ? regular->group : getTraffic(op).group;
+          });
   return group.sorted();
 }
 
@@ -62,6 +66,10 @@ CallDescriber::describe(ArrayRef<Operation *> collectives) {
     if (!exchange) {
       call.bytes += std::max(getNumBytes(op->getOperand(0).getType()),
                              getNumBytes(result));
+      continue;
+    }
+    if (std::optional<Call> regular = getRegularAllToAll(op, mesh)) {
+      call.bytes += regular->bytes;
       continue;
     }
     int64_t width = getByteWidth(getElementTypeOrSelf(result));

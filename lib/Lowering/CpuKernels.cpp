@@ -43,7 +43,6 @@ private:
   void emitByColumns(const Reduction &reduction, int64_t column);
   void emitScatter();
   void emitScan(ScanOp op);
-  void emitSort(SortOp op);
   void emitLookupCount();
 
   /// As `emitNest`, for loops whose iterations are independent. If all of
@@ -364,83 +363,6 @@ void CpuEmitter::emitScatter() {
 
 /// A bottom-up merge sort of each row, back and forth between two halves of the
 /// scratch space, in which every element takes 8 bytes.
-void CpuEmitter::emitSort(SortOp op) {
-  using namespace arith;
-  ArrayRef<int64_t> sizes = getShape(op.getOperand(0));
-  int64_t dim = op.getDim(), length = sizes[dim];
-  Value scratch = elements.getBase(step.targets.back());
-  Value zero = scalars.getIndex(0), one = scalars.getIndex(1),
-        end = scalars.getIndex(length);
-  auto add = [&](Value x, Value y) -> Value { return AddIOp::create(b, x, y); };
-  auto getSlot = [&](size_t input, Value half, Value i) {
-    return scalars.getAddress(
-        b.getI64Type(), scratch,
-        add(add(half, i), scalars.getIndex(2 * length * input)));
-  };
-  auto read = [&](Value half, Value i) {
-    Values row;
-    for (auto [input, tensor] : llvm::enumerate(op.getInputs()))
-      row.push_back(scalars.load(getElementTypeOrSelf(tensor),
-                                 getSlot(input, half, i), zero));
-    return row;
-  };
-  auto write = [&](Value half, Value i, ValueRange row) {
-    for (auto [input, value] : llvm::enumerate(row))
-      scalars.store(value, getSlot(input, half, i), zero);
-  };
-  auto merge = [&](Value from, Value to, Value start, Value width) {
-    Value middle = MinSIOp::create(b, add(start, width), end);
-    Value stop = MinSIOp::create(b, add(middle, width), end);
-    Value last = SubIOp::create(b, stop, one);
-    emitLoop(start, stop, one, {start, middle},
-             [&](Value i, ValueRange heads) -> Values {
-               Values left = read(from, MinSIOp::create(b, heads[0], last));
-               Values right = read(from, MinSIOp::create(b, heads[1], last));
-               Value leftIsDone =
-                   CmpIOp::create(b, CmpIPredicate::sge, heads[0], middle);
-               Value rightIsLeft =
-                   CmpIOp::create(b, CmpIPredicate::slt, heads[1], stop);
-               Value takesRight =
-                   OrIOp::create(b, leftIsDone,
-                                 AndIOp::create(b, rightIsLeft,
-                                                combine(right, left).front()));
-               for (auto [value, other] : llvm::zip(left, right))
-                 value = SelectOp::create(b, takesRight, other, value);
-               write(to, i, left);
-               Value taken = SelectOp::create(b, takesRight, one, zero);
-               return {add(heads[0], SubIOp::create(b, one, taken)),
-                       add(heads[1], taken)};
-             });
-  };
-
-  Indices loops = getZeros(sizes.size());
-  emitNest(getLoops(sizes.size(), [&](int64_t loop) { return loop != dim; }),
-           sizes, loops, [&] {
-             emitNest(dim, sizes, loops, [&] {
-               Value i = elements.evaluate(loops[dim]);
-               write(zero, i, getAll(op.getInputs(), loops));
-             });
-             Values halves = emitLoop(
-                 zero, scalars.getIndex(llvm::Log2_64_Ceil(length)), one,
-                 {zero, end}, [&](Value pass, ValueRange half) -> Values {
-                   Value width = ShLIOp::create(b, one, pass);
-                   emitLoop(zero, end, add(width, width), {},
-                            [&](Value start, ValueRange) {
-                              merge(half[0], half[1], start, width);
-                              return Values();
-                            });
-                   return {half[1], half[0]};
-                 });
-             loops[dim] = b.getAffineConstantExpr(0);
-             emitNest(dim, getShape(op.getResult(0)), loops, [&] {
-               for (auto [value, target] :
-                    llvm::zip(read(halves[0], elements.evaluate(loops[dim])),
-                              step.targets))
-                 elements.store(value, target, loops);
-             });
-           });
-}
-
 Launch CpuEmitter::run() {
   if (step.kind == Step::Kind::CountLookups)
     emitLookupCount();
@@ -451,7 +373,7 @@ Launch CpuEmitter::run() {
   else if (auto scan = dyn_cast<ScanOp>(step.op))
     emitScan(scan);
   else if (auto sort = dyn_cast<SortOp>(step.op))
-    emitSort(sort);
+    emitCpuSort(*this, sort);
   else
     emitReduction();
   return launch;

@@ -119,6 +119,8 @@ private:
   SmallVector<AffineMap> maps, resultMaps;
 };
 
+void emitCpuSort(KernelEmitter &kernel, SortOp op);
+
 /// Those of 0 to `count` that `keep` accepts.
 Shape getLoops(size_t count, function_ref<bool(int64_t)> keep);
 /// The iterations of some `loops`.

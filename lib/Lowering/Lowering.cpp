@@ -340,7 +340,7 @@ LogicalResult spmd::lowerModule(ModuleOp module, Target target) {
   KernelLibrary kernels(module, target);
   for (func::FuncOp function : functions) {
     FailureOr<Schedule> schedule = Schedule::build(function, mesh);
-    if (failed(schedule))
+    if (failed(schedule) || failed(verifyNoElidedConstants(function)))
       return failure();
     StepEmitter(function, *schedule, mesh, kernels).run();
     function.erase();

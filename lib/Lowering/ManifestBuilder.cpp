@@ -1,8 +1,12 @@
 //===- ManifestBuilder.cpp - Describe a program to the runtime ------------===//
 
 #include "ManifestBuilder.h"
+#include "Spmd/Cost/Resharder.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Dialect/Structured.h"
+
+#include "mlir/Support/DebugStringHelper.h"
+#include "llvm/ADT/StableHashing.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -56,11 +60,46 @@ runtime::Tensor ManifestBuilder::describeTensor(DictionaryAttr attrs) {
   return tensor;
 }
 
+/// A hash of what `function` computes. Unlike MLIR's own, it is the same in
+/// every process.
+static uint64_t getFingerprint(func::FuncOp function) {
+  SmallVector<llvm::stable_hash> hashes;
+  DenseMap<Attribute, llvm::stable_hash> known;
+  auto addAttr = [&](Attribute attr) {
+    auto [entry, isNew] = known.try_emplace(attr);
+    if (isNew) {
+      auto elements = dyn_cast<ElementsAttr>(attr);
+      std::optional<std::string> bytes = elements && !elements.isSplat()
+                                             ? getElementBytes(elements)
+                                             : std::nullopt;
+      entry->second = llvm::xxh3_64bits(bytes ? *bytes : debugString(attr));
+    }
+    hashes.push_back(entry->second);
+  };
+  DenseMap<Value, unsigned> numbers;
+  function.getBody().walk<WalkOrder::PreOrder>([&](Operation *op) {
+    addAttr(op->getName().getIdentifier());
+    NamedAttrList inherent;
+    op->getName().populateInherentAttrs(op, inherent);
+    for (NamedAttribute attr : inherent)
+      addAttr(attr.getValue());
+    for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()),
+                                           ValueRange(op->getResults()))) {
+      hashes.push_back(
+          numbers.try_emplace(value, numbers.size()).first->second);
+      if (auto argument = dyn_cast<BlockArgument>(value))
+        hashes.push_back(argument.getArgNumber());
+    }
+  });
+  return llvm::stable_hash_combine(hashes);
+}
+
 ManifestBuilder::ManifestBuilder(func::FuncOp function,
                                  const Schedule &schedule, const Mesh &mesh)
     : mesh(mesh), calls(mesh) {
   manifest.devices = mesh.getNumDevices();
   manifest.arenaBytes = schedule.arenaBytes;
+  manifest.fingerprint = getFingerprint(function);
   for (unsigned i : llvm::seq(function.getNumArguments()))
     manifest.arguments.push_back(describeTensor(function.getArgAttrDict(i)));
   for (auto [i, buffer] : llvm::enumerate(schedule.results)) {
@@ -99,6 +138,13 @@ void ManifestBuilder::addPieces(ExchangeOpInterface op,
   Exchange exchange = Exchange::get(op, mesh);
   size_t first = call.parts.size();
   runtime::Part empty{describeElements(op.getDest().getType())};
+  if (getRegularAllToAll(op, mesh)) {
+    runtime::Part &part = call.parts.emplace_back(empty);
+    for (const Route &route : exchange.sources.front().routes)
+      part.resplits.push_back(
+          {route.count, describe(route.from), describe(route.to)});
+    return;
+  }
   empty.pieces.resize(mesh.getNumDevices());
   call.parts.resize(first + exchange.sources.size(), empty);
   for (runtime::Part &part : llvm::drop_begin(call.parts, first + 1))
@@ -151,5 +197,6 @@ int64_t ManifestBuilder::addProduct(const Step &step) {
   runtime::Product &product = manifest.products.emplace_back(step.product);
   product.inputType = describeElements(step.op->getOperand(0).getType());
   product.resultType = describeElements(step.op->getResult(0).getType());
+  product.needsFullPrecision = step.op->hasAttr(kFullPrecisionAttr);
   return manifest.products.size() - 1;
 }

@@ -7,6 +7,7 @@
 
 #include "Spmd/Lowering/Schedule.h"
 #include "Memory.h"
+#include "SortLayout.h"
 #include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Dialect/Program.h"
 #include "Spmd/Lowering/Fusion.h"
@@ -198,9 +199,9 @@ void Scheduler::addKernel(Operation *op, ValueRange destinations) {
     targets.push_back(destinations.empty() ? allocate(result)
                                            : copy(destinations[i]));
   if (auto sort = dyn_cast<SortOp>(op)) {
-    int64_t length = getShape(op->getOperand(0))[sort.getDim()];
+    SortLayout layout(sort);
     targets.push_back(
-        allocate(op->getResult(0), 2 * length * 8 * op->getNumOperands(), {1}));
+        allocate(op->getResult(0), layout.getScratchBytes(layout.window), {1}));
   }
   Step &step = addStep(Kind::Kernel, op);
   step.targets.assign(targets.begin(), targets.end());
@@ -520,54 +521,18 @@ Schedule Scheduler::run() && {
     }
   }
   planMemory(schedule, sharing);
+  for (unsigned result : schedule.results)
+    if (function->hasAttr(kCopiesResultsAttr) &&
+        schedule.getHome(result).home == Buffer::Home::Arena)
+      schedule.copiedBytes += schedule.buffers[result].bytes;
   return std::move(schedule);
-}
-
-static bool isScalarOp(Operation *op) {
-  return (isa<arith::ArithDialect, math::MathDialect>(op->getDialect()) ||
-          isa<CoordinateOp, linalg::IndexOp>(op)) &&
-         llvm::none_of(op->getOperands(), isTensor) &&
-         llvm::none_of(op->getResults(), isTensor);
-}
-
-/// Whether `op` is in the form that preparing and partitioning leave.
-static bool canLower(Operation *op) {
-  if (!op->getDialect())
-    return false;
-  if (auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op))
-    return isa<tensor::ExtractSliceOp, tensor::InsertSliceOp>(op) &&
-           slice.getOffsets().empty() && slice.getStrides().empty() &&
-           getRank(op->getOperand(0)) == getRank(op->getResult(0));
-  if (auto generic = dyn_cast<GenericOp>(op))
-    return llvm::all_of(op->getOperands(), isTensor) &&
-           generic.getIndexingMapsArray().back().isProjectedPermutation(true);
-  if (auto constant = dyn_cast<arith::ConstantOp>(op))
-    return isa<IntegerAttr, FloatAttr, DenseIntOrFPElementsAttr,
-               DenseResourceElementsAttr>(constant.getValue());
-  if (isa<tensor::ExtractOp>(op))
-    return op->getNumOperands() == 1 && (isa<func::FuncOp>(op->getParentOp()) ||
-                                         isControlFlow(op->getParentOp()));
-  return isScalarOp(op) || isControlFlow(op) ||
-         op->hasTrait<OpTrait::IsTerminator>() ||
-         isa<CollectiveOpInterface, GatherOp, ScatterOp, ReduceOp, ScanOp,
-             SortOp, SliceOp, func::FuncOp, tensor::CollapseShapeOp,
-             tensor::ConcatOp, tensor::EmptyOp, tensor::ExpandShapeOp>(op);
 }
 
 FailureOr<Schedule> Schedule::build(func::FuncOp function, const Mesh &mesh,
                                     bool takesForeignOps) {
-  WalkResult walk =
-      function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
-        if (takesForeignOps && isForeign(op))
-          return WalkResult::skip();
-        if (canLower(op))
-          return success();
-        return emitError(op->getLoc())
-               << "'" << op->getName()
-               << "' cannot be lowered here; express it with "
-               << "the ops in the table of supported ops";
-      });
-  if (walk.wasInterrupted())
+  if (failed(verifyLowerable(function, [&](Operation *op) {
+        return takesForeignOps && isForeign(op);
+      })))
     return failure();
   return estimate(function, mesh);
 }

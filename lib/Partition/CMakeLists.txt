@@ -1,5 +1,6 @@
 add_spmd_library(SpmdPartition
   Collectives.cpp
+  Ownership.cpp
   Partition.cpp
   Reasons.cpp
   Shortcuts.cpp

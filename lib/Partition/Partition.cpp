@@ -2,6 +2,7 @@
 
 #include "Spmd/Partition/Partition.h"
 #include "Collectives.h"
+#include "Ownership.h"
 #include "Reasons.h"
 #include "Shortcuts.h"
 #include "Spmd/Dialect/Program.h"
@@ -56,6 +57,7 @@ private:
   const Mesh &mesh;
   CollectiveBuilder collectives;
   GeneratedValues generated;
+  OwnershipMasks ownership;
   GatherPolicy gathers;
   bool hasFailed = false;
 
@@ -196,9 +198,11 @@ SmallVector<Value> Partitioner::buildLocal(Operation *op,
     local.isCutOut.push_back(cut.has_value());
   }
   auto shardable = dyn_cast<ShardableOpInterface>(op);
+  SmallVector<Value> given = local.operands;
   SmallVector<Value> results =
       shardable ? shardable.buildLocal(local) : local.cloneOp();
   hasFailed |= local.hasFailed;
+  ownership.record(op, rule, strategy, given, results);
   for (auto [i, result] : llvm::enumerate(results))
     if (std::optional<Exchange> cut = getResultExchange(rule, strategy, i))
       result = exchange(*cut, result, Value());
@@ -387,6 +391,8 @@ LogicalResult Partitioner::run(Region *keep) {
     required[&operand] = describe(attrs, operand.get());
 
   partitionBlock(whole);
+  ownership.apply();
+  narrowAccumulators(*entry);
   eraseDeadOps(*entry);
   takeShortcuts(*entry, collectives);
   if (keep)

@@ -46,7 +46,8 @@ LogicalResult BalancePass::run(ModuleOp module) {
   Location nowhere = UnknownLoc::get(&getContext());
   llvm::Expected<std::vector<double>> read =
       readCounts(counts, table->getNumRows(),
-                 [&](const Twine &note) { emitRemark(nowhere, note); });
+                 [&](const Twine &note) { emitRemark(nowhere, note); },
+                 {column, indexColumn});
   if (!read)
     return emitError(nowhere, toString(read.takeError()));
   if (failed(balance(*table, *read, *devices)))

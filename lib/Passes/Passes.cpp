@@ -38,6 +38,7 @@ void spmd::registerDialects(DialectRegistry &registry) {
                   cf::ControlFlowDialect, func::FuncDialect,
                   linalg::LinalgDialect, LLVM::LLVMDialect, math::MathDialect,
                   scf::SCFDialect, SpmdDialect, tensor::TensorDialect>();
+  registerUpstreamDialects(registry);
   func::registerInlinerExtension(registry);
   registerShardingRules(registry);
 }
@@ -74,8 +75,9 @@ struct MinimizePass
     : FalliblePass<MinimizePass, spmd::impl::SpmdMinimizeReshardsPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    return planModule(module, PlanKind::Minimize,
-                      {cluster, memoryBudget, mesh, devices, seconds});
+    return planModule(
+        module, PlanKind::Minimize,
+        {cluster, memoryBudget, mesh, devices, seconds, partialSums});
   }
 };
 
@@ -95,9 +97,10 @@ struct PipelinePass
     : FalliblePass<PipelinePass, spmd::impl::SpmdPipelinePassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (failed(planModule(module, plan,
-                          {cluster, memoryBudget, mesh, devices, seconds},
-                          prices)) ||
+    if (failed(planModule(
+            module, plan,
+            {cluster, memoryBudget, mesh, devices, seconds, partialSums},
+            prices)) ||
         failed(insertCollectives(module, gathers, keepWholeProgram(), prices)))
       return failure();
     return overlap == Switch::On ? overlapModule(module, prices) : success();
@@ -119,7 +122,8 @@ struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
     FailureOr<Target> parsed = parseTarget(target, module.getLoc());
     WholeProgram whole(module);
     return success(
-        succeeded(parsed) && succeeded(prepare(module)) &&
+        succeeded(parsed) && succeeded(isolateProgram(module)) &&
+        succeeded(prepare(module)) &&
         succeeded(insertCollectives(module, GatherPolicy::Remark, whole)) &&
         succeeded(lowerModule(module, *parsed)));
   }

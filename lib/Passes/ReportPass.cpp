@@ -56,7 +56,7 @@ struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
 
 private:
   PlanningFlags getFlags() const {
-    return {cluster, memoryBudget, mesh, devices, seconds};
+    return {cluster, memoryBudget, mesh, devices, seconds, partialSums};
   }
   LogicalResult planIfNeeded(ModuleOp module);
   FailureOr<Conditions> getConditions(func::FuncOp function);
@@ -138,6 +138,8 @@ LogicalResult ReportPass::run(ModuleOp module) {
     if (name != "devices" && name != "bandwidth")
       return emitError(module.getLoc()) << "there is no sweep of '" << name
                                         << "'; expected devices or bandwidth";
+  if (!receive && failed(report(module, checkWritable(file))))
+    return failure();
   WholeProgram &kept = keepWholeProgram();
   bool runsPipeline = !isPlanned(module);
   if (failed(planIfNeeded(module)) ||

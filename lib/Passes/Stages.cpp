@@ -3,6 +3,7 @@
 #include "Stages.h"
 #include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Dialect/Program.h"
+#include "Spmd/Lowering/Schedule.h"
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Propagation/Propagation.h"
@@ -61,6 +62,11 @@ FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
            << "devices=" << devices << " is not from 1 to " << kMaxDevices;
   if (devices > 0)
     options.devices = devices;
+  if (!std::isfinite(seconds) || seconds < 0)
+    return emitError(module.getLoc())
+           << "seconds="
+           << llvm::formatv("{0}", llvm::format("%g", seconds)).str()
+           << " is no deadline; expected a positive number, or 0 for none";
   if (seconds > 0)
     options.seconds = seconds;
   if (!memoryBudget.empty() &&
@@ -103,6 +109,12 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
   FailureOr<Cluster> cluster = prices.getCluster(module);
   if (failed(cluster) || failed(prepare(module, *mesh)))
     return failure();
+  if (options->devices.value_or(Mesh::of(module).getNumDevices()) > 1)
+    for (auto function : module.getOps<func::FuncOp>())
+      if (!function->hasAttr(kPerDeviceAttr)) {
+        removePlan(function);
+        widenAccumulators(function, flags.partialSums == PartialSums::F32);
+      }
   if (kind == PlanKind::Propagate)
     return forEachWholeFunction(module, prices, planByPropagation);
   return success(succeeded(verifyForeignRules(module)) &&
@@ -114,9 +126,12 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
                                       const Prices &prices) {
   return forEachWholeFunction(
       module, prices, [&](func::FuncOp function, Resharder &resharder) {
-        if (!function->hasAttr(kPlannedAttr) &&
-            failed(planByPropagation(function, resharder)))
-          return failure();
+        if (!function->hasAttr(kPlannedAttr)) {
+          if (resharder.getMesh().getNumDevices() > 1)
+            widenAccumulators(function);
+          if (failed(planByPropagation(function, resharder)))
+            return failure();
+        }
         if (!whole.module) {
           whole.module = ModuleOp::create(module.getLoc());
           whole.module->push_back((*module.getOps<MeshOp>().begin()).clone());
@@ -124,7 +139,8 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
         // The old body is moved and not copied, so keeping it takes no time.
         func::FuncOp kept = function.cloneWithoutRegions();
         whole.module->push_back(kept);
-        if (failed(partition(function, resharder, gathers, &kept.getBody())))
+        if (failed(partition(function, resharder, gathers, &kept.getBody())) ||
+            failed(verifyLowerable(function, isForeign)))
           return failure();
         arrange(function, resharder.getMesh(), resharder.getCluster());
         return success();

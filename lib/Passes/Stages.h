@@ -27,6 +27,7 @@ struct PlanningFlags {
   ArrayRef<std::string> mesh;
   int64_t devices;
   double seconds;
+  PartialSums partialSums = PartialSums::Auto;
   bool mustFit = true;
 
   FailureOr<PlannerOptions> parse(ModuleOp module) const;
@@ -69,6 +70,7 @@ struct FalliblePass : Base<Derived> {
     this->plan = options.plan;
     this->devices = options.devices;
     this->seconds = options.seconds;
+    this->partialSums = options.partialSums;
     if (options.memoryBudget)
       this->memoryBudget =
           std::to_string(std::min(*options.memoryBudget, int64_t(1) << 60));

@@ -18,6 +18,12 @@ static Cost toCost(double seconds) {
 
 double Encoding::toSeconds(Cost cost) { return cost / kCostPerSecond; }
 
+/// Among plans of equal time, this prefers the one of less memory. Each halving
+/// is worth more than the slice that it may take, and far less than any call.
+static Cost getTieBreak(int64_t bytes) {
+  return 2 * llvm::bit_width(uint64_t(bytes));
+}
+
 static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
   return llvm::product_of(sharding.getLocalShape(type.getShape())) *
          getByteWidth(type.getElementType());
@@ -28,6 +34,8 @@ Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
     : graph(graph), free(std::move(free)), resharder(resharder),
       lives(estimateLives(graph)),
       nearOps(Fusion::getNearOps(graph.nodes.size())) {
+  for (const Life &life : lives)
+    lastOp = std::max(lastOp, life.death);
   addOps(first);
   for (unsigned tensor : llvm::seq<unsigned>(graph.tensors.size()))
     addTensor(tensor);
@@ -59,6 +67,9 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
     }
     return intern(std::move(allowed));
   }
+  // What a group has been given by its members is as good as pinned.
+  if (isa_and_nonnull<ShardingGroupOp>(node.op) && !first.getUsedAxes().empty())
+    return intern({first});
   // The user has balanced this lookup for its split.
   if (node.op && node.op->hasAttr(kLoadAttr)) {
     std::vector<Strategy> allowed =
@@ -252,10 +263,12 @@ void Encoding::setUsage(End end, unsigned tensor, int64_t first, int64_t last) {
   solver::Node &node = problem.nodes[end.node];
   node.begin = node.end ? std::min(node.begin, first) : first;
   node.end = std::max(node.end, last + 1);
-  for (auto [usage, form] : llvm::zip(node.usages, *end.forms))
-    usage += form.isOriginal
-                 ? 0
-                 : getLocalBytes(graph.tensors[tensor].type, form.sharding);
+  for (auto [usage, cost, form] :
+       llvm::zip(node.usages, node.costs, *end.forms)) {
+    int64_t bytes = getLocalBytes(graph.tensors[tensor].type, form.sharding);
+    usage += form.isOriginal ? 0 : bytes;
+    cost += form.isOriginal ? 0 : getTieBreak(bytes);
+  }
 }
 
 Encoding::End Encoding::addRelay(unsigned tensor, End source,
@@ -321,6 +334,15 @@ void Encoding::addTensor(unsigned number) {
   if (value && isa<BlockArgument>(value) &&
       !graph.nodes[tensor.producer].isCarried)
     setUsage(source, number, 0, INT32_MAX);
+  // A constant takes no memory until it is returned.
+  if (!value && graph.nodes[tensor.producer].inputs[0] == Graph::kNone) {
+    setUsage(source, number, lastOp, lastOp);
+    for (auto [cost, form] :
+         llvm::zip(problem.nodes[source.node].costs, *source.forms))
+      cost += toCost(resharder.getCluster().getComputeSeconds(
+          0, tensor.type.getElementType(),
+          getLocalBytes(tensor.type, form.sharding)));
+  }
   if (tensor.uses.empty())
     return;
 

@@ -84,7 +84,7 @@ private:
   FreeAxes free;
   Resharder &resharder;
   std::vector<Life> lives;
-  int64_t nearOps;
+  int64_t nearOps, lastOp = 0;
   /// For each op.
   std::vector<const std::vector<Strategy> *> strategies;
   std::vector<Relay> relays;

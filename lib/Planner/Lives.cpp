@@ -14,8 +14,8 @@ static Life::Storage getStorage(const Graph::Node &producer, Value value,
   if (!value || isa<BlockArgument>(value))
     return Life::Lent;
   if (fusion.isInlined(value) ||
-      isa_and_nonnull<tensor::CollapseShapeOp, ConstraintOp, BarrierOp>(
-          producer.op))
+      isa_and_nonnull<tensor::CollapseShapeOp, ConstraintOp, BarrierOp,
+                      ShardingGroupOp>(producer.op))
     return Life::Inlined;
   const ShardingRule &rule = *producer.rule;
   bool updatesArgument = rule.results[0].isTable &&

@@ -275,19 +275,6 @@ Value Cutter::multiply(Value lhs, Value rhs, Value init) {
       .getResult(0);
 }
 
-static Value convert(ImplicitLocOpBuilder &b, Value tensor, Type type) {
-  if (getElementTypeOrSelf(tensor) == type)
-    return tensor;
-  if (isZeroSplat(tensor))
-    return buildSplat(b, getShape(tensor), b.getZeroAttr(type));
-  return buildElementwise(b, getShape(tensor), type, {tensor},
-                          [&](ImplicitLocOpBuilder &b, ValueRange x) {
-                            return convertScalarToDtype(
-                                b, b.getLoc(), x[0], type,
-                                /*isUnsignedCast=*/false);
-                          });
-}
-
 void Cutter::apply(const Pipeline &pipeline) {
   auto [loop, blocks, count, neighbours, gain] = pipeline;
   std::optional<int64_t> resultDim = getDim(2, loop);
@@ -295,7 +282,7 @@ void Cutter::apply(const Pipeline &pipeline) {
   // Narrow floats round once, and not after each piece.
   Value sum = product->getOperand(2);
   if (!resultDim && (type.isF16() || type.isBF16()))
-    sum = convert(b, sum, b.getF32Type());
+    sum = buildFloatCast(b, sum, b.getF32Type());
 
   std::array<SmallVector<Value>, 3> pieces;
   for (int64_t i = 0; i < count; ++i) {
@@ -326,7 +313,7 @@ void Cutter::apply(const Pipeline &pipeline) {
       resultDim ? join(pieces[2],
                        {*resultDim,
                         neighbours[2].op ? neighbours[2].farBlocks : blocks})
-                : convert(b, sum, type));
+                : buildFloatCast(b, sum, type));
   if (neighbours[2].op)
     last->erase();
   product->dropAllReferences();

@@ -176,7 +176,9 @@ FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
     outcome.largest = findLargest(schedule);
 
   auto getRank = [&](const Outcome &one) {
-    return std::pair(std::max(one.peakBytes, budget), one.seconds);
+    // A float, so that the order of a sum of times does not decide a tie.
+    return std::tuple(std::max(one.peakBytes, budget), float(one.seconds),
+                      one.peakBytes);
   };
   if (getRank(outcome) < getRank(best))
     best = std::move(outcome);

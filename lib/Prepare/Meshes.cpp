@@ -51,11 +51,11 @@ static LogicalResult mergeMesh(ModuleOp module, MeshOp other,
                                const Mesh &mesh) {
   Mesh own(other);
   bool fits = true;
-  auto convert = [&](ArrayRef<AxisAttr> attrs, bool open) {
+  auto convert = [&](ArrayRef<AxisAttr> attrs) {
     std::optional<Axes> axes = restate(own.resolve(attrs), mesh);
     fits &=
         axes && (axes->empty() || own.getNumDevices() == mesh.getNumDevices());
-    return mesh.getAttr(axes.value_or(Axes()), open);
+    return mesh.getAttr(axes.value_or(Axes())).getAxes();
   };
   AttrTypeReplacer replacer;
   replacer.addReplacement(
@@ -63,14 +63,14 @@ static LogicalResult mergeMesh(ModuleOp module, MeshOp other,
         if (attr.getMesh() != own.getSymbol())
           return {attr, WalkResult::skip()};
         auto dims = llvm::map_to_vector(attr.getDims(), [&](AxesAttr dim) {
-          return convert(dim.getAxes(), dim.getOpen());
+          return AxesAttr::get(attr.getContext(), convert(dim.getAxes()),
+                               dim.getOpen(), dim.getPriority());
         });
-        return {
-            ShardingAttr::get(
-                attr.getContext(), mesh.getSymbol(), dims, attr.getAnyRank(),
-                convert(attr.getPartial(), false).getAxes(), attr.getCombiner(),
-                convert(attr.getReplicated(), false).getAxes()),
-            WalkResult::skip()};
+        return {ShardingAttr::get(attr.getContext(), mesh.getSymbol(), dims,
+                                  attr.getAnyRank(), convert(attr.getPartial()),
+                                  attr.getCombiner(),
+                                  convert(attr.getReplicated())),
+                WalkResult::skip()};
       });
   replacer.recursivelyReplaceElementsIn(module);
   if (!fits || !SymbolTable::symbolKnownUseEmpty(other, module))

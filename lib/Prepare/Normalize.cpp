@@ -248,7 +248,11 @@ static Values rewrite(ImplicitLocOpBuilder &b, Operation *op) {
       .Case([&](ExtractSliceOp op) { return rewriteExtractSlice(b, op); })
       .Case([&](InsertSliceOp op) { return rewriteInsertSlice(b, op); })
       .Case([&](InsertOp op) { return rewriteInsert(b, op); })
-      .Case([&](linalg::GenericOp op) { return rewriteUnitOutputs(b, op); })
+      .Case([&](linalg::GenericOp op) -> Values {
+        if (Value keyed = reduceByKeys(b, op))
+          return {keyed};
+        return rewriteUnitOutputs(b, op);
+      })
       .Case([&](PadOp op) { return rewritePad(b, op); })
       .Case([&](FromElementsOp op) { return rewriteFromElements(b, op); })
       .Case([&](ConcatOp op) {

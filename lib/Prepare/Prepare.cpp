@@ -7,6 +7,8 @@
 #include "Steps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
@@ -52,11 +54,12 @@ LogicalResult spmd::verifySupported(Operation *root) {
     if (auto constant = dyn_cast<arith::ConstantOp>(op);
         constant && isTensor(constant) &&
         !isa<DenseIntOrFPElementsAttr>(constant.getValue()) &&
+        !isElidedConstant(op) &&
         (failed(verifySupportedType(constant.getType(), op->getLoc())) ||
          !getElementBytes(cast<ElementsAttr>(constant.getValue()))))
-      return emitError(op->getLoc(),
-                       "this constant's elements are not all in the file; "
-                       "print the module without eliding large constants");
+      return emitError(
+          op->getLoc(),
+          "this constant's elements are not all in the file, as a dense list");
     for (Type type : op->getResultTypes()) {
       // What is no tensor is the same on every device, whatever it is.
       if ((!isa<TensorType>(type) && isForeign(op)) ||
@@ -90,8 +93,7 @@ void spmd::eraseDeadOps(Block &block) {
   }
 }
 
-/// Turns every way of annotating an intermediate into a used constraint.
-static void normalizeAnnotations(Operation *op) {
+void spmd::normalizeAnnotations(Operation *op) {
   ImplicitLocOpBuilder b(op->getLoc(), op->getContext());
   b.setInsertionPointAfter(op);
   op->removeDiscardableAttr(kIdAttr);
@@ -132,24 +134,50 @@ static LogicalResult prepareFunction(func::FuncOp function) {
   return success();
 }
 
-LogicalResult spmd::prepare(ModuleOp module, MeshAttr mesh) {
+static bool isFresh(func::FuncOp function) {
+  return !function->hasAttr(kPlannedAttr) && !function->hasAttr(kPerDeviceAttr);
+}
+
+/// Leaves the ops that the evaluator knows too.
+static LogicalResult legalize(ModuleOp module) {
   module.getContext()
-      ->loadDialect<linalg::LinalgDialect, SpmdDialect,
-                    tensor::TensorDialect>();
+      ->loadDialect<linalg::LinalgDialect, math::MathDialect, scf::SCFDialect,
+                    SpmdDialect, tensor::TensorDialect>();
+  if (failed(inlineCalls(module)) || failed(convertShardAnnotations(module)))
+    return failure();
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (!isFresh(function))
+      continue;
+    if (failed(convertUpstreamOps(function)))
+      return failure();
+    resolveShapes(function);
+  }
+  return success();
+}
+
+LogicalResult spmd::isolateProgram(ModuleOp module) {
+  if (module.getOps<func::FuncOp>().empty())
+    return success();
+  if (failed(legalize(module)))
+    return failure();
+  // Only an op that cannot be run could still refer to one.
+  for (Operation &op : llvm::make_early_inc_range(*module.getBody()))
+    if (!isa<func::FuncOp, MeshOp, ModuleOp>(op) && op.use_empty())
+      op.erase();
+  return success();
+}
+
+LogicalResult spmd::prepare(ModuleOp module, MeshAttr mesh) {
   for (Operation &op : *module.getBody())
     if (isa<ModuleOp>(op) || op.getName().getDialectNamespace() == "llvm")
       return emitError(op.getLoc())
              << "expected the functions of a tensor program directly in the "
              << "module, not '" << op.getName() << "'";
-  if (failed(inlineCalls(module)) || failed(unifyMeshes(module, mesh)))
+  if (failed(legalize(module)) || failed(unifyMeshes(module, mesh)))
     return failure();
-  for (auto function : module.getOps<func::FuncOp>()) {
-    resolveShapes(function);
+  for (auto function : module.getOps<func::FuncOp>())
     if (failed(verifySupported(function)) ||
-        (!function->hasAttr(kPlannedAttr) &&
-         !function->hasAttr(kPerDeviceAttr) &&
-         failed(prepareFunction(function))))
+        (isFresh(function) && failed(prepareFunction(function))))
       return failure();
-  }
   return success();
 }

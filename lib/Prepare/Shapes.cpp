@@ -5,9 +5,13 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Dialect/Program.h"
+#include "Steps.h"
 
+#include "mlir/Dialect/Linalg/Transforms/Transforms.h"
+#include "mlir/Dialect/MemRef/Transforms/Transforms.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
 
 using namespace mlir;
 
@@ -38,4 +42,36 @@ static void resolveInputs(tensor::ConcatOp op) {
       erasure->erase();
 }
 
-void spmd::resolveShapes(Operation *function) { function->walk(resolveInputs); }
+static bool hasDynamicShape(TypeRange types) {
+  return llvm::any_of(types, [](Type type) {
+    auto tensor = dyn_cast<TensorType>(type);
+    return tensor && !tensor.hasStaticShape();
+  });
+}
+
+void spmd::resolveShapes(func::FuncOp function) {
+  bool isDynamic = false;
+  function.walk([&](Operation *op) {
+    isDynamic |= hasDynamicShape(op->getResultTypes());
+    if (auto concat = dyn_cast<tensor::ConcatOp>(op))
+      resolveInputs(concat);
+  });
+  if (!isDynamic || hasDynamicShape(function.getArgumentTypes()))
+    return;
+
+  // Canonicalization refines linalg ops, and keeps no attributes.
+  walkProgram(function.front(), normalizeAnnotations);
+  MLIRContext *context = function.getContext();
+  RewritePatternSet patterns(context);
+  linalg::populateElementwiseToLinalgConversionPatterns(patterns);
+  memref::populateResolveRankedShapedTypeResultDimsPatterns(patterns);
+  for (StringRef name : {"arith", "linalg", "scf", "tensor"}) {
+    context->getOrLoadDialect(name)->getCanonicalizationPatterns(patterns);
+    for (RegisteredOperationName op : context->getRegisteredOperations())
+      if (op.getDialectNamespace() == name)
+        op.getCanonicalizationPatterns(patterns, context);
+  }
+  // Whatever stays dynamic is refused next, at its own line.
+  (void)applyPatternsGreedily(function, std::move(patterns),
+                              GreedyRewriteConfig().enableConstantCSE(false));
+}

@@ -181,7 +181,9 @@ void Simplifier::run(Block &block) {
       ImplicitLocOpBuilder b(op.getLoc(), &op);
       op.getResult(0).replaceAllUsesWith(merge(buildSplat(
           b, getShape(op.getResult(0)), getSplatValue(op.getOperand(0)))));
-    } else if (op.getNumResults() != 0 && isMemoryEffectFree(&op)) {
+    } else if (op.getNumResults() != 0 && isMemoryEffectFree(&op) &&
+               !isElidedConstant(&op)) {
+      // Elided constants look alike, but stand for different weights.
       merge(&op);
     }
   }

@@ -65,7 +65,9 @@ void Graph::setPin(unsigned node, ShardingAttr attr) {
       mesh.resolve(attr, rank),
       llvm::map_to_vector<4>(attr.getDims(rank),
                              [](AxesAttr dim) { return dim.getOpen(); }),
-      mesh.resolve(attr.getReplicated())};
+      mesh.resolve(attr.getReplicated()),
+      llvm::map_to_vector<4>(attr.getDims(rank),
+                             [](AxesAttr dim) { return dim.getPriority(); })};
 }
 
 void Graph::addBlock(Block &block, double count) {

@@ -8,6 +8,7 @@
 #include "Spmd/Propagation/Propagation.h"
 
 #include <deque>
+#include <map>
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -24,9 +25,12 @@ private:
   /// Gives a tensor what it can take of the axes that `strategy` has for it.
   void extend(Side side, const Strategy &strategy);
   void enqueue(unsigned node);
+  void enqueueNeighbours(const Graph::Tensor &tensor);
 
   const Graph &graph;
   std::vector<Sharding> shardings;
+  /// Pinned dimensions of a later priority neither give nor take axes yet.
+  unsigned priority = 0;
   /// Nodes that can only pass a sharding on go first, so that one that has a
   /// choice to make sees all it can.
   std::array<std::deque<unsigned>, 2> queues;
@@ -36,11 +40,8 @@ private:
 
 Spreader::Spreader(const Graph &graph)
     : graph(graph), isQueued(graph.nodes.size()) {
-  for (const Graph::Tensor &tensor : graph.tensors) {
-    const std::optional<Pin> &pin = graph.nodes[tensor.producer].pin;
-    shardings.push_back(pin ? pin->sharding.finished()
-                            : Sharding::replicated(tensor.type.getRank()));
-  }
+  for (const Graph::Tensor &tensor : graph.tensors)
+    shardings.push_back(Sharding::replicated(tensor.type.getRank()));
   for (auto [number, node] : llvm::enumerate(graph.nodes)) {
     hasChoice.push_back(
         llvm::any_of(node.rule->factors, [](const Factor &factor) {
@@ -48,6 +49,12 @@ Spreader::Spreader(const Graph &graph)
         }));
     enqueue(number);
   }
+}
+
+void Spreader::enqueueNeighbours(const Graph::Tensor &tensor) {
+  enqueue(tensor.producer);
+  for (Graph::Use use : tensor.uses)
+    enqueue(use.node);
 }
 
 void Spreader::enqueue(unsigned node) {
@@ -62,7 +69,8 @@ void Spreader::extend(Side side, const Strategy &strategy) {
   Sharding &sharding = shardings[side.first];
   bool changed = false;
   for (auto [i, dim] : llvm::enumerate(side.second->dims)) {
-    if (dim.size <= 1 || (pin && !pin->isOpen[i]))
+    if (dim.size <= 1 ||
+        (pin && (!pin->isOpen[i] || pin->priorities[i] > priority)))
       continue;
     std::optional<Axes> extra =
         getDimAxes(dim, strategy).dropPrefix(sharding.dims[i]);
@@ -71,17 +79,14 @@ void Spreader::extend(Side side, const Strategy &strategy) {
     Axes taken = sharding.getSplitAxes();
     if (pin) {
       taken.append(pin->replicated);
-      taken.append(pin->sharding.partial);
+      taken.append(pin->sharding.getUsedAxes());
     }
     Axes free = extra->takeUntil(taken);
     sharding.dims[i].append(free);
     changed |= !free.empty();
   }
-  if (!changed)
-    return;
-  enqueue(tensor.producer);
-  for (Graph::Use use : tensor.uses)
-    enqueue(use.node);
+  if (changed)
+    enqueueNeighbours(tensor);
 }
 
 void Spreader::visit(const Graph::Node &node) {
@@ -119,12 +124,27 @@ void Spreader::visit(const Graph::Node &node) {
 }
 
 std::vector<Sharding> Spreader::run() && {
-  while (!queues[0].empty() || !queues[1].empty()) {
-    std::deque<unsigned> &queue = queues[queues[0].empty()];
-    unsigned node = queue.front();
-    queue.pop_front();
-    visit(graph.nodes[node]);
-    isQueued[node] = false;
+  // By priority, the pinned dimensions, each as a tensor and a position.
+  std::map<unsigned, SmallVector<std::pair<size_t, size_t>>> rounds;
+  for (auto [number, tensor] : llvm::enumerate(graph.tensors))
+    if (const std::optional<Pin> &pin = graph.nodes[tensor.producer].pin)
+      for (auto [dim, round] : llvm::enumerate(pin->priorities))
+        rounds[round].push_back({number, dim});
+  for (const auto &[round, dims] : rounds) {
+    priority = round;
+    for (auto [number, dim] : dims) {
+      const Graph::Tensor &tensor = graph.tensors[number];
+      shardings[number].dims[dim] =
+          graph.nodes[tensor.producer].pin->sharding.dims[dim];
+      enqueueNeighbours(tensor);
+    }
+    while (!queues[0].empty() || !queues[1].empty()) {
+      std::deque<unsigned> &queue = queues[queues[0].empty()];
+      unsigned node = queue.front();
+      queue.pop_front();
+      visit(graph.nodes[node]);
+      isQueued[node] = false;
+    }
   }
   return std::move(shardings);
 }

@@ -50,14 +50,6 @@ static double getProductSeconds(const Step &step, const Cluster &cluster) {
                                    bytes);
 }
 
-static SmallVector<CallDescriber::Described, 1>
-describe(const Step &step, CallDescriber &calls, const Mesh &mesh) {
-  if (std::optional<Call> wide = getWideAllToAll(step.op, mesh);
-      wide && step.collectives.size() == 1)
-    return {{*wide, wide->group.getGroup()}};
-  return calls.describe(step.collectives);
-}
-
 Report::Report(const Schedule &schedule, const Mesh &mesh,
                const Cluster &cluster)
     : peakBytes(schedule.getPeakBytes()), isExact(schedule.isExact) {
@@ -86,7 +78,8 @@ Report::Report(const Schedule &schedule, const Mesh &mesh,
         matmulFlops += step.count * step.product.getFlops();
     } else if (step.kind == Step::Kind::Collective) {
       linksFree = std::max(linksFree, getStepSeconds());
-      for (const CallDescriber::Described &made : describe(step, calls, mesh)) {
+      for (const CallDescriber::Described &made :
+           calls.describe(step.collectives)) {
         double seconds = step.count * cluster.getSeconds(made.call);
         timeline.push_back({unsigned(number), linksFree, seconds, made});
         communicationSeconds += seconds;

@@ -65,9 +65,13 @@ LogicalResult spmd::verifyShardingRule(Operation *op) {
       if (operand >= op->getNumOperands() || !isTensor(op->getOperand(operand)))
         return emitRuleError(op) << "calls it linear in operand " << operand
                                  << ", which is not one of its tensors";
-  if (rule.isProduct && (op->getNumOperands() == 0 || op->getNumResults() == 0))
-    return emitRuleError(op)
-           << "calls it a product, but it lacks an operand or a result";
+  if (rule.isProduct &&
+      (op->getNumOperands() < 2 || op->getNumResults() == 0 ||
+       !llvm::all_of(op->getOperands().take_front(2), isTensor) ||
+       !isTensor(op->getResult(0))))
+    return emitRuleError(op) << "calls it a product, but its first two "
+                             << "operands and its first result are not all "
+                             << "there and tensors";
   return success(succeeded(verifyTensors(op, rule, rule.operands,
                                          op->getOperandTypes(), "operand")) &&
                  succeeded(verifyTensors(op, rule, rule.results,

@@ -196,6 +196,13 @@ static Value buildSliceUpdate(ScatterOp op, LocalBuilder &local) {
                           });
 }
 
+/// Whether parts of its updates may overflow where all of them do not.
+static bool accumulatesInF16(ScatterOp op) {
+  std::optional<Combiner> combiner = getScatterCombiner(op);
+  return getElementTypeOrSelf(op.getResult(0)).isF16() &&
+         (combiner == Combiner::Sum || combiner == Combiner::Product);
+}
+
 static ShardingRule getIndexedUpdateRule(ScatterOp op) {
   ShardingRule rule = getWholeRule(op);
   size_t count = op.getTables().size();
@@ -216,14 +223,15 @@ static ShardingRule getIndexedUpdateRule(ScatterOp op) {
   AffineMap tableMap = cast<AffineMapAttr>(op.getMaps()[0]).getValue();
   for (unsigned loop : llvm::seq(loops.size()))
     if (!tableMap.isFunctionOfDim(loop))
-      rule.factors[loop].kind = combiner ? Factor::Reduced : Factor::Whole;
+      rule.factors[loop].kind =
+          combiner && !accumulatesInF16(op) ? Factor::Reduced : Factor::Whole;
   return rule;
 }
 
 static ShardingRule getScatterRule(ScatterOp op) {
   std::optional<ShardingRule> slice = getSliceUpdateRule(op);
   ShardingRule rule = slice ? *slice : getIndexedUpdateRule(op);
-  if (getScatterCombiner(op) == Combiner::Sum ||
+  if ((getScatterCombiner(op) == Combiner::Sum && !accumulatesInF16(op)) ||
       (overwrites(op) && !getElementTypeOrSelf(op.getResult(0)).isInteger(1)))
     rule.linearSets = {{0, op->getNumOperands() - 1}};
   return rule;

@@ -104,6 +104,20 @@ static AffineMap getCutOutMap(AffineMap map, const TensorRule &tensor) {
   return AffineMap::get(map.getNumDims(), 0, indices, map.getContext());
 }
 
+static void skipOptionalRoundings(Block &body) {
+  for (auto widening : llvm::to_vector(body.getOps<arith::ExtFOp>())) {
+    Operation *rounding = widening.getIn().getDefiningOp();
+    if (!isOptionalRounding(rounding))
+      continue;
+    ImplicitLocOpBuilder b(widening.getLoc(), widening);
+    widening.replaceAllUsesWith(convertScalarToDtype(
+        b, b.getLoc(), rounding->getOperand(0), widening.getType(), false));
+    widening.erase();
+    if (rounding->use_empty())
+      rounding->erase();
+  }
+}
+
 static SmallVector<Value> buildLocal(GenericOp op, LocalBuilder &local) {
   const ShardingRule &rule = local.rule;
   auto padded = llvm::filter_to_vector(
@@ -145,6 +159,10 @@ static SmallVector<Value> buildLocal(GenericOp op, LocalBuilder &local) {
         arith::AddIOp::create(b, local.buildStart(b, index.getDim()), index);
     index.getResult().replaceAllUsesExcept(whole, whole);
   }
+  // It is the sum that was to be rounded, and not each of its terms.
+  if (!local.strategy.pending.empty())
+    skipOptionalRoundings(*copy.getBody());
+
   for (unsigned loop : padded) {
     for (Value accumulator : copy.getRegionOutputArgs()) {
       OpOperand &use = *accumulator.use_begin();

@@ -68,7 +68,12 @@ SmallVector<SmallVector<unsigned, 2>, 2> spmd::getLinearSets(Block &body) {
     if (op.getNumRegions() != 0)
       return {};
     if (isa<AddFOp, SubFOp, AddIOp, SubIOp>(op)) {
-      addSummed(form, x[0], x[1]);
+      // In f16, some of the terms may add up to more than all of them do.
+      if (!op.getResult(0).getType().isF16())
+        addSummed(form, x[0], x[1]);
+    } else if (isOptionalRounding(&op) && op.hasOneUse() &&
+               isa<ExtFOp>(*op.user_begin())) {
+      form.linearIn = x[0].linearIn;
     } else if (isa<MulFOp, MulIOp>(op)) {
       if (!matchPattern(op.getOperand(1), isInfinite))
         addScaled(form, x[0], x[1]);

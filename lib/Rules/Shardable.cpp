@@ -118,6 +118,13 @@ static void attachForwardingRule(MLIRContext &context) {
   Model<OpT, getIdentityRule<OpT>, forwardOperand<OpT>>::attach(context);
 }
 
+/// One partial member is no reason to make the other so.
+static ShardingRule getGroupRule(ShardingGroupOp op) {
+  ShardingRule rule = getIdentityRule(op);
+  rule.linearSets.clear();
+  return rule;
+}
+
 void spmd::registerShardingRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, linalg::LinalgDialect *) {
     attachLinalgRules(*context);
@@ -131,6 +138,8 @@ void spmd::registerShardingRules(DialectRegistry &registry) {
     attachForwardingRule<BarrierOp>(*context);
     attachForwardingRule<ConstraintOp>(*context);
     attachForwardingRule<ReshardOp>(*context);
+    Model<ShardingGroupOp, getGroupRule,
+          forwardOperand<ShardingGroupOp>>::attach(*context);
   });
 }
 

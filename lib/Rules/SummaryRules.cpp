@@ -59,19 +59,43 @@ static ShardingRule getReduceRule(ReduceOp op) {
   return rule;
 }
 
+static bool isCommutative(ReduceOp op) {
+  Block &body = op.getRegion().front();
+  Operation &first = body.front();
+  return body.getOperations().size() == 2 &&
+         first.hasTrait<OpTrait::IsCommutative>() &&
+         llvm::equal(first.getResults(), body.back().getOperands()) &&
+         first.getNumOperands() == 2 &&
+         std::is_permutation(body.args_begin(), body.args_end(),
+                             first.operand_begin(), first.operand_end());
+}
+
 static Values buildReduce(ReduceOp op, LocalBuilder &local) {
   auto [inputs, inits] = fillWithInits(local);
-  Values own = local.cloneOp();
   if (!hasSplitSummary(local))
-    return own;
-  Shape shape(getShape(inputs[0]));
-  for (int64_t dim : op.getDims())
+    return local.cloneOp();
+  // A block of an inner dimension is not one run of the row-major order, so
+  // where order matters, the dimensions before the last split one must wait.
+  Shape dims(op.getDims());
+  llvm::sort(dims);
+  if (!isCommutative(op))
+    while (llvm::any_of(llvm::drop_begin(dims),
+                        [&](int64_t dim) { return local.isSplit(dim); }))
+      dims.erase(dims.begin());
+  Shape shape(getShape(inputs[0])), reduced = shape;
+  for (int64_t dim : llvm::reverse(dims)) {
     shape[dim] = 1;
-  Values summaries = llvm::map_to_vector(
-      own, [&](Value value) { return buildReshape(local.b, value, shape); });
+    reduced.erase(reduced.begin() + dim);
+  }
+  auto own =
+      cast<ReduceOp>(local.clone(local.operands, withShape(inputs, reduced)));
+  own.setDims(dims);
+  Values summaries = llvm::map_to_vector(own.getResults(), [&](Value value) {
+    return buildReshape(local.b, value, shape);
+  });
   return local
       .clone(join(gatherAll(local, summaries), inits),
-             ValueRange(own).getTypes())
+             withShape(inputs, local.getResultType().getShape()))
       ->getResults();
 }
 

@@ -2,6 +2,7 @@ find_package(ZLIB REQUIRED)
 
 add_library(SpmdTensors STATIC
   Conversion.cpp
+  CountColumns.cpp
   Counts.cpp
   CountsText.cpp
   Difference.cpp

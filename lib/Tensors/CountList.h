@@ -27,7 +27,8 @@ private:
 /// Reads `text`, which is UTF-8. Messages begin with `path` and a line.
 llvm::Expected<std::vector<double>> parseCounts(llvm::StringRef path,
                                                 llvm::StringRef text,
-                                                int64_t numRows, NoteFn note);
+                                                int64_t numRows, NoteFn note,
+                                                CountColumns columns);
 
 } // namespace mlir::spmd
 

@@ -89,7 +89,7 @@ static Expected<std::vector<double>> readArray(const SharedBytes &file,
 }
 
 Expected<std::vector<double>> readCounts(StringRef path, int64_t numRows,
-                                         NoteFn note) {
+                                         NoteFn note, CountColumns columns) {
   Expected<SharedBytes> file = mapFile(path);
   if (!file)
     return addContext("cannot read counts from '" + path + "'",
@@ -97,6 +97,8 @@ Expected<std::vector<double>> readCounts(StringRef path, int64_t numRows,
   auto noteOfFile = [&](const Twine &text) { note(path + ": " + text); };
   StringRef text = file->str();
   if (isNpy(text)) {
+    if (!columns.count.empty() || !columns.index.empty())
+      return makeError("{0}: a .npy file has no columns to name", path);
     Expected<std::vector<double>> counts =
         readArray(*file, numRows, noteOfFile);
     return counts ? std::move(counts) : addContext(path, counts.takeError());
@@ -110,7 +112,7 @@ Expected<std::vector<double>> readCounts(StringRef path, int64_t numRows,
   if (isZip(text) || text.take_front(4096).contains('\0'))
     return makeError(
         "{0}: not .npy, CSV or text; save the counts as one of those", path);
-  return parseCounts(path, text, numRows, noteOfFile);
+  return parseCounts(path, text, numRows, noteOfFile, columns);
 }
 
 Error writeCounts(StringRef path, ArrayRef<int64_t> counts) {

@@ -8,9 +8,11 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "CountColumns.h"
 #include "CountList.h"
 #include "Messages.h"
 
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/ADT/StringExtras.h"
 
 #include <charconv>
@@ -23,8 +25,6 @@ namespace mlir::spmd {
 using Fields = SmallVector<StringRef, 4>;
 
 static constexpr size_t kMostTitleLines = 20;
-static constexpr StringRef kIndexTitles[] = {"id",  "index",  "idx",
-                                             "row", "column", "col"};
 
 static bool isBlank(char c) { return c == ' ' || c == '\t'; }
 
@@ -101,28 +101,12 @@ static bool isNumber(StringRef field) {
   return parseNumber(field, ',') || parseNumber(field, '.');
 }
 
-/// The first of `titles` that has one of `words`, trying the words in order.
-static std::optional<size_t> findColumn(ArrayRef<StringRef> titles,
-                                        ArrayRef<StringRef> words) {
-  for (StringRef word : words) {
-    for (auto [column, title] : enumerate(titles)) {
-      Fields parts;
-      SplitString(title, parts, " _-.#()");
-      if (any_of(parts, [&](StringRef part) {
-            part.consume_back_insensitive("s");
-            return part.equals_insensitive(word);
-          }))
-        return column;
-    }
-  }
-  return std::nullopt;
-}
-
 namespace {
 class Parser {
 public:
-  Parser(StringRef path, StringRef text, int64_t numRows)
-      : path(path), rest(text), list(numRows) {}
+  Parser(StringRef path, StringRef text, int64_t numRows,
+         CountColumns named = {})
+      : path(path), rest(text), named(named), list(numRows) {}
   Expected<std::vector<double>> run(NoteFn note) &&;
 
 private:
@@ -132,18 +116,31 @@ private:
   bool advanceInData();
   /// Skips to the first line of data, and settles the columns.
   Error findData();
-  bool matchHeader(StringRef header);
+  /// Whether one of the lines `above` names the columns of the current line.
+  Expected<bool> matchHeader(ArrayRef<StringRef> above);
+  /// The same for one list of titles, whose separator is `own`.
+  Expected<bool> matchTitles(ArrayRef<StringRef> given, char own);
+  /// Settles the columns of a file that has no header.
+  Error takeByPosition(ArrayRef<StringRef> above);
+  std::string describe(size_t column) const {
+    return titles[column].empty() ? utostr(column + 1) : quote(titles[column]);
+  }
   void findGroupMark(NoteFn note);
-  Error add(std::optional<size_t> rowAt, size_t countAt);
+  Error add(size_t countAt);
+  /// Whether the first line of data holds all the counts.
+  bool isOneRow() const {
+    return titles.empty() && indexColumns.empty() && numColumns > 1;
+  }
   Error locate(Error error) const {
     return addContext(path + ":" + Twine(dataLine), std::move(error));
   }
 
   StringRef path, rest, line;
   int64_t lineNumber = 0, dataLine = 1;
-  Fields fields;
+  CountColumns named;
+  Fields titles, fields;
   char separator = ' ', group = 0;
-  std::optional<size_t> rowColumn;
+  SmallVector<size_t, 1> indexColumns;
   size_t countColumn = 0, numColumns = 0;
   /// The last line above the data, for when it was meant as a count.
   std::string skipped;
@@ -178,55 +175,70 @@ bool Parser::advanceInData() {
   return false;
 }
 
-/// Whether `header` names the columns of the current line.
-bool Parser::matchHeader(StringRef header) {
-  Fields titles, values;
-  char own = findSeparator(header);
-  split(header.ltrim("# "), own, titles);
+Expected<bool> Parser::matchTitles(ArrayRef<StringRef> given, char own) {
+  Fields values;
   split(line, own, values);
-  std::optional<size_t> count =
-      findColumn(titles, {"count", "frequency", "freq", "nnz", "nonzero",
-                          "lookup", "occurrence", "hit", "cnt", "n", "weight"});
-  if (!count || titles.size() < 2 || none_of(values, isNumber))
-    return false;
-  titles[*count] = "";
-  std::optional<size_t> index = findColumn(titles, kIndexTitles);
   // With their counts left blank, indices must not pass for the counts.
-  if (index && values.size() < titles.size() && line.contains(own) &&
-      own != ' ')
-    values.resize(titles.size());
-  if (values.size() != titles.size())
+  if (any_of(given, isIndexTitle) && values.size() < given.size() &&
+      line.contains(own) && own != ' ')
+    values.resize(given.size());
+  if (values.size() != given.size() || none_of(values, isNumber))
     return false;
-  rowColumn = index;
-  for (size_t i = 0; i < values.size() && !rowColumn; ++i)
-    if (i != *count && isNumber(values[i]))
-      rowColumn = i;
+  auto choice = chooseColumns(given, map_to_vector(values, isNumber), named);
+  if (!choice || !*choice)
+    return choice ? Expected<bool>(false) : choice.takeError();
   separator = own;
   fields = values;
-  countColumn = *count;
-  return rowColumn.has_value();
+  titles.assign(given.begin(), given.end());
+  countColumn = (*choice)->count;
+  indexColumns = (*choice)->indices;
+  return true;
+}
+
+Expected<bool> Parser::matchHeader(ArrayRef<StringRef> above) {
+  for (StringRef header : reverse(above)) {
+    Fields given;
+    split(header.ltrim("# "), findSeparator(header), given);
+    if (given.size() < 2 && named.count.empty())
+      continue;
+    Expected<bool> isHeader = matchTitles(given, findSeparator(header));
+    if (!isHeader || *isHeader)
+      return isHeader;
+  }
+  return false;
+}
+
+Error Parser::takeByPosition(ArrayRef<StringRef> above) {
+  if (!named.count.empty() || !named.index.empty()) {
+    Expected<bool> isFound = matchTitles(Fields(fields.size()), separator);
+    if (!isFound || *isFound)
+      return isFound.takeError();
+    return makeError("the columns that column= or index-column= name are not "
+                     "among {0}",
+                     quote(above.empty() ? line : above.back()));
+  }
+  if (fields.size() == 1 && !above.empty() && all_of(above.back(), isAlpha) &&
+      isIndexTitle(above.back()))
+    return makeError("the only column is {0}; expected counts",
+                     quote(above.back()));
+  if (fields.size() == 2) {
+    indexColumns = {0};
+    countColumn = 1;
+  }
+  return Error::success();
 }
 
 Error Parser::findData() {
   SmallVector<StringRef> above;
   while (above.size() < kMostTitleLines && advance()) {
-    if (!line.starts_with("#") && any_of(reverse(above), [&](StringRef header) {
-          return matchHeader(header);
-        }))
-      return Error::success();
+    if (!line.starts_with("#"))
+      if (Expected<bool> isHeaded = matchHeader(above); !isHeaded || *isHeaded)
+        return isHeaded.takeError();
     separator = findSeparator(line);
     split(line, separator, fields);
     // An empty first title is how pandas heads its index.
-    if (!fields.empty() && isNumber(fields[0])) {
-      if (fields.size() == 1 && !above.empty() &&
-          all_of(above.back(), isAlpha) &&
-          findColumn(above.back(), kIndexTitles))
-        return makeError("the only column is {0}; expected counts",
-                         quote(above.back()));
-      rowColumn = fields.size() == 2 ? std::optional(0) : std::nullopt;
-      countColumn = fields.size() == 2 ? 1 : 0;
-      return Error::success();
-    }
+    if (!fields.empty() && isNumber(fields[0]))
+      return takeByPosition(above);
     above.push_back(line);
     if (!line.starts_with("#"))
       skipped = formatv(" (line {0}, {1}, was taken for a header)", lineNumber,
@@ -254,7 +266,7 @@ void Parser::findGroupMark(NoteFn note) {
     bool isDecimal = false, isAlwaysOnce = true;
     do {
       for (auto [column, field] : enumerate(ahead.fields)) {
-        if (rowColumn && column != countColumn)
+        if (!isOneRow() && column != countColumn)
           continue;
         isAlwaysOnce &= field.count(mark) == 1;
         isDecimal |= field.contains(mark) && !isGrouped(field, mark);
@@ -270,12 +282,18 @@ void Parser::findGroupMark(NoteFn note) {
   }
 }
 
-Error Parser::add(std::optional<size_t> rowAt, size_t countAt) {
+Error Parser::add(size_t countAt) {
   std::optional<double> row, count = parseNumber(fields[countAt], group);
-  if (rowAt) {
+  for (size_t column : indexColumns) {
     // An index has no decimals, so any mark in it is between thousands.
-    StringRef field = fields[*rowAt];
-    if (!(row = parseNumber(field, field.contains(',') ? ',' : group)))
+    StringRef field = fields[column];
+    std::optional<double> index =
+        parseNumber(field, field.contains(',') ? ',' : group);
+    if (row && index != row)
+      return makeError("the indices could be in the column {0} or {1}, which "
+                       "differ here; name one with index-column=",
+                       describe(indexColumns[0]), describe(column));
+    if (!(row = index))
       return makeError("the index {0} is not a number", quote(field));
   }
   if (!count)
@@ -288,22 +306,23 @@ Expected<std::vector<double>> Parser::run(NoteFn note) && {
     return locate(std::move(error));
   numColumns = fields.size();
   findGroupMark(note);
-  bool isOneRow = !rowColumn && numColumns > 1;
-  for (size_t column = 0; isOneRow && column < numColumns; ++column)
-    if (Error error = add(std::nullopt, column))
+  for (size_t column = 0; isOneRow() && column < numColumns; ++column)
+    if (Error error = add(column))
       return locate(std::move(error));
-  if (isOneRow && advanceInData())
-    return locate(
-        makeError("the line before has {0} fields; expected a count, or "
-                  "an index and a count, or a header that names those",
-                  numColumns));
-  for (bool hasLine = !isOneRow; hasLine; hasLine = advanceInData()) {
+  if (isOneRow() && advanceInData())
+    return locate(makeError(
+        "the line before has {0} fields; expected a count, or "
+        "an index and a count, or a header or column= that names those",
+        numColumns));
+  for (bool hasLine = !isOneRow(); hasLine; hasLine = advanceInData()) {
     if (fields.size() > numColumns ||
-        fields.size() <= std::max(countColumn, rowColumn.value_or(0)))
+        fields.size() <= std::max(countColumn, indexColumns.empty()
+                                                   ? 0
+                                                   : indexColumns.back()))
       return locate(
           makeError("{0} has {1} fields, but the first line of counts has {2}",
                     quote(line), fields.size(), numColumns));
-    if (Error error = add(rowColumn, countColumn))
+    if (Error error = add(countColumn))
       return locate(std::move(error));
   }
   Expected<std::vector<double>> counts = std::move(list).finish(note);
@@ -313,8 +332,9 @@ Expected<std::vector<double>> Parser::run(NoteFn note) && {
 }
 
 Expected<std::vector<double>> parseCounts(StringRef path, StringRef text,
-                                          int64_t numRows, NoteFn note) {
-  return Parser(path, text, numRows).run(note);
+                                          int64_t numRows, NoteFn note,
+                                          CountColumns columns) {
+  return Parser(path, text, numRows, columns).run(note);
 }
 
 } // namespace mlir::spmd

@@ -15,6 +15,11 @@ using namespace llvm;
 
 namespace mlir::spmd {
 
+static Error refuseTorchFile() {
+  return makeError("it is a pickle, as torch.save writes, and those are not "
+                   "read; use safetensors.torch.save_file");
+}
+
 static Expected<TensorCatalog> openNpz(const SharedBytes &file) {
   Expected<std::vector<ZipMember>> members = readZipDirectory(file);
   if (!members)
@@ -25,6 +30,8 @@ static Expected<TensorCatalog> openNpz(const SharedBytes &file) {
       continue;
     // Zipping a folder of .npy files puts its name before theirs.
     StringRef name = sys::path::filename(member.name);
+    if (name == "data.pkl")
+      return refuseTorchFile();
     name.consume_back_insensitive(".npy");
     catalog.add(name, [member] {
       return readNpy(member.size, [member](uint64_t length) {
@@ -59,6 +66,10 @@ openFile(StringRef path, const std::string &prefix, ArrayRef<size_t> wanted) {
     return readSafetensors(*file);
   if (startsJsonObject(contents))
     return readSafetensorsIndex(contents, sys::path::parent_path(path));
+  // The first instruction of a pickle gives its protocol, from 2 to 5.
+  if (contents.size() > 1 && contents[0] == '\x80' && contents[1] >= 2 &&
+      contents[1] <= 5)
+    return refuseTorchFile();
   if (contents.empty())
     return makeError("the file is empty");
   return makeError(

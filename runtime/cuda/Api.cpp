@@ -31,8 +31,18 @@ const Library &cuda::getCublas(const char *searchPath) {
 }
 
 const Library &cuda::getNccl(const char *searchPath) {
-  static Library library =
-      load("libnccl.so.2", "NCCL", "nvidia-nccl-cu13", searchPath);
+  // The first release that can abort several communicators in one group.
+  constexpr int kLeastVersion = NCCL_VERSION(2, 22, 0);
+  static Library library = [&] {
+    Library nccl = load("libnccl.so.2", "NCCL", "nvidia-nccl-cu13", searchPath);
+    int version = 0;
+    nccl.get<decltype(ncclGetVersion)>("ncclGetVersion")(&version);
+    if (version < kLeastVersion)
+      throw Failure("NCCL reports version " + std::to_string(version) +
+                    ", and 2.22 (22200) or later is needed; install it, as "
+                    "with `pip install nvidia-nccl-cu13`");
+    return nccl;
+  }();
   return library;
 }
 

@@ -25,6 +25,7 @@ add_custom_command(OUTPUT Kernels.ptx Kernels.ptx.inc
 )
 add_library(SpmdCuda OBJECT
   Api.cpp
+  Communicators.cpp
   CopyTransport.cpp
   Cublas.cpp
   CudaBackend.cpp

@@ -48,7 +48,7 @@ public:
         DRIVER(cuEventDestroy)(event);
   }
 
-  void connect(CUstream given) override {
+  void connect(CUstream given, CUgraphExec *) override {
     stream = given;
     CALL_DRIVER(cuEventCreate, &own.ready, CU_EVENT_DISABLE_TIMING);
     CALL_DRIVER(cuEventCreate, &own.done, CU_EVENT_DISABLE_TIMING);

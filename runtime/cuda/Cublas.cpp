@@ -46,10 +46,11 @@ void Cublas::multiply(const Product &product, const void *lhs, const void *rhs,
   cudaDataType in = getDataType(product.inputType),
                out = getDataType(product.resultType);
   bool isDouble = product.inputType == F64;
-  cublasComputeType_t compute = isDouble ? CUBLAS_COMPUTE_64F
-                                : allowsTf32 && product.inputType == F32
-                                    ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                    : CUBLAS_COMPUTE_32F;
+  cublasComputeType_t compute =
+      isDouble ? CUBLAS_COMPUTE_64F
+      : allowsTf32 && product.inputType == F32 && !product.needsFullPrecision
+          ? CUBLAS_COMPUTE_32F_FAST_TF32
+          : CUBLAS_COMPUTE_32F;
   auto getFactor = [&](bool isOne) -> const void * {
     static constexpr float floats[] = {0, 1};
     static constexpr double doubles[] = {0, 1};

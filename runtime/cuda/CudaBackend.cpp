@@ -11,12 +11,23 @@ using namespace spmd_runtime::cuda;
 /// Each rank on a GPU takes a thread, two streams and a workspace.
 static constexpr int64_t kMostRanks = 1024;
 
+/// `cuFuncLoad` came with 12.4, and cuBLAS needs a driver of its own major
+/// release.
+static void checkDriverVersion() {
+  constexpr int kLeast = std::max(12040, 1000 * CUBLAS_VER_MAJOR);
+  auto spell = [](int version) {
+    return std::to_string(version / 1000) + "." +
+           std::to_string(version % 1000 / 10);
+  };
+  int version = 0;
+  CALL_DRIVER(cuDriverGetVersion, &version);
+  if (version < kLeast)
+    throw Failure("NVIDIA's driver is for CUDA " + spell(version) +
+                  ", and this build needs one for " + spell(kLeast) +
+                  " or later");
+}
+
 static int countGpus(const Setup &setup) {
-  // Loading a kernel of cuBLAS takes a lock of the process and waits for one
-  // GPU, which may be waiting for another thread's collective.
-  if (setup.processes.getSize() < setup.manifest.devices &&
-      !setup.manifest.collectives.empty())
-    setenv("CUDA_MODULE_LOADING", "EAGER", /*overwrite=*/0);
   getDriver(setup.options.libraryPath);
   int count = 0;
   try {
@@ -27,6 +38,7 @@ static int countGpus(const Setup &setup) {
   }
   if (count == 0)
     throw Failure("there is no GPU");
+  checkDriverVersion();
   return count;
 }
 
@@ -77,8 +89,11 @@ Devices spmd_runtime::createCudaDevices(const Setup &setup) {
                               : std::make_shared<Gpu>(i / perGpu));
 
   bool usesNccl = perGpu == 1 && setup.manifest.devices > 1;
-  Transports transports = usesNccl ? createNcclTransports(setup)
+  Transports transports = usesNccl ? createNcclTransports(setup, gpus)
                                    : createCopyTransports(setup, gpus);
+  auto rendezvous = usesNccl && count > 1
+                        ? std::make_shared<Rendezvous>(setup.manifest)
+                        : nullptr;
   Devices devices;
   // NCCL advises against graphs where one process drives several GPUs.
   for (int64_t i = 0; i < count; ++i)
@@ -86,6 +101,6 @@ Devices spmd_runtime::createCudaDevices(const Setup &setup) {
         setup, numbers[i], gpus[i],
         CudaDevice::Links{std::move(transports[i]),
                           usesNccl ? isNativeToNccl : nullptr,
-                          /*allowsGraphs=*/count == 1}));
+                          /*allowsGraphs=*/count == 1, rendezvous}));
   return devices;
 }

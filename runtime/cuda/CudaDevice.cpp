@@ -11,17 +11,24 @@ static constexpr int64_t kMostCaptured = 100000;
 
 CudaDevice::CudaDevice(const Setup &setup, int64_t device,
                        std::shared_ptr<Gpu> gpu, Links links)
-    : program(setup.program), manifest(setup.manifest), health(setup.health),
+    : program(setup.program), manifest(setup.manifest),
+      processes(setup.processes), health(setup.health), device(device),
       allowsTf32(setup.options.allowsTf32), gpu(std::move(gpu)),
       links(std::move(links)),
       plan(manifest, device, kStagingBytes, this->links.isNative) {
   ++this->gpu->numRanks;
+  for (size_t i = 0; this->links.rendezvous && i < plan.rounds.size(); ++i)
+    this->links.rendezvous->addRounds(i, plan.rounds[i].size());
 }
 
 CudaDevice::~CudaDevice() {
-  DRIVER(cuCtxSetCurrent)(gpu->context);
+  Gpu::Scope scope(*gpu);
+  if (graph)
+    DRIVER(cuGraphExecDestroy)(std::exchange(graph, nullptr));
+  // A rank that had finished its step has not followed the one that failed.
+  if (links.transport->isRetired())
+    links.transport->abort();
   if (health.hasFailed()) {
-    abort();
     // Freeing waits for the GPU, which might never finish.
     for (CUstream stream : {compute, communication})
       if (stream && DRIVER(cuStreamQuery)(stream) == CUDA_ERROR_NOT_READY)
@@ -43,19 +50,8 @@ CudaDevice::~CudaDevice() {
       DRIVER(cuStreamDestroy)(stream);
 }
 
-/// NCCL holds on to a communicator for as long as a graph refers to it.
-void CudaDevice::dropGraph() {
-  if (graph)
-    DRIVER(cuGraphExecDestroy)(std::exchange(graph, nullptr));
-}
-
-void CudaDevice::disconnect() {
-  dropGraph();
-  links.transport->disconnect();
-}
-
 void CudaDevice::abort() {
-  dropGraph();
+  Gpu::Scope scope(*gpu);
   links.transport->abort();
 }
 
@@ -66,7 +62,7 @@ CUevent CudaDevice::createEvent(unsigned flags) {
 }
 
 void CudaDevice::connect() {
-  gpu->makeCurrent();
+  Gpu::Scope scope(*gpu);
   gpu->load(program.kernels, manifest.numKernels);
   CALL_DRIVER(cuStreamCreate, &compute, CU_STREAM_NON_BLOCKING);
   // A collective needs few blocks, and should not queue behind a product's.
@@ -81,18 +77,18 @@ void CudaDevice::connect() {
   if (std::ranges::any_of(manifest.products, Cublas::canMultiply))
     cublas = std::make_unique<Cublas>(
         compute, allocate(Cublas::kWorkspaceBytes), allowsTf32);
-  links.transport->connect(communication);
+  links.transport->connect(communication, &graph);
 }
 
 Block CudaDevice::allocateBlock(int64_t bytes) {
-  gpu->makeCurrent();
+  Gpu::Scope scope(*gpu);
   CUdeviceptr memory;
   check(("cuMemAlloc of " + std::to_string(bytes) + " bytes").c_str(),
         DRIVER(cuMemAlloc)(&memory, std::max<int64_t>(bytes, 1)));
   return {reinterpret_cast<char *>(memory), [gpu = gpu](char *block) {
             if (gpu->isAbandoned())
               return;
-            DRIVER(cuCtxSetCurrent)(gpu->context);
+            Gpu::Scope scope(*gpu);
             DRIVER(cuMemFree)(toDevice(block));
           }};
 }
@@ -100,7 +96,7 @@ Block CudaDevice::allocateBlock(int64_t bytes) {
 void CudaDevice::upload(char *memory, const void *data, int64_t bytes) {
   if (bytes == 0)
     return;
-  gpu->makeCurrent();
+  Gpu::Scope scope(*gpu);
   CALL_DRIVER(cuMemcpyHtoDAsync, toDevice(memory), data, bytes, compute);
   drain();
 }
@@ -114,7 +110,7 @@ const void *CudaDevice::share(const void *data, int64_t bytes) {
 void CudaDevice::read(const char *memory, int64_t bytes,
                       const std::function<void(const char *)> &use) {
   std::vector<char> copy(bytes);
-  gpu->makeCurrent();
+  Gpu::Scope scope(*gpu);
   if (bytes != 0)
     CALL_DRIVER(cuMemcpyDtoHAsync, copy.data(), toDevice(memory), bytes,
                 compute);
@@ -130,7 +126,7 @@ void CudaDevice::write(char *memory, int64_t bytes,
 }
 
 void CudaDevice::copy(char *target, const char *source, int64_t bytes) {
-  gpu->makeCurrent();
+  Gpu::Scope scope(*gpu);
   if (bytes != 0)
     CALL_DRIVER(cuMemcpyDtoDAsync, toDevice(target), toDevice(source), bytes,
                 compute);
@@ -172,21 +168,33 @@ void CudaDevice::capture(const std::function<void()> &step) {
   pending.clear();
   CUgraph captured = nullptr;
   CUresult result = DRIVER(cuStreamEndCapture)(compute, &captured);
+  // Without the flag, collectives would lose the priority of their stream.
   if (result == CUDA_SUCCESS && !health.hasFailed())
-    result = DRIVER(cuGraphInstantiateWithFlags)(&graph, captured, 0);
+    result = DRIVER(cuGraphInstantiateWithFlags)(
+        &graph, captured, CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
   if (captured)
     DRIVER(cuGraphDestroy)(captured);
   health.throwIfFailed();
   check("capturing a graph", result);
 }
 
+bool CudaDevice::agreeToCapture() {
+  // A step that fetched nothing takes the same path every time.
+  Ints able{numQueued <= kMostCaptured && numFetched == 0};
+  links.allowsGraphs = std::ranges::count(processes.allGather(able), Ints{1}) ==
+                       processes.getSize();
+  return links.allowsGraphs;
+}
+
 void CudaDevice::run(const std::function<void()> &step, bool mayReplay,
                      Activity &current) {
-  gpu->makeCurrent();
+  Gpu::Scope scope(*gpu);
   activity = &current;
-  // A step that fetched nothing takes the same path every time.
-  if (mayReplay && !graph && links.allowsGraphs && numQueued != 0 &&
-      numQueued <= kMostCaptured && numFetched == 0)
+  if (links.transport->isRetired())
+    throw Failure("the failure of another program has ended the communicators; "
+                  "create this session again");
+  if (mayReplay && !graph && links.allowsGraphs && numSteps > 0 &&
+      agreeToCapture())
     capture(step);
   if (mayReplay && graph) {
     current.enter("the step's graph");
@@ -199,6 +207,9 @@ void CudaDevice::run(const std::function<void()> &step, bool mayReplay,
   }
   drain();
   pending.clear();
+  if (links.rendezvous && numFetched != 0)
+    links.rendezvous->noteBranchIn(numSteps);
+  ++numSteps;
   activity = nullptr;
 }
 
@@ -208,7 +219,7 @@ void CudaDevice::mark() {
 }
 
 std::vector<double> CudaDevice::takeMarks() {
-  gpu->makeCurrent();
+  Gpu::Scope scope(*gpu);
   std::vector<double> seconds;
   for (CUevent event : marks) {
     float milliseconds;
@@ -232,17 +243,25 @@ void CudaDevice::start(int64_t number, void *const *buffers) {
       staging};
   CALL_DRIVER(cuEventRecord, isReady, compute);
   CALL_DRIVER(cuStreamWaitEvent, communication, isReady, 0);
+  int64_t numMeetings =
+      links.rendezvous && links.rendezvous->isNeededIn(numSteps)
+          ? links.rendezvous->getNumRounds(number)
+          : 0;
   for (const Round &round : plan.rounds[number]) {
     for (const Copy &copy : round.before)
       gpu->copy(communication, copy, memory);
     if (!round.messages.empty() || !round.natives.empty())
       links.transport->exchange(collective, round, memory);
+    if (numMeetings-- > 0)
+      links.rendezvous->meet(number, device, health);
     for (const Copy &copy : round.after)
       gpu->copy(communication, copy, memory);
     for (const Fold &fold : round.folds)
       gpu->fold(communication, fold, memory);
     ++numQueued;
   }
+  while (numMeetings-- > 0)
+    links.rendezvous->meet(number, device, health);
   CALL_DRIVER(cuEventRecord, isDone[number], communication);
   pending.push_back(number);
 }

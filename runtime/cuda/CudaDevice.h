@@ -4,6 +4,7 @@
 #define SPMD_RUNTIME_CUDA_CUDADEVICE_H
 
 #include "Cublas.h"
+#include "Rendezvous.h"
 #include "Transport.h"
 
 namespace spmd_runtime::cuda {
@@ -18,13 +19,14 @@ public:
     RoundPlan::Predicate isNative;
     /// Whether a step may be captured as a graph.
     bool allowsGraphs;
+    /// Null unless the process has other ranks, on other GPUs.
+    std::shared_ptr<Rendezvous> rendezvous;
   };
   CudaDevice(const Setup &setup, int64_t device, std::shared_ptr<Gpu> gpu,
              Links links);
   ~CudaDevice() override;
 
   void connect() override;
-  void disconnect() override;
   int64_t getMemory() const override { return gpu->totalBytes / gpu->numRanks; }
   Block allocateBlock(int64_t bytes) override;
   const void *share(const void *data, int64_t bytes) override;
@@ -36,6 +38,7 @@ public:
   void run(const std::function<void()> &step, bool mayReplay,
            Activity &activity) override;
   void abort() override;
+  void retire() override { links.transport->retire(); }
   void mark() override;
   std::vector<double> takeMarks() override;
 
@@ -50,7 +53,8 @@ public:
 
 private:
   CUevent createEvent(unsigned flags = CU_EVENT_DISABLE_TIMING);
-  void dropGraph();
+  /// Whether every rank can capture its step. All must, or none.
+  bool agreeToCapture();
   void capture(const std::function<void()> &step);
   /// Waits for the compute stream by polling, since NCCL may never return.
   void drain();
@@ -58,7 +62,9 @@ private:
 
   const SpmdProgram &program;
   const Manifest &manifest;
+  const ProcessGroup &processes;
   const Health &health;
+  const int64_t device;
   const bool allowsTf32;
   std::shared_ptr<Gpu> gpu;
   Links links;
@@ -80,6 +86,7 @@ private:
   std::deque<int64_t> pending;
   /// What the last step that was not replayed queued and fetched.
   int64_t numQueued = 0, numFetched = 0;
+  int64_t numSteps = 0;
   CUgraphExec graph = nullptr;
 };
 

@@ -14,7 +14,7 @@ static constexpr const char *kHelperPtx =
 #include "Kernels.ptx.inc"
     ;
 
-Gpu::Gpu(int ordinal) {
+Gpu::Gpu(int ordinal) : ordinal(ordinal) {
   CALL_DRIVER(cuDeviceGet, &device, ordinal);
   int major = 0;
   CALL_DRIVER(cuDeviceGetAttribute, &major,
@@ -30,8 +30,7 @@ Gpu::Gpu(int ordinal) {
 Gpu::~Gpu() {
   if (isStuck)
     return;
-  DRIVER(cuCtxSetCurrent)(context);
-  for (CUmodule module : modules)
+  for (Scope scope(*this); CUmodule module : modules)
     DRIVER(cuModuleUnload)(module);
   DRIVER(cuDevicePrimaryCtxRelease)(device);
 }

@@ -16,7 +16,22 @@ public:
   explicit Gpu(int ordinal);
   ~Gpu();
 
-  void makeCurrent() const { CALL_DRIVER(cuCtxSetCurrent, context); }
+  /// Makes a GPU's context current, and then gives the thread its own back. If
+  /// that fails, so does the next call.
+  class Scope {
+  public:
+    explicit Scope(const Gpu &gpu)
+        : isPushed(DRIVER(cuCtxPushCurrent)(gpu.context) == CUDA_SUCCESS) {}
+    Scope(const Scope &) = delete;
+    ~Scope() {
+      if (CUcontext popped; isPushed)
+        DRIVER(cuCtxPopCurrent)(&popped);
+    }
+
+  private:
+    bool isPushed;
+  };
+
   /// Loads every kernel, once. Loading one later could wait for a collective
   /// that is waiting for it.
   void load(const char *ptx, int64_t numKernels);
@@ -32,6 +47,7 @@ public:
   void multiply(CUstream stream, const Product &product, const void *lhs,
                 const void *rhs, void *result) const;
 
+  const int ordinal;
   CUdevice device;
   CUcontext context;
   size_t totalBytes = 0;

@@ -1,12 +1,7 @@
 //===- NcclTransport.cpp - Collectives by NCCL ----------------------------===//
-//
-// NCCL has no time-out, so its communicators are non-blocking, and are polled.
-//
-//===----------------------------------------------------------------------===//
 
+#include "Communicators.h"
 #include "Transport.h"
-
-#include <map>
 
 using namespace spmd_runtime;
 using namespace spmd_runtime::cuda;
@@ -14,30 +9,36 @@ using namespace spmd_runtime::cuda;
 namespace {
 class NcclTransport final : public Transport {
 public:
-  NcclTransport(const Setup &setup, int64_t device, const ncclUniqueId &id)
-      : manifest(setup.manifest), health(setup.health), device(device), id(id) {
-  }
+  NcclTransport(const Setup &setup, int64_t device,
+                std::shared_ptr<Clique> clique)
+      : manifest(setup.manifest), health(setup.health), device(device),
+        clique(std::move(clique)),
+        communicators(this->clique->ranks.at(device)) {}
+  ~NcclTransport() override { communicators.graphs.erase(graph); }
 
-  void connect(CUstream stream) override;
-  void disconnect() override;
+  void connect(CUstream givenStream, CUgraphExec *givenGraph) override {
+    stream = givenStream;
+    communicators.graphs.insert(graph = givenGraph);
+    communicators.connect(manifest, clique->id, device, health);
+  }
   void exchange(const Collective &collective, const Round &round,
                 const Memory &memory) override;
-  void poll() override;
-  void abort() override;
+  void poll() override { communicators.poll(); }
+  void abort() override { communicators.abort(); }
+  void retire() override { clique->isRetired = true; }
+  bool isRetired() const override { return clique->isRetired; }
 
 private:
-  /// Waits until the last call on `communicator` has been queued.
-  void settle(ncclComm_t communicator) const;
   void addCalls(const Collective &collective, const Round &round,
                 const Memory &memory, ncclComm_t communicator) const;
 
   const Manifest &manifest;
   const Health &health;
   int64_t device;
-  ncclUniqueId id;
+  std::shared_ptr<Clique> clique;
+  Communicators &communicators;
   CUstream stream = nullptr;
-  /// By the strides and sizes of a group. All the ranks have an empty key.
-  std::map<std::pair<Ints, Ints>, ncclComm_t> communicators;
+  CUgraphExec *graph = nullptr;
 };
 } // namespace
 
@@ -45,59 +46,12 @@ bool cuda::isNativeToNccl(const Collective &collective, const Part &part) {
   using enum ElementType;
   if (collective.kind == Kind::AllGather)
     return true;
-  // NCCL lacks these types, and its maximum and minimum drop NaN.
-  if (part.type == Bool || part.type == I16)
+  // NCCL lacks the first two, and would overflow f16 part-way through a sum.
+  // Its maximum and minimum drop NaN.
+  if (part.type == Bool || part.type == I16 || part.type == F16)
     return false;
   return part.type < F16 || collective.combiner == Combiner::Sum ||
          collective.combiner == Combiner::Product;
-}
-
-static bool isPending(ncclComm_t communicator) {
-  ncclResult_t state;
-  CALL_NCCL(ncclCommGetAsyncError, communicator, &state);
-  check("NCCL", state);
-  return state == ncclInProgress;
-}
-
-void NcclTransport::settle(ncclComm_t communicator) const {
-  for (Deadline deadline(health); isPending(communicator);)
-    deadline.pause("a rank of its group");
-}
-
-void NcclTransport::connect(CUstream given) {
-  stream = given;
-  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-  config.blocking = 0;
-  ncclComm_t &all = communicators[{}];
-  CALL_NCCL(ncclCommInitRankConfig, &all, manifest.devices, id, device,
-            &config);
-  settle(all);
-  for (const Collective &collective : manifest.collectives) {
-    const Axes &group = collective.group;
-    if (group.getSize() == 1)
-      continue;
-    auto [entry, isNew] =
-        communicators.try_emplace({group.strides, group.sizes});
-    if (!isNew)
-      continue;
-    // Another thread of NCCL's fills in the handle.
-    CALL_NCCL(ncclCommSplit, all, group.getMember(device, 0),
-              group.getCoordinate(device), &entry->second, &config);
-    settle(all);
-    for (Deadline deadline(health); !std::atomic_ref(entry->second).load();)
-      deadline.pause("a rank of its group");
-    settle(entry->second);
-  }
-}
-
-void NcclTransport::disconnect() {
-  // The communicator that the others were split from goes last.
-  for (auto next = communicators.rbegin(); next != communicators.rend();
-       ++next) {
-    CALL_NCCL(ncclCommFinalize, next->second);
-    settle(next->second);
-    CALL_NCCL(ncclCommDestroy, std::exchange(next->second, nullptr));
-  }
 }
 
 void NcclTransport::addCalls(const Collective &collective, const Round &round,
@@ -133,8 +87,7 @@ void NcclTransport::addCalls(const Collective &collective, const Round &round,
 
 void NcclTransport::exchange(const Collective &collective, const Round &round,
                              const Memory &memory) {
-  ncclComm_t communicator =
-      communicators.at({collective.group.strides, collective.group.sizes});
+  ncclComm_t communicator = communicators.get(collective.group);
   CALL_NCCL(ncclGroupStart);
   try {
     addCalls(collective, round, memory, communicator);
@@ -143,28 +96,17 @@ void NcclTransport::exchange(const Collective &collective, const Round &round,
     throw;
   }
   CALL_NCCL(ncclGroupEnd);
-  settle(communicator);
+  settle(communicator, health);
 }
 
-void NcclTransport::poll() {
-  for (const auto &[group, communicator] : communicators)
-    isPending(communicator);
-}
-
-void NcclTransport::abort() {
-  for (auto &[group, communicator] : communicators)
-    if (communicator)
-      NCCL(ncclCommAbort)(std::exchange(communicator, nullptr));
-}
-
-Transports cuda::createNcclTransports(const Setup &setup) {
+Transports
+cuda::createNcclTransports(const Setup &setup,
+                           std::span<const std::shared_ptr<Gpu>> gpus) {
   getNccl(setup.options.libraryPath);
-  ncclUniqueId id;
-  if (setup.processes.getIndex() == 0)
-    CALL_NCCL(ncclGetUniqueId, &id);
-  setup.processes.broadcast(&id, sizeof(id));
+  std::shared_ptr<Clique> clique = Clique::get(setup, gpus);
   Transports transports;
   for (int64_t device : setup.processes.getOwnDevices(setup.manifest.devices))
-    transports.push_back(std::make_unique<NcclTransport>(setup, device, id));
+    transports.push_back(
+        std::make_unique<NcclTransport>(setup, device, clique));
   return transports;
 }

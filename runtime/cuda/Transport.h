@@ -13,9 +13,9 @@ class Transport {
 public:
   virtual ~Transport() = default;
 
-  /// Everything that follows is queued on `stream`.
-  virtual void connect(CUstream stream) = 0;
-  virtual void disconnect() {}
+  /// Everything that follows is queued on `stream`, or captured in `graph`,
+  /// which an abort destroys.
+  virtual void connect(CUstream stream, CUgraphExec *graph) = 0;
   /// Queues the messages and the native calls of `round`.
   virtual void exchange(const Collective &collective, const Round &round,
                         const Memory &memory) = 0;
@@ -23,12 +23,17 @@ public:
   virtual void poll() {}
   /// Ends what is queued after a failure, without waiting for peers.
   virtual void abort() {}
+  /// As `Device::retire`.
+  virtual void retire() {}
+  /// Whether a failure, in any session, has retired what this one uses.
+  virtual bool isRetired() const { return false; }
 };
 
 using Transports = std::vector<std::unique_ptr<Transport>>;
 
 /// NCCL, for the ranks of this process, each of which has its own GPU.
-Transports createNcclTransports(const Setup &setup);
+Transports createNcclTransports(const Setup &setup,
+                                std::span<const std::shared_ptr<Gpu>> gpus);
 /// Whether NCCL's own collective gives what `part` asks for.
 bool isNativeToNccl(const Collective &collective, const Part &part);
 

@@ -40,33 +40,68 @@ HostDevice::HostDevice(const Setup &setup, int64_t device,
                   std::to_string(memory * numNeighbours) + " in all");
   if (!manifest.products.empty())
     prepareHostProducts();
-  if (std::ranges::any_of(manifest.collectives, &Collective::isOverlapped))
-    courier.submit(preferShortTurns);
   for (const Collective &collective : manifest.collectives)
     calls.push_back({std::vector<char *>(2 * collective.parts.size())});
 }
 
-Block HostDevice::allocateBlock(int64_t bytes) {
+static Block mapMemory(int64_t bytes) {
   size_t size = std::max<int64_t>(bytes, 1);
   void *memory = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED)
     throw Failure("cannot allocate " + std::to_string(bytes) +
                   " bytes: " + std::strerror(errno));
-  // Only a hint: products walk large strides, and miss the TLB on small pages.
-  madvise(memory, size, MADV_HUGEPAGE);
   return {static_cast<char *>(memory),
           [size](char *block) { munmap(block, size); }};
+}
+
+Block HostDevice::allocateBlock(int64_t bytes) {
+  Block block = mapMemory(bytes);
+  // Only a hint: products walk large strides, and miss the TLB on small pages.
+  madvise(block.get(), bytes, MADV_HUGEPAGE);
+  return block;
 }
 
 void HostDevice::copy(char *target, const char *source, int64_t bytes) {
   std::memcpy(target, source, bytes);
 }
 
+/// Moves the whole pages to a new mapping, and copies only the two ends.
+Block HostDevice::detach(char *memory, int64_t bytes) {
+  // Below this, copying is quicker than changing the page tables.
+  constexpr int64_t kLeastMoved = 256 << 10;
+  // A huge page moves whole only to an address of the same alignment.
+  constexpr uintptr_t kHugePage = 2 << 20;
+  if (bytes < kLeastMoved)
+    return nullptr;
+  Block mapping = mapMemory(bytes + kHugePage);
+  char *target = mapping.get() + uintptr_t(memory - mapping.get()) % kHugePage;
+  uintptr_t page = sysconf(_SC_PAGESIZE);
+  int64_t head = -reinterpret_cast<uintptr_t>(memory) % page,
+          body = (bytes - head) / page * page;
+  if (mremap(memory + head, body, body,
+             MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
+             target + head) == MAP_FAILED)
+    return nullptr;
+  copy(target, memory, head);
+  copy(target + head + body, memory + head + body, bytes - head - body);
+  return {mapping, target};
+}
+
 void HostDevice::run(const std::function<void()> &step, bool, Activity &) {
+  std::optional<SerialBlas> serial;
+  if (!manifest.products.empty())
+    serial.emplace();
+  courier = Worker::borrow(Worker::Role::Courier);
+  if (std::ranges::any_of(manifest.collectives, &Collective::isOverlapped))
+    courier->submit(preferShortTurns);
+  for (Worker::Lease &core : spareCores)
+    core = Worker::borrow(Worker::Role::SpareCore);
   step();
-  // After a failure, the step skips its waits.
-  courier.await(courier.getLastTicket());
+  // This waits for it, as the step does not after a failure.
+  courier.reset();
+  for (Worker::Lease &core : spareCores)
+    core.reset();
 }
 
 std::vector<double> HostDevice::takeMarks() {
@@ -87,11 +122,11 @@ void HostDevice::start(int64_t collective, void *const *buffers) {
     buffer = static_cast<char *>(*buffers++);
   if (!manifest.collectives[collective].isOverlapped) {
     call.ticket = 0;
-    courier.await(courier.getLastTicket());
+    courier->awaitAll();
     health.throwIfFailed();
     return communicate(collective, call.buffers, Clock::now());
   }
-  call.ticket = courier.submit([this, collective, started = Clock::now()] {
+  call.ticket = courier->submit([this, collective, started = Clock::now()] {
     try {
       health.throwIfFailed();
       communicate(collective, calls[collective].buffers, started);
@@ -104,7 +139,7 @@ void HostDevice::start(int64_t collective, void *const *buffers) {
 }
 
 void HostDevice::wait(int64_t collective) {
-  courier.await(calls[collective].ticket);
+  courier->await(calls[collective].ticket);
 }
 
 void HostDevice::multiply(const Product &product, const void *lhs,
@@ -149,8 +184,8 @@ void HostDevice::spread(int64_t size,
     }
   };
   for (int64_t i = 1; i < count; ++i)
-    spareCores[i - 1].submit([&, i] { runPart(i); });
+    spareCores[i - 1]->submit([&, i] { runPart(i); });
   runPart(0);
-  for (Worker &worker : spareCores)
-    worker.await(worker.getLastTicket());
+  for (Worker::Lease &core : spareCores)
+    core->awaitAll();
 }

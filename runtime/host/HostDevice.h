@@ -4,7 +4,7 @@
 #define SPMD_RUNTIME_HOST_HOSTDEVICE_H
 
 #include "../Backend.h"
-#include "Worker.h"
+#include "../Worker.h"
 
 namespace spmd_runtime {
 
@@ -28,6 +28,7 @@ public:
     use(memory);
   }
   void copy(char *target, const char *source, int64_t bytes) override;
+  Block detach(char *memory, int64_t bytes) override;
   void run(const std::function<void()> &step, bool, Activity &) override;
   void mark() override { marks.push_back(Clock::now()); }
   std::vector<double> takeMarks() override;
@@ -59,8 +60,9 @@ private:
   int64_t memory;
   std::vector<Call> calls;
   std::vector<Clock::time_point> marks;
-  Worker courier;
-  std::vector<Worker> spareCores;
+  /// These are borrowed for each step.
+  Worker::Lease courier;
+  std::vector<Worker::Lease> spareCores;
 };
 
 } // namespace spmd_runtime

@@ -16,7 +16,6 @@
 using namespace spmd_runtime;
 
 namespace {
-/// OpenBLAS reads its settings as it loads, so it is loaded here, after them.
 class Blas {
 public:
   static Blas &get() {
@@ -32,6 +31,12 @@ public:
   Routine<double> *dgemm;
   /// OpenBLAS has a fixed number of work buffers, and ranks may be many.
   std::counting_semaphore<> callers{32};
+
+  int (*getNumThreads)();
+  void (*setNumThreads)(int);
+  /// Guards the two below, which are `SerialBlas`'s.
+  std::mutex mutex;
+  int numSerial = 0, hostThreads = 1;
 
 private:
   Blas();
@@ -51,18 +56,33 @@ struct Matrix {
 };
 } // namespace
 
-Blas::Blas() {
-  // Each rank is a thread already.
-  setenv("OPENBLAS_NUM_THREADS", "1", /*overwrite=*/0);
+/// OpenBLAS's name for the best kernels that this processor can run, if any.
+static const char *findCoreType() {
 #ifdef __x86_64__
-  // A release falls back to slow kernels on a processor newer than itself.
   if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))
-    setenv("OPENBLAS_CORETYPE", "SkylakeX", /*overwrite=*/0);
-  else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    setenv("OPENBLAS_CORETYPE", "Haswell", /*overwrite=*/0);
+    return "SkylakeX";
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    return "Haswell";
 #endif
-  Library library("libopenblas.so.0", "OpenBLAS",
-                  "install libopenblas0-pthread");
+  return nullptr;
+}
+
+/// A release falls back to slow kernels on a processor newer than itself. No
+/// call chooses others, so the variable that does is set just while it loads.
+static Library loadOpenBlas() {
+  constexpr const char *kVariable = "OPENBLAS_CORETYPE";
+  std::unique_ptr<const char, int (*)(const char *)> unset(nullptr, unsetenv);
+  if (findCoreType() && !std::getenv(kVariable)) {
+    setenv(kVariable, findCoreType(), /*overwrite=*/0);
+    unset.reset(kVariable);
+  }
+  return {"libopenblas.so.0", "OpenBLAS", "install libopenblas0-pthread"};
+}
+
+Blas::Blas() {
+  Library library = loadOpenBlas();
+  getNumThreads = library.get<int()>("openblas_get_num_threads");
+  setNumThreads = library.get<void(int)>("openblas_set_num_threads");
   sgemm = library.get<Routine<float>>("cblas_sgemm");
   dgemm = library.get<Routine<double>>("cblas_dgemm");
   if (library.get<int()>("openblas_get_parallel")() == 0)
@@ -72,6 +92,22 @@ Blas::Blas() {
 }
 
 void spmd_runtime::prepareHostProducts() { Blas::get(); }
+
+SerialBlas::SerialBlas() {
+  Blas &blas = Blas::get();
+  std::lock_guard lock(blas.mutex);
+  if (blas.numSerial++ == 0)
+    blas.hostThreads = blas.getNumThreads();
+  // The OpenMP build keeps this for each thread.
+  blas.setNumThreads(1);
+}
+
+SerialBlas::~SerialBlas() {
+  Blas &blas = Blas::get();
+  std::lock_guard lock(blas.mutex);
+  if (--blas.numSerial == 0)
+    blas.setNumThreads(blas.hostThreads);
+}
 
 template <typename In, typename Out>
 static void multiplyByLoops(int64_t m, int64_t n, int64_t k, Matrix<const In> a,

@@ -13,6 +13,15 @@ void multiplyOnHost(const Product &product, const void *lhs, const void *rhs,
 /// Loads BLAS, so that a missing one is reported before the first step.
 void prepareHostProducts();
 
+/// While any of these exists, BLAS starts no threads, since each rank is one
+/// already. A host that shares the library then gets its own setting back.
+class SerialBlas {
+public:
+  SerialBlas();
+  SerialBlas(const SerialBlas &) = delete;
+  ~SerialBlas();
+};
+
 } // namespace spmd_runtime
 
 #endif // SPMD_RUNTIME_HOST_HOSTPRODUCTS_H

@@ -121,9 +121,16 @@ void ThreadDevice::runPart(const Collective &collective, size_t index) {
     return;
   case Kind::AllToAll:
   case Kind::Permute:
-    for (const Piece &piece : part.pieces[device])
+    auto receive = [&](const Piece &piece) {
       copyBox(piece.sizes, width, getSource(piece.sender), piece.from, target,
               piece.to);
+    };
+    if (part.resplits.empty())
+      return void(std::ranges::for_each(part.pieces[device], receive));
+    for (int64_t i = 0; i < size; ++i)
+      if (auto piece =
+              part.findPiece(collective.group.getMember(device, i), device))
+        receive(*piece);
     return;
   }
 }

@@ -5,6 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Stopwatch.h"
 #include "spmd/runtime.h"
 
 #include <chrono>
@@ -18,7 +19,7 @@
 #include <vector>
 
 using namespace std::chrono_literals;
-using Seconds = std::chrono::duration<double>;
+using namespace spmd_runtime;
 
 static MPI_Comm communicator;
 /// After an error, requests may be left that would take later messages, so it
@@ -33,10 +34,20 @@ static const char *describe(int code) {
   return lastError.c_str();
 }
 
+static bool isFinalized() {
+  int flag = 0;
+  MPI_Finalized(&flag);
+  return flag;
+}
+
+static constexpr const char *kFinalized = "the program has called MPI_Finalize";
+
 static const char *exchange(void *, const SpmdMessage *messages, int64_t count,
                             double seconds) {
   if (!lastError.empty())
     return lastError.c_str();
+  if (isFinalized())
+    return kFinalized;
   std::vector<MPI_Request> requests(count);
   // A message that finds its receive posted is not buffered.
   for (bool sends : {false, true}) {
@@ -51,12 +62,12 @@ static const char *exchange(void *, const SpmdMessage *messages, int64_t count,
         return describe(code);
     }
   }
-  auto start = std::chrono::steady_clock::now();
+  Stopwatch stopwatch;
   for (int64_t i = 0; i < count;) {
     int isDone = 0;
     if (int code = MPI_Test(&requests[i], &isDone, MPI_STATUS_IGNORE))
       return describe(code);
-    Seconds waited = std::chrono::steady_clock::now() - start;
+    Seconds waited = stopwatch.read();
     if (isDone) {
       ++i;
     } else if (waited.count() > seconds) {
@@ -79,8 +90,9 @@ static int initialize(double seconds) {
   std::jthread watchdog([&, started = hasStarted.get_future()] {
     // The others may still be compiling, which a short time-out is not about.
     seconds = std::max(seconds, 60.0);
-    if (started.wait_for(Seconds(seconds)) == std::future_status::ready)
-      return;
+    for (Stopwatch waited; waited.read().count() < seconds;)
+      if (started.wait_for(kPollInterval) == std::future_status::ready)
+        return;
     std::fprintf(stderr, "not every process has started MPI in %g s\n",
                  seconds);
     _exit(1);
@@ -93,7 +105,7 @@ static int initialize(double seconds) {
   if (code == MPI_SUCCESS)
     on_exit(
         [](int status, void *) {
-          if (status == 0 && lastError.empty())
+          if (status == 0 && lastError.empty() && !isFinalized())
             MPI_Finalize();
         },
         nullptr);
@@ -103,6 +115,8 @@ static int initialize(double seconds) {
 extern "C" SPMD_API const char *spmdJoinMpi(SpmdProcesses *processes,
                                             double seconds) {
   int isInitialized = 0, threading = 0, index = 0, count = 0;
+  if (isFinalized())
+    return kFinalized;
   MPI_Initialized(&isInitialized);
   if (int code = isInitialized ? MPI_SUCCESS : initialize(seconds))
     return describe(code);

@@ -8,7 +8,7 @@
 
 // The runs cover every op of a per-device program.
 // OPS-DAG: spmd.all_reduce sum {{.*}}{x, y} {{.*}}xf32>
-// OPS-DAG: spmd.all_reduce sum {{.*}}xf16>
+// OPS-DAG: spmd.all_reduce max {{.*}}xf16>
 // OPS-DAG: spmd.all_reduce max {{.*}}xf32>
 // OPS-DAG: spmd.all_reduce min {{.*}}{y} {{.*}}xi32>
 // OPS-DAG: spmd.all_reduce max {{.*}}xi1>
@@ -60,7 +60,7 @@ func.func @combiners(%a: tensor<7x4xf32> {spmd.sharding = #all},
   %1 = linalg.reduce {arith.maximumf} ins(%a : tensor<7x4xf32>)
       outs(%least : tensor<4xf32>) dimensions = [0]
   %half = arith.constant dense<0.0> : tensor<4xf16>
-  %2 = linalg.reduce {arith.addf} ins(%h : tensor<7x4xf16>)
+  %2 = linalg.reduce {arith.maximumf} ins(%h : tensor<7x4xf16>)
       outs(%half : tensor<4xf16>) dimensions = [0]
   %most = arith.constant dense<2147483647> : tensor<4xi32>
   %3 = linalg.reduce {arith.minsi} ins(%n : tensor<7x4xi32>)

@@ -227,3 +227,24 @@ func.func @conversions_saturate() -> (tensor<5xi8>, tensor<5xui8>, tensor<5xi32>
   return %0, %1, %2, %3, %4, %5 : tensor<5xi8>, tensor<5xui8>, tensor<5xi32>, tensor<5xi1>,
       tensor<5xi32>, tensor<5x2xui16>
 }
+
+// CHECK-LABEL: @base_two_and_infinities
+func.func @base_two_and_infinities() -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>,
+    tensor<4xi1>, tensor<4xi1>, tensor<4xi1>) {
+  %whole_x = stablehlo.constant dense<[0xFF800000, 0.5, 8.0, 0x7F800000]> : tensor<4xf32>
+  %x = sdy.sharding_constraint %whole_x <@mesh, [{"x"}]> : tensor<4xf32>
+  // CHECK-NEXT: [0, 1.414, 256, inf]
+  %0 = stablehlo.exp2 %x : tensor<4xf32>
+  // CHECK-NEXT: [nan, -1, 3, inf]
+  %1 = stablehlo.log2 %x : tensor<4xf32>
+  // CHECK-NEXT: [nan, 0.75, 72, inf]
+  %2 = stablehlo.fma %x, %x, %x : tensor<4xf32>
+  // CHECK-NEXT: [1, 0, 0, 1]
+  %3 = chlo.is_inf %x : tensor<4xf32> -> tensor<4xi1>
+  // CHECK-NEXT: [1, 0, 0, 0]
+  %4 = chlo.is_neg_inf %x : tensor<4xf32> -> tensor<4xi1>
+  // CHECK-NEXT: [0, 0, 0, 1]
+  %5 = chlo.is_pos_inf %x : tensor<4xf32> -> tensor<4xi1>
+  return %0, %1, %2, %3, %4, %5
+      : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<4xi1>, tensor<4xi1>, tensor<4xi1>
+}

@@ -48,8 +48,28 @@ func.func @sums_differ(%x: tensor<2xf32>, %y: tensor<3xf32>) {
 
 // -----
 
-func.func @elided_constant() {
-  // expected-error @+1 {{a large constant must be printed in full, not elided}}
-  %0 = stablehlo.constant dense_resource<__elided__> : tensor<99xf32>
+func.func @constant_of_another_type() {
+  // expected-error @+1 {{dense elements of its result's type}}
+  %0 = "stablehlo.constant"() {value = 1.0 : f32} : () -> tensor<99xf32>
+  return
+}
+
+// -----
+
+func.func @exact_exponential(%a: tensor<f32>) {
+  // expected-error @+1 {{a 'result_accuracy' that allows 1 ulps or more}}
+  %0 = stablehlo.exponential %a {result_accuracy = #stablehlo.result_accuracy<atol = 1.0e-30,
+      rtol = 0.0, ulps = 0, mode = #stablehlo.result_accuracy_mode<TOLERANCE>>} : tensor<f32>
+  return
+}
+
+// -----
+
+func.func @algorithm_of_8_bits(%a: tensor<2xf32>) {
+  // expected-error @+1 {{an algorithm whose 'lhs_precision_type' is f16, bf16, tf32, f32 or f64}}
+  %0 = stablehlo.dot_general %a, %a, contracting_dims = [0] x [0],
+      algorithm = <lhs_precision_type = f8E5M2, rhs_precision_type = f8E5M2, accumulation_type = f32,
+      lhs_component_count = 1, rhs_component_count = 1, num_primitive_operations = 1,
+      allow_imprecise_accumulation = false> : (tensor<2xf32>, tensor<2xf32>) -> tensor<f32>
   return
 }

@@ -1,16 +1,17 @@
 // RUN: shard-opt %s --spmd-prepare --split-input-file --verify-diagnostics
 
-func.func @size_from_data(%size: tensor<index>) {
+func.func @size_from_data(%size: tensor<index>, %x: tensor<4xf32>) -> tensor<4xf32> {
   %n = tensor.extract %size[] : tensor<index>
   // expected-error @+1 {{'tensor<?xf32>' has a dynamic shape}}
-  %0 = tensor.empty(%n) : tensor<?xf32>
-  return
+  %0 = tensor.extract_slice %x[0] [%n] [1] : tensor<4xf32> to tensor<?xf32>
+  %1 = tensor.insert_slice %0 into %x[1] [%n] [1] : tensor<?xf32> into tensor<4xf32>
+  return %1 : tensor<4xf32>
 }
 
 // -----
 
-// expected-error @+1 {{takes or returns 'f32'; pass it as a tensor of rank 0}}
-func.func @scalar_argument(%x: f32) {
+// expected-error @+1 {{takes or returns 'ui8'; pass it as a tensor of rank 0}}
+func.func @scalar_argument(%x: ui8) {
   return
 }
 
@@ -19,14 +20,6 @@ func.func @scalar_argument(%x: f32) {
 // expected-error @+1 {{argument 0 aliases result 1}}
 func.func @alias_of_nothing(%x: tensor<f32> {tf.aliasing_output = 1 : i32}) -> tensor<f32> {
   return %x : tensor<f32>
-}
-
-// -----
-
-func.func @elided_weights() -> tensor<4xf32> {
-  // expected-error @+1 {{print the module without eliding large constants}}
-  %0 = arith.constant dense_resource<__elided__> : tensor<4xf32>
-  return %0 : tensor<4xf32>
 }
 
 // -----

@@ -1,8 +1,9 @@
 function(add_conformance_suite name runtime)
-  add_executable(${name} Conformance.cpp Failures.cpp KeptShards.cpp runtime-conformance.cpp)
+  add_executable(${name} Conformance.cpp Failures.cpp KeptShards.cpp Processes.cpp
+    runtime-conformance.cpp)
   target_compile_options(${name} PRIVATE -O1 -fwrapv)
   spmd_precompile(${name} <gtest/gtest.h>)
-  target_link_libraries(${name} PRIVATE ${runtime} GTest::gtest)
+  target_link_libraries(${name} PRIVATE ${runtime} GTest::gtest ${CMAKE_DL_LIBS})
   set_target_properties(${name} PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
 endfunction()
 

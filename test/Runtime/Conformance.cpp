@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 
 using namespace spmd_runtime;
@@ -52,6 +53,18 @@ TEST_F(Runtime, ExchangesUnequalPieces) {
                  {{2, {2}, {0, {1}}, {0, {1}}}}};
   useCollective(Kind::AllToAll, part, getVector(6, all));
   EXPECT_EQ(run(), (Floats{4, 5, 2, 1, 5, 6}));
+}
+
+TEST_F(Runtime, ResplitsByFormula) {
+  // The rows of a 4x5 matrix become columns. The last rank has no row.
+  Part part{F32};
+  part.resplits = {{4, all, {}}, {5, {}, all}};
+  manifest.arguments = {{F32, false, {4, 5}, {all, {}}}};
+  useCollective(Kind::AllToAll, part, {F32, false, {4, 5}, {{}, all}});
+  Floats matrix(20);
+  std::iota(matrix.begin(), matrix.end(), 1);
+  EXPECT_EQ(run(matrix), matrix);
+  EXPECT_NE(getCounters().find(R"("bytes": 48,)"), std::string::npos);
 }
 
 TEST_F(Runtime, PermutesAndCountsOnlyTheLastStep) {

@@ -129,3 +129,29 @@ TEST_F(KeptShards, RememberTheOrderOfTheirRows) {
   EXPECT_FALSE(spmdCanServeAsArgument(session, 0, shards.get()));
   EXPECT_EQ(assemble(shards, 6), (Floats{1, 2, 3, 4, 5, 6}));
 }
+
+TEST_F(KeptShards, AreHandedOverWithoutACopyOnACpu) {
+  // Neither end of the result is at the edge of a page.
+  constexpr int64_t kSize = 100003, kOffset = 192, kBytes = 4 * kSize;
+  manifest.arguments = {getVector(kSize, {})};
+  useCollective(Kind::AllReduce, {ElementType::F32, {kSize}},
+                getVector(kSize, {}));
+  manifest.results[0].offset = kOffset;
+  manifest.arenaBytes = kOffset + kBytes;
+  program.step = [](SpmdRank *rank, int64_t device, void *const *arguments,
+                    void *arena) {
+    callCollective(rank, device, arguments,
+                   static_cast<char *>(arena) + kOffset);
+  };
+  ASSERT_EQ(create(), "");
+  Shards first = step(split(Floats(kSize, 1))), second = step(first);
+  EXPECT_EQ(assemble(first, kSize), Floats(kSize, 3));
+  EXPECT_EQ(assemble(second, kSize), Floats(kSize, 9));
+  // A GPU copies it, and counts that.
+  int64_t copied = options.backend == std::string_view("cuda") ? kBytes : 0;
+  EXPECT_EQ(spmdGetCopiedBytes(session), 2 * copied);
+  EXPECT_NE(
+      getCounters().find("\"peak_bytes\": " +
+                         std::to_string(manifest.getRankBytes() + copied)),
+      std::string::npos);
+}

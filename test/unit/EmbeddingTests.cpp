@@ -17,8 +17,8 @@ using namespace mlir::spmd;
 
 namespace {
 /// A matrix product, whose rule has the fault that its attribute names.
-struct ProductOp : Op<ProductOp, OpTrait::NOperands<2>::Impl,
-                      OpTrait::OneResult, ShardableOpInterface::Trait> {
+struct ProductOp : Op<ProductOp, OpTrait::VariadicOperands, OpTrait::OneResult,
+                      ShardableOpInterface::Trait> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(ProductOp)
   using Op::Op;
   static StringRef getOperationName() { return "host.product"; }
@@ -28,13 +28,15 @@ struct ProductOp : Op<ProductOp, OpTrait::NOperands<2>::Impl,
     Operation *op = getOperation();
     auto rule =
         ShardingRule::whole(op->getOperandTypes(), op->getResultTypes());
+    rule.isProduct = !op->hasAttr("no_product");
+    if (op->getNumOperands() < 2)
+      return rule;
     auto &lhs = rule.operands[0].dims, &rhs = rule.operands[1].dims,
          &out = rule.results[0].dims;
     lhs[0].factors = out[0].factors = {rule.addFactor({out[0].size})};
     rhs[1].factors = out[1].factors = {rule.addFactor({out[1].size})};
     lhs[1].factors =
         rhs[0].factors = {rule.addFactor({lhs[1].size, Factor::Reduced})};
-    rule.isProduct = !op->hasAttr("no_product");
     if (op->hasAttr("wrong_size"))
       ++rule.factors[0].size;
     if (op->hasAttr("unknown_factor"))
@@ -254,6 +256,18 @@ TEST(HostRule, FaultsAreErrors) {
                           std::string(message)),
                 0u)
           << fault;
+}
+
+TEST(HostRule, AProductNeedsTwoOperands) {
+  std::string errors = getErrors(R"(spmd.mesh @m = <x = 2>
+    func.func @main(%a: tensor<8xf32>) -> tensor<8xf32> {
+      %0 = "host.product"(%a) : (tensor<8xf32>) -> tensor<8xf32>
+      return %0 : tensor<8xf32>
+    })",
+                                 {});
+  EXPECT_EQ(
+      errors.find("3: the sharding rule of 'host.product' calls it a product"),
+      0u);
 }
 
 TEST(CostModel, ChangesThePlan) {

@@ -3,11 +3,12 @@
 #include "../Version.h"
 #include "Spmd/Conversion/Passes.h"
 #include "Spmd/Import/Import.h"
+#include "Spmd/Lowering/Schedule.h"
 #include "Spmd/Passes.h"
+#include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Support/WriteFile.h"
 
 #include "mlir/Dialect/MPI/IR/MPI.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
@@ -20,12 +21,31 @@ static llvm::cl::opt<bool> listImportedOps(
     "list-imported-ops",
     llvm::cl::desc("Print the StableHLO and Shardy ops that can be read"));
 
+namespace {
+/// The pipeline leaves an op that it cannot convert to its host. This tool is
+/// no host to upstream's ops.
+struct RefuseLeftoversPass
+    : PassWrapper<RefuseLeftoversPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RefuseLeftoversPass)
+  void runOnOperation() override {
+    markAllAnalysesPreserved();
+    for (auto function : getOperation().getOps<func::FuncOp>())
+      if (function->hasAttr(spmd::kPerDeviceAttr) &&
+          failed(spmd::verifyLowerable(function, [](Operation *op) {
+            return !isa<func::FuncOp>(op) && !spmd::isFromUpstreamDialect(op);
+          })))
+        return signalPassFailure();
+  }
+};
+} // namespace
+
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
+  spmd::reportWriteErrors("shard-opt");
   llvm::cl::SetVersionPrinter(spmd::printVersion);
   DialectRegistry registry;
   spmd::registerDialects(registry);
-  registry.insert<memref::MemRefDialect, mpi::MPIDialect>();
+  registry.insert<mpi::MPIDialect>();
   spmd::registerStableHloSyntax(registry);
   spmd::registerSpmdPasses();
   spmd::registerSpmdConversionPasses();
@@ -69,6 +89,7 @@ int main(int argc, char **argv) {
     passes.addPass(spmd::createImportPass());
     if (!text.empty() && failed(parsePassPipeline(text, passes)))
       return failure();
+    passes.addPass(std::make_unique<RefuseLeftoversPass>());
     passes.addPass(spmd::createSaveOriginsPass());
     return success();
   });

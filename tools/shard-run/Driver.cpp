@@ -5,7 +5,9 @@
 #include "Spmd/Support/WriteFile.h"
 #include "Spmd/Tensors/Difference.h"
 #include "Spmd/Tensors/Random.h"
+#include "spmd/Launcher.h"
 
+#include "llvm/ADT/Sequence.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
@@ -74,6 +76,13 @@ void checkPath(const cl::opt<std::string> &flag) {
     fail("--" + flag.ArgStr + " needs the name of a file");
 }
 
+void checkOutputPath(const cl::opt<std::string> &flag) {
+  checkPath(flag);
+  // The others write only to what the first process makes.
+  if (!flag.empty() && getLaunchedRank().value_or(0) == 0)
+    orFail(checkWritable(flag));
+}
+
 void parseFlags(int argc, char **argv, StringRef tool, StringRef overview) {
   startTime = Clock::now();
   startWatching(tool);
@@ -85,8 +94,9 @@ void parseFlags(int argc, char **argv, StringRef tool, StringRef overview) {
   cl::ParseCommandLineOptions(argc, argv,
                               (tool + ": " + overview + "\n").str());
   for (const auto *flag :
-       {&outputsPath, &savedInputsPath, &expectedPath, &statsPath, &tracePath})
-    checkPath(*flag);
+       {&outputsPath, &savedInputsPath, &statsPath, &tracePath})
+    checkOutputPath(*flag);
+  checkPath(expectedPath);
   if (is_contained(inputsPaths, ""))
     fail("--inputs needs the name of a file");
   if (timeout.getNumOccurrences() && !(timeout > 0))
@@ -189,7 +199,18 @@ void Run::restoreInputs() {
     orFail(session.setArguments(readers));
 }
 
+static bool isAllNaN(const HostTensor &tensor) {
+  int64_t count = tensor.getSpec().getNumElements();
+  return count != 0 && all_of(seq(count), [&](int64_t i) {
+           return std::isnan(tensor.getAsDouble(i));
+         });
+}
+
 void Run::check(ArrayRef<Session::Result> results) {
+  for (auto [i, result] : enumerate(results))
+    if (isAllNaN(result.tensor))
+      printWarning("every element of result " + Twine(i) +
+                   " is NaN, so a match says little; try other --inputs");
   if (extras.check)
     out << formatv(
         "check passed: every result matches the unpartitioned program "
@@ -292,9 +313,11 @@ void runProgram(const SpmdProgram &program, const RunExtras &extras) {
   options.poison |= extras.check && !bench && !profile;
   if (!extras.collectiveSeconds.empty())
     options.collectiveSeconds = extras.collectiveSeconds.data();
-  if (getLaunchedRank().value_or(0) > 0 && !program.kernels && backend != "mpi")
-    fail("under mpirun, every process would run all the ranks; add "
-         "--backend=mpi");
+  if (auto launcher = spmd_runtime::findLauncher();
+      launcher && launcher->startedSeveral() && !program.kernels &&
+      backend != "mpi")
+    fail("under mpirun or srun, which set " + Twine(launcher->variable) +
+         ", every process would run all the ranks; add --backend=mpi");
   setTask("starting the back end");
   std::unique_ptr<Session> session = orFail(Session::create(program, options));
   Run(*session, extras).run();

@@ -22,6 +22,8 @@ void parseFlags(int argc, char **argv, llvm::StringRef tool,
                 llvm::StringRef overview);
 /// Refuses the empty name that an unset shell variable leaves.
 void checkPath(const llvm::cl::opt<std::string> &flag);
+/// The same, and a file that could not be written after the run.
+void checkOutputPath(const llvm::cl::opt<std::string> &flag);
 /// What `--backend` names, or "".
 llvm::StringRef getBackendName();
 /// Each `--inputs`. A run takes the last.

@@ -1,6 +1,8 @@
 //===- Watch.cpp - End the process with a message -------------------------===//
 
 #include "Watch.h"
+#include "Spmd/Support/WriteFile.h"
+#include "spmd/Launcher.h"
 
 #include "llvm/Support/Errno.h"
 #include "llvm/Support/Signals.h"
@@ -25,10 +27,8 @@ static const char *currentTask = "starting";
 static const Session *currentSession;
 
 std::optional<int64_t> getLaunchedRank() {
-  for (const char *name : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"})
-    if (int64_t rank; !StringRef(std::getenv(name)).getAsInteger(10, rank))
-      return rank;
-  return std::nullopt;
+  std::optional<spmd_runtime::Launcher> launcher = spmd_runtime::findLauncher();
+  return launcher ? std::optional(launcher->rank) : std::nullopt;
 }
 
 [[noreturn]] static void exitAtOnce(int status) {
@@ -65,8 +65,7 @@ void startWatching(StringRef toolName) {
       caughtSignal = caught;
       sem_post(&signalled);
     });
-  // A write past the limit on file size then fails as on a full disk.
-  std::signal(SIGXFSZ, SIG_IGN);
+  reportWriteErrors(tool);
   install_bad_alloc_error_handler([](void *, const char *, bool) {
     fail(describeTask() + ": out of memory");
   });
@@ -81,6 +80,11 @@ void setTask(const char *task, const Session *session) {
 void printNote(const Twine &message) {
   if (getLaunchedRank().value_or(0) == 0)
     WithColor::note(errs(), tool) << message << "\n";
+}
+
+void printWarning(const Twine &message) {
+  if (getLaunchedRank().value_or(0) == 0)
+    WithColor::warning(errs(), tool) << message << "\n";
 }
 
 void fail(const Twine &message) {

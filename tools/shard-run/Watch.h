@@ -21,6 +21,7 @@ void setTask(const char *task, const Session *session = nullptr);
 /// The rank that `mpirun` or its like gave this process, if any.
 std::optional<int64_t> getLaunchedRank();
 void printNote(const llvm::Twine &message);
+void printWarning(const llvm::Twine &message);
 [[noreturn]] void fail(const llvm::Twine &message);
 /// Ends the process after an error that has been printed.
 [[noreturn]] void exitWithFailure();

@@ -97,8 +97,10 @@ static void allowOnly(StringRef reason, ArrayRef<StringRef> allowed) {
 /// Refuses flags that would otherwise do nothing, in silence.
 static void checkFlags() {
   checkPath(referencePath);
-  checkPath(compiledPath);
-  checkPath(countsPath);
+  checkOutputPath(compiledPath);
+  checkOutputPath(countsPath);
+  if (!calibrationPath.empty())
+    checkOutputPath(calibrationPath);
   if (!referencePath.empty() && !check)
     fail("--reference is used only by --check; add that");
   if (compiledPath.empty() && !processor.empty())

@@ -1,3 +1,3 @@
 add_executable(shard-solve shard-solve.cpp)
-target_link_libraries(shard-solve PRIVATE SpmdSolver)
+target_link_libraries(shard-solve PRIVATE SpmdSolver SpmdSupport)
 spmd_install_tool(shard-solve)

@@ -1,6 +1,7 @@
 //===- shard-solve.cpp - Run the solver on a JSON problem -----------------===//
 
 #include "Spmd/Solver/ProblemFile.h"
+#include "Spmd/Support/WriteFile.h"
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/Support/CommandLine.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -54,6 +55,7 @@ static void showProgress(const Progress &progress) {
 int main(int argc, char **argv) {
   auto start = std::chrono::steady_clock::now();
   InitLLVM init(argc, argv);
+  mlir::spmd::reportWriteErrors("shard-solve");
   cl::HideUnrelatedOptions(category);
   cl::ParseCommandLineOptions(argc, argv, kOverview);
 

@@ -15,6 +15,11 @@ constexpr int64_t kMaxOps = 20'000'000;
 /// element type that can be run.
 LogicalResult verifySupportedType(Type type, Location loc);
 
+/// Whether `op` is a constant whose elements were left out of the file. Such a
+/// program can be planned and reported, but not run.
+bool isElidedConstant(Operation *op);
+LogicalResult verifyNoElidedConstants(Operation *root);
+
 /// Inlines every call, and drops the private functions unless there are no
 /// others. Recursion is an error.
 LogicalResult inlineCalls(ModuleOp module);

@@ -53,9 +53,17 @@ def Spmd_AxesAttr : Spmd_Attr<"Axes", "axes"> {
   let summary = "A list of axes, major to minor";
   let description = [{
     `{x, y}`. On a dimension of a sharding, a final `?` leaves the list open for
-    the compiler to extend: `{x, ?}`, `{?}`.
+    the compiler to extend: `{x, ?}`, `{?}`. A priority may follow it there, as
+    in `{x}p1`. Propagation spreads the dimensions of priority 0, the default,
+    before it looks at those of priority 1, and so on.
   }];
-  let parameters = (ins ArrayRefParameter<"AxisAttr">:$axes, "bool":$open);
+  let parameters = (ins ArrayRefParameter<"AxisAttr">:$axes, "bool":$open, "unsigned":$priority);
+  let builders = [AttrBuilder<(ins "ArrayRef<AxisAttr>":$axes, "bool":$open),
+                              [{ return $_get($_ctxt, axes, open, 0); }]>];
+  let extraClassDeclaration = [{
+    /// Parses a dimension of a sharding, which may have a priority.
+    static ParseResult parseDimension(AsmParser &parser, AxesAttr &axes);
+  }];
   let hasCustomAssemblyFormat = 1;
 }
 

@@ -32,6 +32,8 @@ def Spmd_Dialect : Dialect {
     | `spmd.order` | an argument or result | The order in which the program holds a balanced dimension. |
     | `spmd.load` | an argument, a gather or a scatter | Each device's share of the lookups. |
     | `spmd.keeps_order` | a gather or a scatter | It only serves an order, so `lookups` leaves it out. |
+    | `spmd.full_precision` | a product | Its inputs are never rounded to TF32. |
+    | `spmd.copies_results` | a function | Its caller keeps a copy of each result that replaces no argument, and `peak_bytes` counts those. |
     | `spmd.phase` | an op, a call or a function | `"forward"` or `"backward"`, for all the ops in it. |
     | `spmd.origin` | an op | Where it comes from in the user's program. |
     | `spmd.reason` | a collective | Why it is needed, as a sentence. |

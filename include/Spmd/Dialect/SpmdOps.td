@@ -58,6 +58,26 @@ def Spmd_ReshardOp : Spmd_AnnotationOp<"reshard"> {
   }];
 }
 
+def Spmd_ShardingGroupOp : Spmd_Op<"sharding_group", [Pure,
+    AllTypesMatch<["first", "firstResult"]>, AllTypesMatch<["second", "secondResult"]>,
+    AllShapesMatch<["first", "second"]>]> {
+  let summary = "Gives two values of one shape the same sharding";
+  let description = [{
+    Each result is its input. A sharding that reaches either input spreads to the
+    other, and both results have it.
+
+    ```mlir
+    func.func @alike(%a: tensor<8xf32>, %b: tensor<8xi32>) -> tensor<8xi32> {
+      %0:2 = spmd.sharding_group %a, %b : tensor<8xf32>, tensor<8xi32>
+      return %0#1 : tensor<8xi32>
+    }
+    ```
+  }];
+  let arguments = (ins Spmd_Tensor:$first, Spmd_Tensor:$second);
+  let results = (outs Spmd_Tensor:$firstResult, Spmd_Tensor:$secondResult);
+  let assemblyFormat = "$first `,` $second attr-dict `:` type($first) `,` type($second)";
+}
+
 def Spmd_BarrierOp : Spmd_Op<"barrier", [Pure, AllTypesMatch<["input", "result"]>]> {
   let summary = "Hides where a value came from";
   let description = [{

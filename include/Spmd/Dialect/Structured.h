@@ -41,6 +41,10 @@ bool isPlainReduction(Operation *op);
 std::optional<std::string> getElementBytes(ElementsAttr elements);
 /// Whether `op` is `out += lhs * rhs`, with at most a widening of the inputs.
 bool isContraction(linalg::LinalgOp op);
+/// Whether `op` is a `truncf` with the flag `contract`, which lets a widening
+/// that follows it skip both.
+bool isOptionalRounding(Operation *op);
+
 /// Whether `op` only rearranges or repeats the elements of its one input.
 bool isRearrangement(linalg::GenericOp op);
 /// Whether a contraction is a product of matrices rather than a convolution.
@@ -82,6 +86,12 @@ linalg::GenericOp buildGeneric(ImplicitLocOpBuilder &b, unsigned numLoops,
 /// `inputs`.
 Value buildElementwise(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
                        Type type, ArrayRef<Access> inputs, ElementFn element);
+/// `input` with each element converted to another float type.
+Value buildFloatCast(ImplicitLocOpBuilder &b, Value input, Type type);
+
+/// An integer that orders floats totally, with -0 under +0 and NaN at the ends.
+Value buildTotalOrderKey(ImplicitLocOpBuilder &b, Value value);
+
 /// A broadcast, transpose or reversal of `input`.
 Value buildRearrangement(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
                          Access input);

@@ -94,6 +94,11 @@ struct Step {
   int64_t count = 1;
 };
 
+/// Checks that every op of a per-device function can be lowered, but for those
+/// that `isLeftToHost` accepts and their contents.
+LogicalResult verifyLowerable(func::FuncOp function,
+                              function_ref<bool(Operation *)> isLeftToHost);
+
 struct Schedule {
   /// Fails on an op that cannot be lowered, unless the host is to lower it.
   static FailureOr<Schedule> build(func::FuncOp function, const Mesh &mesh,
@@ -107,13 +112,17 @@ struct Schedule {
   /// The buffer of each result.
   SmallVector<unsigned> results;
   int64_t argumentBytes = 0, arenaBytes = 0;
+  /// Of the copies that `spmd.copies_results` says the caller makes.
+  int64_t copiedBytes = 0;
   /// Whether every `count` is known.
   bool isExact = true;
 
   const Buffer &getHome(unsigned buffer) const {
     return buffers[buffers[buffer].leader];
   }
-  int64_t getPeakBytes() const { return argumentBytes + arenaBytes; }
+  int64_t getPeakBytes() const {
+    return argumentBytes + arenaBytes + copiedBytes;
+  }
 };
 
 /// Describes collectives as the calls that the runtime makes for them.

@@ -12,8 +12,24 @@ namespace mlir::spmd {
 /// planned nor partitioned. `mesh` is for a module that has none.
 LogicalResult prepare(ModuleOp module, MeshAttr mesh = {});
 
-/// Removes casts to dynamic types from the inputs of concatenations.
-void resolveShapes(Operation *function);
+/// Registers the dialects of upstream's that `prepare` converts.
+void registerUpstreamDialects(DialectRegistry &registry);
+
+/// Whether `op` is of one of those dialects.
+bool isFromUpstreamDialect(Operation *op);
+
+/// For a module that will be run and has no host. Inlines calls, converts
+/// upstream's ops, and drops the symbols that are then of no use.
+LogicalResult isolateProgram(ModuleOp module);
+
+/// Makes the sums that may be split accumulate in f32, and round afterwards, so
+/// that their terms travel in f32. It takes those in f16, whose terms could
+/// overflow; those in bf16 that are widened next; and with `includesBF16`, all.
+void widenAccumulators(func::FuncOp function, bool includesBF16 = false);
+
+/// Undoes that for each product of a per-device program that is rounded at
+/// once.
+void narrowAccumulators(Block &body);
 
 /// Checks that a function can be compiled or evaluated: its types, its nesting
 /// and its aliases.

@@ -23,6 +23,8 @@ struct Pin {
   /// For each dimension, whether it may be split further.
   SmallVector<bool, 4> isOpen;
   Axes replicated;
+  /// For each dimension, the round of propagation from which it counts.
+  SmallVector<unsigned, 4> priorities;
 
   /// Whether a value of `other` is as asked.
   bool allows(const Sharding &other) const;

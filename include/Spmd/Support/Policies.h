@@ -8,6 +8,7 @@ namespace mlir::spmd {
 // Passes.td says what each value means.
 enum class GatherPolicy { Ignore, Remark, Error };
 enum class PlanKind { Propagate, Minimize };
+enum class PartialSums { Auto, F32 };
 enum class AdvicePolicy { Auto, Full, Off };
 
 } // namespace mlir::spmd

@@ -14,6 +14,14 @@ llvm::Error
 writeFile(llvm::StringRef path,
           llvm::function_ref<llvm::Error(llvm::raw_ostream &)> write);
 
+/// Fails if `path` could not be written, so that a tool can say so before its
+/// work. It may be a folder, or name a new one.
+llvm::Error checkWritable(llvm::StringRef path);
+
+/// For a tool's `main`, after `InitLLVM`. A full disk or a limit on the size of
+/// files then gives a message from `tool` and a status of 1, and no crash.
+void reportWriteErrors(llvm::StringRef tool);
+
 } // namespace mlir::spmd
 
 #endif // SPMD_SUPPORT_WRITEFILE_H

@@ -6,79 +6,106 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../SortLayout.h"
 #include "GpuEmitter.h"
 #include "Spmd/Dialect/Structured.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// Rows are sorted in batches that fit in this, or else one at a time.
+/// Rows are sorted in batches that fit in this, or else one at a time, in
+/// the windows of their layout.
 static constexpr int64_t kMostScratchBytes = 64 << 20;
 
 namespace {
-/// One kernel of the sort of a batch of rows.
+/// The same `length` elements of several rows, which are sorted together.
+struct Batch {
+  int64_t firstRow, numRows, start, length;
+};
+
+/// One kernel of the sort of a batch.
 class SortEmitter {
 public:
-  SortEmitter(GpuEmitter &gpu, SortOp op, int64_t numRows, bool fitsScratch);
+  SortEmitter(GpuEmitter &gpu, SortOp op, Batch batch, bool fitsScratch);
 
-  void emitLoad(int64_t firstRow);
+  /// Reads the inputs, or after the first round the results, for `pass`.
+  void emitLoad(int64_t pass, bool isFirstRound);
   /// Merges runs of 2^`pass` elements.
   void emitMerge(int64_t pass);
-  void emitStore(int64_t firstRow, int64_t numPasses);
+  void emitStore(int64_t numPasses);
 
 private:
-  /// Where the elements are before `pass`.
-  Value getHalf(int64_t pass);
-  Values read(Value half, Value slot) {
-    return gpu.loadSlots(types, half, numSlots, slot);
+  /// The first slot of the half in which the elements are before `pass`.
+  Value getHalf(int64_t pass) {
+    return gpu.elements.addConstantParameter(pass % 2 * numSlots);
   }
+  Value getArray(size_t input) {
+    return gpu.scalars.getAddress(
+        gpu.b.getI8Type(), scratch,
+        gpu.scalars.getIndex(layout.getOffset(input, numSlots)));
+  }
+  Values read(Value half, Value slot);
+  void write(Value half, Value slot, ValueRange element);
   Value isBefore(ValueRange x, ValueRange y);
-  /// The position of element `i` of row `row` in the operands.
+  /// The position in the operands of element `i` of row `row` of the batch.
   Indices locate(Value row, Value i);
 
   GpuEmitter &gpu;
   SortOp op;
-  ArrayRef<int64_t> sizes;
+  SortLayout layout;
   int64_t numRows, length, numSlots;
-  SmallVector<Type> types;
-  Value scratch;
+  Value firstRow, start, scratch;
 };
 } // namespace
 
-SortEmitter::SortEmitter(GpuEmitter &gpu, SortOp op, int64_t numRows,
+SortEmitter::SortEmitter(GpuEmitter &gpu, SortOp op, Batch batch,
                          bool fitsScratch)
-    : gpu(gpu), op(op), sizes(getShape(op.getOperand(0))), numRows(numRows),
-      length(sizes[op.getDim()]), numSlots(numRows * length) {
-  for (Value input : op.getInputs())
-    types.push_back(getElementTypeOrSelf(input));
-  // The schedule has room for one row.
+    : gpu(gpu), op(op), layout(op), numRows(batch.numRows),
+      length(batch.length), numSlots(numRows * length),
+      firstRow(gpu.elements.addConstantParameter(batch.firstRow)),
+      start(gpu.elements.addConstantParameter(batch.start)) {
+  // The schedule has room for one window.
   scratch = fitsScratch ? gpu.elements.getExtra(spmd_runtime::Extra::Scratch)
                         : gpu.elements.getBase(gpu.step.targets.back());
-  gpu.launch.scratchBytes = fitsScratch ? 2 * 8 * numSlots * types.size() : 0;
+  gpu.launch.scratchBytes = fitsScratch ? layout.getScratchBytes(numSlots) : 0;
 }
 
-Value SortEmitter::getHalf(int64_t pass) {
-  return gpu.scalars.getAddress(
-      gpu.b.getI64Type(), scratch,
-      gpu.elements.addConstantParameter(pass % 2 * numSlots * types.size()));
+Values SortEmitter::read(Value half, Value slot) {
+  Values element;
+  for (auto [input, type] : llvm::enumerate(layout.types))
+    element.push_back(
+        gpu.scalars.load(type, getArray(input), gpu.add(half, slot)));
+  return element;
+}
+
+void SortEmitter::write(Value half, Value slot, ValueRange element) {
+  for (auto [input, value] : llvm::enumerate(element))
+    gpu.scalars.store(value, getArray(input), gpu.add(half, slot));
 }
 
 Indices SortEmitter::locate(Value row, Value i) {
+  ArrayRef<int64_t> sizes = getShape(op.getOperand(0));
   Shape others = getLoops(sizes.size(),
                           [&](uint64_t loop) { return loop != op.getDim(); });
-  Indices position = gpu.decode(row, GpuEmitter::getDigits(others, sizes),
-                                gpu.getZeros(sizes.size()));
-  position[op.getDim()] = gpu.elements.addVariable(i);
+  Indices position =
+      gpu.decode(gpu.add(firstRow, row), GpuEmitter::getDigits(others, sizes),
+                 gpu.getZeros(sizes.size()));
+  position[op.getDim()] = gpu.elements.addVariable(gpu.add(start, i));
   return position;
 }
 
-void SortEmitter::emitLoad(int64_t firstRow) {
-  Value first = gpu.elements.addConstantParameter(firstRow);
+void SortEmitter::emitLoad(int64_t pass, bool isFirstRound) {
+  Value half = getHalf(pass);
   gpu.forEachThread(numSlots, [&](Value slot) {
-    Value row = gpu.add(first, gpu.divide(slot, length));
-    gpu.storeSlots(
-        gpu.getAll(op.getInputs(), locate(row, gpu.remainder(slot, length))),
-        scratch, numSlots, slot);
+    Indices position =
+        locate(gpu.divide(slot, length), gpu.remainder(slot, length));
+    Values element;
+    for (auto [input, target] : llvm::zip(op.getInputs(), gpu.step.targets))
+      element.push_back(isFirstRound
+                            ? gpu.elements.getElement(input, position)
+                            : gpu.elements.load(getElementTypeOrSelf(input),
+                                                target, position));
+    write(half, slot, element);
   });
 }
 
@@ -151,38 +178,45 @@ void SortEmitter::emitMerge(int64_t pass) {
     Value isLeftOver = gpu.isBelow(leftHead, right);
     for (auto [value, other] : llvm::zip(fromLeft, fromRight))
       value = select(isLeftOver, select(rightWins, other, value), other);
-    gpu.storeSlots(fromLeft, to, numSlots, slot);
+    write(to, slot, fromLeft);
   });
 }
 
-void SortEmitter::emitStore(int64_t firstRow, int64_t numPasses) {
-  int64_t kept = getShape(op.getResult(0))[op.getDim()];
-  Value first = gpu.elements.addConstantParameter(firstRow),
-        half = getHalf(numPasses);
+void SortEmitter::emitStore(int64_t numPasses) {
+  int64_t kept = std::min(length, getShape(op.getResult(0))[op.getDim()]);
+  Value half = getHalf(numPasses);
   gpu.forEachThread(numRows * kept, [&](Value number) {
     Value row = gpu.divide(number, kept), i = gpu.remainder(number, kept);
     Values sorted = read(half, gpu.add(gpu.multiply(row, length), i));
-    gpu.storeResults(sorted, locate(gpu.add(first, row), i));
+    gpu.storeResults(sorted, locate(row, i));
   });
 }
 
 void spmd::emitGpuSort(SortOp op, AddKernelFn addKernel) {
-  ArrayRef<int64_t> sizes = getShape(op.getOperand(0));
   if (llvm::product_of(getShape(op.getResult(0))) == 0)
     return;
-  int64_t length = sizes[op.getDim()], rows = llvm::product_of(sizes) / length;
-  int64_t fitting = kMostScratchBytes / (2 * 8 * length * op.getNumOperands());
-  int64_t batch = std::max<int64_t>(fitting, 1),
-          numPasses = llvm::Log2_64_Ceil(length);
-  for (int64_t first = 0; first < rows; first += batch) {
+  SortLayout layout(op);
+  int64_t length = layout.length,
+          rows = llvm::product_of(getShape(op.getOperand(0))) / length;
+  int64_t fitting = kMostScratchBytes / layout.getScratchBytes(length);
+  auto sortBatch = [&](Batch batch, int64_t round) {
     auto add = [&](function_ref<void(SortEmitter &&)> emit) {
       addGpuKernel(addKernel, [&](GpuEmitter &gpu) {
-        emit({gpu, op, std::min(batch, rows - first), fitting > 0});
+        emit({gpu, op, batch, fitting > 0});
       });
     };
-    add([&](SortEmitter &&sort) { sort.emitLoad(first); });
-    for (int64_t pass = 0; pass < numPasses; ++pass)
+    int64_t pass = round == 0 ? 0 : layout.getBlockPass();
+    add([&](SortEmitter &&sort) { sort.emitLoad(pass, round == 0); });
+    for (; int64_t(1) << pass < batch.length; ++pass)
       add([&](SortEmitter &&sort) { sort.emitMerge(pass); });
-    add([&](SortEmitter &&sort) { sort.emitStore(first, numPasses); });
-  }
+    add([&](SortEmitter &&sort) { sort.emitStore(pass); });
+  };
+  for (int64_t row = 0; fitting > 0 && row < rows; row += fitting)
+    sortBatch({row, std::min(fitting, rows - row), 0, length}, /*round=*/0);
+  for (int64_t row = 0; fitting == 0 && row < rows; ++row)
+    for (int64_t round : llvm::seq(layout.numRounds))
+      for (int64_t start = round % 2 * layout.getBlockSize(); start < length;
+           start += layout.window)
+        sortBatch({row, 1, start, std::min(layout.window, length - start)},
+                  round);
 }

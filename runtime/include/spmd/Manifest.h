@@ -2,8 +2,8 @@
 //
 // The compiler stores a manifest in each program as an array of 64-bit words:
 // the version, the number of words, then the fields in the order that each
-// `visit` gives, a list being its length and then its items. This header is all
-// that the compiler and the runtime share.
+// `visit` gives, a list being its length and then its items. This header and
+// Digest.h are all that the compiler and the runtime share.
 //
 //===----------------------------------------------------------------------===//
 
@@ -22,7 +22,8 @@
 
 namespace spmd_runtime {
 
-constexpr int64_t kManifestVersion = 1;
+/// What `encode` writes. `decode` reads every earlier version too.
+constexpr int64_t kManifestVersion = 2;
 
 /// What a compiled library exports: its `SpmdProgram`, and a word with the
 /// level of x86-64 that its code needs.
@@ -57,6 +58,10 @@ struct Axes {
   Ints strides, sizes;
 
   int64_t getSize() const { return getProduct(sizes); }
+  /// The length of a block of a dimension that these axes split.
+  int64_t getBlockSize(int64_t dimSize) const {
+    return (dimSize + getSize() - 1) / getSize();
+  }
   int64_t getCoordinate(int64_t device) const {
     int64_t coordinate = 0;
     for (size_t i = 0; i < sizes.size(); ++i)
@@ -111,7 +116,7 @@ struct Tensor {
   Ints getLocalShape() const {
     Ints local = getStoredShape();
     for (size_t i = 0; i < local.size(); ++i)
-      local[i] = (local[i] + dims[i].getSize() - 1) / dims[i].getSize();
+      local[i] = dims[i].getBlockSize(local[i]);
     return local;
   }
   int64_t getLocalBytes() const {
@@ -137,6 +142,13 @@ struct Piece {
   void visit(auto &fields) { fields(sender, sizes, from, to); }
 };
 
+/// A dimension of a tensor, and the axes that split it before and after.
+struct Resplit {
+  int64_t size;
+  Axes from, to;
+  void visit(auto &fields) { fields(size, from, to); }
+};
+
 /// One tensor of a collective.
 struct Part {
   ElementType type;
@@ -150,8 +162,16 @@ struct Part {
   std::vector<std::vector<Piece>> pieces;
   /// Whether it fills the same tensor as the part before it.
   bool sharesTarget = false;
+  /// In place of `pieces`, for an all-to-all that only changes a sharding: each
+  /// member gets what its new block has of each member's old one.
+  std::vector<Resplit> resplits;
+
+  /// The piece that `resplits` gives to two members of a group, if any.
+  std::optional<Piece> findPiece(int64_t sender, int64_t receiver) const;
   void visit(auto &fields) {
     fields(type, block, strides, offsets, pieces, sharesTarget);
+    if (fields.version >= 2)
+      fields(resplits);
   }
 };
 
@@ -187,6 +207,8 @@ struct Product {
   bool accumulates = false;
   /// The counters leave out convolutions.
   bool isConvolution = false;
+  /// Whether the program forbids rounding the inputs to TF32.
+  bool needsFullPrecision = false;
 
   int64_t getFlops() const {
     int64_t flops = 2 * m.size * n.size * k.size;
@@ -196,6 +218,8 @@ struct Product {
   }
   void visit(auto &fields) {
     fields(inputType, resultType, m, n, k, batch, accumulates, isConvolution);
+    if (fields.version >= 2)
+      fields(needsFullPrecision);
   }
 };
 
@@ -205,6 +229,9 @@ struct Manifest {
   std::vector<Collective> collectives;
   std::vector<Product> products;
   int64_t constantBytes = 0, scratchBytes = 0, numKernels = 0;
+  /// A hash of the per-device program, which tells apart two that differ only
+  /// in their kernels.
+  int64_t fingerprint = 0;
 
   /// Of the arguments and the arena.
   int64_t getRankBytes() const {
@@ -216,11 +243,35 @@ struct Manifest {
   void visit(auto &fields) {
     fields(devices, arenaBytes, arguments, results, collectives, products,
            constantBytes, scratchBytes, numKernels);
+    if (fields.version >= 2)
+      fields(fingerprint);
   }
   Ints encode();
-  /// Fails if the words are of another version, or cut short.
+  /// Fails if the words are of an unknown version, or cut short.
   static std::optional<Manifest> decode(const int64_t *words);
 };
+
+inline std::optional<Piece> Part::findPiece(int64_t sender,
+                                            int64_t receiver) const {
+  Ints zeros(resplits.size());
+  Piece piece{sender, zeros, {0, zeros}, {0, zeros}};
+  int64_t fromStride = 1, toStride = 1;
+  for (size_t i = resplits.size(); i-- > 0;) {
+    const auto &[size, from, to] = resplits[i];
+    int64_t have = from.getBlockSize(size), want = to.getBlockSize(size);
+    int64_t source = from.getCoordinate(sender) * have,
+            target = to.getCoordinate(receiver) * want;
+    int64_t first = std::max(source, target);
+    piece.sizes[i] = std::min({source + have, target + want, size}) - first;
+    if (piece.sizes[i] <= 0)
+      return std::nullopt;
+    piece.from.offset += (first - source) * fromStride;
+    piece.to.offset += (first - target) * toStride;
+    piece.from.strides[i] = std::exchange(fromStride, fromStride * have);
+    piece.to.strides[i] = std::exchange(toStride, toStride * want);
+  }
+  return piece;
+}
 
 inline int64_t Collective::getBytes() const {
   // Each tensor of an exchange counts as the most that one pair sends of it.
@@ -232,7 +283,10 @@ inline int64_t Collective::getBytes() const {
       bytes += std::exchange(largest, 0);
       byPair.clear();
     }
-    if (part.pieces.empty())
+    // No blocks share more than the first two do.
+    if (!part.resplits.empty())
+      largest = getProduct(part.findPiece(0, 0)->sizes) * width;
+    else if (part.pieces.empty())
       largest = getProduct(part.block) * width;
     for (int64_t receiver = 0; receiver < std::ssize(part.pieces); ++receiver)
       for (const Piece &piece : part.pieces[receiver])
@@ -249,6 +303,8 @@ namespace detail {
 /// Passes every number in some fields to `Derived::word`.
 template <typename Derived>
 struct Walker {
+  int64_t version = kManifestVersion;
+
   void operator()(auto &...fields) { (walk(fields), ...); }
 
   template <typename T>
@@ -292,9 +348,9 @@ inline Ints Manifest::encode() {
 }
 
 inline std::optional<Manifest> Manifest::decode(const int64_t *words) {
-  if (words[0] != kManifestVersion)
+  if (words[0] < 1 || words[0] > kManifestVersion)
     return std::nullopt;
-  detail::Decoder decoder{{}, words + 2, words + words[1]};
+  detail::Decoder decoder{{words[0]}, words + 2, words + words[1]};
   Manifest manifest;
   manifest.visit(decoder);
   if (decoder.isDamaged || decoder.next != decoder.end)

@@ -9,7 +9,8 @@
 //   spmdGetResult(session, 0, output, NULL);
 //
 // Where there is a process for each rank, all make the same calls in the same
-// order.
+// order, or the call at which they part fails in all of them. Destroying a
+// session or shards involves no other process.
 //
 //===----------------------------------------------------------------------===//
 
@@ -74,7 +75,8 @@ typedef struct SpmdOptions {
   int poison;
   /// How long a rank may wait, or stay in one operation: 300 by default.
   double timeoutSeconds;
-  /// If not zero, f32 products on a GPU round their inputs to TF32.
+  /// If not zero, f32 products on a GPU round their inputs to TF32, unless
+  /// the program asks for full precision.
   int allowsTf32;
   /// Folders, separated by colons, under which to look for NVIDIA's libraries.
   const char *libraryPath;
@@ -147,7 +149,8 @@ SPMD_API int spmdCanServeAsArgument(const SpmdSession *session, int64_t index,
 /// Runs one step on `arguments` where they lie; a null one stands for what
 /// `spmdSetArgument` gave. The new shards in `results` are the only way to this
 /// step's results. A result that aliases an argument takes over its memory and
-/// leaves its shards without a value. Any other is copied within each rank.
+/// leaves its shards without a value. On a CPU, any other large one is handed
+/// over without a copy; the rest are copied within each rank.
 SPMD_FALLIBLE spmdRunStepOnShards(SpmdSession *session,
                                   SpmdShards *const *arguments,
                                   SpmdShards **results);

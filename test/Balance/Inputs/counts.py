@@ -43,6 +43,11 @@ GOOD = [
     npy(np.array([COUNTS], np.float32).T),
     npy(np.array([[3, 500], [0, 1200], [2, 300]])),
 ]
+NAMED = [
+    ("id,weight,uses\n0,1,1200\n2,1,300\n3,1,500\n", "column=uses"),
+    ("a,b,c\n7,1200,0\n7,300,2\n7,500,3\n", "column=b index-column=c"),
+    ("0,7,1200\n2,7,300\n3,7,500\n", "column=3 index-column=1"),
+]
 BAD = [
     ("1\n2\n3\n", "counts:3: the counts end after 3 rows, but the dimension has 4"),
     ("1\n2\n3\n4\n5\n", "counts:5: this is count 5, but the dimension has 4 rows"),
@@ -59,6 +64,8 @@ BAD = [
     ("0,5\n2,5\n2,5\n", "counts:3: row 2 has a count already"),
     ("0,5\n1\n", "counts:2: '1' has 1 fields, but the first line of counts has 2"),
     ("0,5,1\n1,5,1\n", "counts:2: the line before has 3 fields"),
+    ("row,n_dims,total\n0,64,9\n", "in the column 'n_dims' or 'total'; name one with column="),
+    ("id,weight,uses\n0,0.5,9\n", "in the column 'weight' or 'uses'; name one with column="),
     ("0\n0\n0\n0\n", "all the counts are zero"),
     ("", "counts:1: no line of counts"),
     (b"\x7fELF\0\0", "counts: not .npy, CSV or text"),
@@ -68,14 +75,14 @@ BAD = [
 ]
 
 
-def balance(contents):
+def balance(contents, options=""):
     pathlib.Path("counts").write_bytes(contents.encode() if isinstance(contents, str) else contents)
-    command = ["shard-opt", sys.argv[1], "--spmd-balance=argument=0 counts=counts"]
+    command = ["shard-opt", sys.argv[1], f"--spmd-balance=argument=0 counts=counts {options}"]
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-for contents in GOOD:
-    run = balance(contents)
+for contents, options in [(contents, "") for contents in GOOD] + NAMED:
+    run = balance(contents, options)
     assert run.returncode == 0, (contents, run.stderr)
     # Each shard starts with one row, so its load is that row's fraction.
     before = re.search(r"before = \[(.*?)\]", run.stdout)[1].split(",")

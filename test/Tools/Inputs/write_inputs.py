@@ -1,5 +1,7 @@
 """Writes good and bad inputs for product.mlir into the current folder."""
 
+import pickle
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -11,3 +13,5 @@ np.savez("float64.npz", x.astype(np.float64), w)
 np.savez("missing.npz", arg0=x)
 np.savez("misshapen.npz", arg0=x, arg1=w.T)
 Path("truncated.npz").write_bytes(Path("good.npz").read_bytes()[:200])
+with zipfile.ZipFile("pickled.npz", "w") as archive:
+    archive.writestr("inputs/data.pkl", pickle.dumps({}, protocol=2))

@@ -48,7 +48,7 @@ void Task::fault(CUresult error, const Twine &message) {
   report(name, device, message);
 }
 
-static uint64_t getSetting(const char *name, uint64_t value) {
+uint64_t fakegpu::getSetting(const char *name, uint64_t value) {
   const char *text = std::getenv(name);
   if (text && StringRef(text).getAsInteger(10, value))
     reportFatalUsageError(Twine(name) + " is '" + text + "', not a number");

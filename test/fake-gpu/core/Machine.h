@@ -30,6 +30,9 @@ namespace fakegpu {
 /// Writes a line about the call or task `name` to standard error.
 void report(llvm::StringRef name, int device, const llvm::Twine &message);
 
+/// The number in the environment variable `name`, or else `value`.
+uint64_t getSetting(const char *name, uint64_t value);
+
 class Task;
 
 /// Work that is not `Done` is tried again, at once if it `Moved`.
@@ -79,6 +82,11 @@ struct Device {
   unsigned generation = 0;
   CUresult stickyError = CUDA_SUCCESS;
   Clock issued;
+  /// Whether this process has ever made a communicator for it.
+  bool hasCommunicator = false;
+  /// By the GPU of a peer, how many NCCL operations it has launched with that.
+  std::map<int, int64_t> numExchanges;
+  bool hasLoadedGemm = false;
 };
 
 /// How long to wait; for ever, if empty.

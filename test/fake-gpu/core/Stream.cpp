@@ -46,6 +46,7 @@ void Stream::joinCapture(const Mark &mark) {
   lane = mark.capture->streams.size();
   mark.capture->streams.push_back(shared_from_this());
   mark.capture->graph.deviceOfLane.push_back(queue.device);
+  mark.capture->graph.hasPriorities |= priority != 0;
 }
 
 void Stream::beginCapture(Call &call, bool isRelaxed) {

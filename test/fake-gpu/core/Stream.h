@@ -22,6 +22,8 @@ struct Graph {
 
   std::vector<Node> nodes;
   std::vector<int> deviceOfLane;
+  /// Whether a stream that took part has a priority.
+  bool hasPriorities = false;
   /// Held for as long as the graph or an instance of it exists.
   std::vector<std::shared_ptr<void>> tokens;
 };
@@ -57,6 +59,7 @@ struct Stream : std::enable_shared_from_this<Stream> {
   bool isCapturing() const { return captured.capture != nullptr; }
 
   Queue &queue;
+  int priority = 0;
   /// Everything that the stream's next task must follow.
   Clock clock;
   /// How many non-blocking NCCL calls have yet to reach the stream.

@@ -203,6 +203,22 @@ static std::shared_ptr<Context> getContext(Call &call, cublasHandle_t handle) {
   return context;
 }
 
+/// Loading a kernel takes a lock of the process, and waits for the GPU. A peer
+/// in the same process could then never launch what the GPU is waiting for.
+static void loadLazily(Call &call) {
+  Device &own = call.machine.devices[call.device];
+  if (std::exchange(own.hasLoadedGemm, true))
+    return;
+  for (auto [number, count] : own.numExchanges) {
+    Device &peer = call.machine.devices[number];
+    call.require(
+        !peer.hasCommunicator || peer.numExchanges[call.device] >= count,
+        CUBLAS_STATUS_EXECUTION_FAILED,
+        "loading this kernel would deadlock, since GPU " + Twine(number) +
+            " has yet to launch its side of an NCCL call");
+  }
+}
+
 static cublasStatus_t issue(const char *function, cublasHandle_t handle,
                             Gemm gemm, const void *alpha, const void *beta,
                             cublasComputeType_t compute,
@@ -212,6 +228,7 @@ static cublasStatus_t issue(const char *function, cublasHandle_t handle,
   if (call.failed())
     return call.getStatus();
   std::shared_ptr<Stream> stream = getOwnStream(call, context->stream);
+  loadLazily(call);
   gemm.workspace = context->workspace;
   call.require(areTypesSupported(gemm, compute), CUBLAS_STATUS_NOT_SUPPORTED,
                formatv("unsupported types: A is {0}, B is {1}, C is {2} and "

@@ -83,7 +83,7 @@ CUresult cuInit(unsigned flags) {
 
 CUresult cuDriverGetVersion(int *version) {
   DriverCall call(__func__, Needs::Nothing);
-  *version = CUDA_VERSION;
+  *version = getSetting("FAKE_GPU_DRIVER_VERSION", CUDA_VERSION);
   return call.getStatus();
 }
 
@@ -173,4 +173,35 @@ CUresult cuCtxSetCurrent(CUcontext context) {
                    "the context is invalid"))
     getCurrentDevice() = device;
   return call.getStatus();
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  DriverCall call(__func__, Needs::Init);
+  *context =
+      call.device == kHost
+          ? nullptr
+          : reinterpret_cast<CUcontext>(&call.machine.devices[call.device]);
+  return call.getStatus();
+}
+
+/// The devices of the contexts under the current one.
+static thread_local std::vector<int> pushedDevices;
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  DriverCall call(__func__, Needs::Init, getDevice(context));
+  if (call.require(call.device != kHost, CUDA_ERROR_INVALID_CONTEXT,
+                   "the context is invalid"))
+    pushedDevices.push_back(std::exchange(getCurrentDevice(), call.device));
+  return call.getStatus();
+}
+
+CUresult cuCtxPopCurrent(CUcontext *context) {
+  DriverCall call(__func__, Needs::Init);
+  if (!call.require(!pushedDevices.empty(), CUDA_ERROR_INVALID_CONTEXT,
+                    "no context was pushed"))
+    return call.getStatus();
+  *context = reinterpret_cast<CUcontext>(&call.machine.devices[call.device]);
+  getCurrentDevice() = pushedDevices.back();
+  pushedDevices.pop_back();
+  return CUDA_SUCCESS;
 }

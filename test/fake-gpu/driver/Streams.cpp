@@ -57,13 +57,15 @@ static CUresult destroy(const char *function, Handles<Handle, Object> &handles,
 //===----------------------------------------------------------------------===//
 
 static CUresult createStream(const char *function, CUstream *handle,
-                             unsigned flags) {
+                             unsigned flags, int priority = 0) {
   DriverCall call(function);
-  if (call.require(flags <= CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE,
-                   "unknown flags"))
-    *handle = getStreams().add(
-        call, std::make_shared<Stream>(call.machine.addQueue(call.device)));
-  return call.getStatus();
+  if (!call.require(flags <= CU_STREAM_NON_BLOCKING, CUDA_ERROR_INVALID_VALUE,
+                    "unknown flags"))
+    return call.getStatus();
+  auto stream = std::make_shared<Stream>(call.machine.addQueue(call.device));
+  stream->priority = priority;
+  *handle = getStreams().add(call, stream);
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
@@ -72,7 +74,7 @@ CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
 
 CUresult cuStreamCreateWithPriority(CUstream *handle, unsigned flags,
                                     int priority) {
-  return createStream(__func__, handle, flags);
+  return createStream(__func__, handle, flags, priority);
 }
 
 CUresult cuStreamDestroy(CUstream handle) {
@@ -224,7 +226,12 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *handle, CUgraph graphHandle,
                                      unsigned long long flags) {
   DriverCall call(__func__);
   std::shared_ptr<Graph> graph = graphs.get(call, graphHandle);
-  if (call.failed())
+  if (call.failed() ||
+      !call.require(!graph->hasPriorities ||
+                        flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY,
+                    CUDA_ERROR_INVALID_VALUE,
+                    "the streams' priorities would be lost without "
+                    "CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY"))
     return call.getStatus();
   auto instance = std::make_shared<GraphInstance>(GraphInstance{*graph});
   for (int device : graph->deviceOfLane)

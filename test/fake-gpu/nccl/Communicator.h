@@ -19,6 +19,10 @@ struct Root {
   Clock issued;
   /// The operation that started last.
   Clock started;
+  /// The GPU of each of the endpoint's ranks, once they have joined.
+  std::vector<int> devices;
+  /// It and its descendants.
+  std::vector<std::weak_ptr<struct Communicator>> family;
 };
 
 struct Communicator {
@@ -92,7 +96,12 @@ struct Group {
   std::vector<Operation> operations;
   /// Communicators that are being set up, split or finalized.
   std::vector<std::shared_ptr<Communicator>> changing;
+  std::vector<std::shared_ptr<Communicator>> aborted;
 };
+
+/// An abort frees pinned memory, which waits for all the work of the GPU. Fails
+/// if a relative of `aborted` has some that nothing has told to stop.
+void checkAbort(Call &call, const Communicator &aborted);
 Group &getGroup();
 
 /// Returns 0 for a type that the stand-in lacks.

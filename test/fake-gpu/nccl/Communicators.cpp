@@ -144,7 +144,7 @@ static bool isBlocking(Call &call, const ncclConfig_t *config, bool otherwise) {
 
 ncclResult_t ncclGetVersion(int *version) {
   NcclCall call(__func__, Needs::Nothing);
-  *version = NCCL_VERSION_CODE;
+  *version = getSetting("FAKE_GPU_NCCL_VERSION", NCCL_VERSION_CODE);
   return call.getStatus();
 }
 
@@ -176,8 +176,11 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *handle, int numRanks,
       Communicator{root, call.device, blocks, "world", {}, rank});
   append_range(communicator->members, seq(numRanks));
   *handle = communicators.add(call, communicator);
+  root->family.push_back(communicator);
+  call.machine.devices[call.device].hasCommunicator = true;
   gather<int>(call, communicator, call.device,
               [root, name = call.name](Call &, ArrayRef<int> devices) {
+                root->devices = devices;
                 for (int device : devices)
                   if (llvm::count(devices, device) > 1)
                     root->endpoint->fail(name, "two ranks are on GPU " +
@@ -219,9 +222,11 @@ ncclResult_t ncclCommSplit(ncclComm_t handle, int color, int key,
     }
     // The end of a group may be acting for several devices.
     later.device = child.device;
-    if (color != NCCL_SPLIT_NOCOLOR)
-      *childHandle =
-          communicators.add(later, std::make_shared<Communicator>(child));
+    if (color == NCCL_SPLIT_NOCOLOR)
+      return;
+    auto made = std::make_shared<Communicator>(child);
+    made->root->family.push_back(made);
+    *childHandle = communicators.add(later, made);
   };
   gather<Choice>(call, call.communicator, {color, key, parent.rank}, finish);
   return conclude(call, call.communicator);
@@ -273,6 +278,16 @@ ncclResult_t ncclCommDestroy(ncclComm_t handle) {
   return ncclSuccess;
 }
 
+void nccl::checkAbort(Call &call, const Communicator &aborted) {
+  for (const std::weak_ptr<Communicator> &relative : aborted.root->family)
+    if (std::shared_ptr<Communicator> other = relative.lock())
+      call.require(other->state >= Communicator::Destroyed ||
+                       call.machine.isComplete(other->issued),
+                   ncclInvalidUsage,
+                   "this would hang on the unfinished work of " + other->name +
+                       "; abort the communicators in one group");
+}
+
 ncclResult_t ncclCommAbort(ncclComm_t handle) {
   if (!handle)
     return ncclSuccess;
@@ -284,7 +299,11 @@ ncclResult_t ncclCommAbort(ncclComm_t handle) {
   releaseStreams(*call.communicator);
   communicators.remove(handle);
   call.machine.wake();
-  return ncclSuccess;
+  if (getGroup().depth > 0)
+    getGroup().aborted.push_back(call.communicator);
+  else
+    checkAbort(call, *call.communicator);
+  return call.getStatus();
 }
 
 const char *ncclGetLastError(ncclComm_t) {

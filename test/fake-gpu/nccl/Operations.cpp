@@ -181,6 +181,10 @@ static void enqueueBatch(Call &call, std::vector<Operation> operations) {
   for (const Operation &operation : operations) {
     operation.stream->wait(call, first->getMark());
     Communicator &communicator = *operation.communicator;
+    for (auto [rank, member] : enumerate(communicator.members))
+      if (!isTransfer(operation) || int(rank) == operation.peer)
+        ++call.machine.devices[communicator.device]
+              .numExchanges[communicator.root->devices[member]];
     if (first->isCapturing()) {
       first->getMark().capture->graph.tokens.push_back(communicator.graphToken);
     } else {
@@ -200,6 +204,8 @@ static ncclResult_t launch(NcclCall &call, Group group) {
   call.require(group.operations.empty() || group.changing.empty(),
                ncclInvalidUsage,
                "the group mixes initialization with communication");
+  for (const std::shared_ptr<Communicator> &aborted : group.aborted)
+    checkAbort(call, *aborted);
   std::vector<std::shared_ptr<Communicator>> targets = group.changing;
   std::map<Root *, std::vector<Operation>> batches;
   for (const Operation &operation : group.operations) {

@@ -1,0 +1,98 @@
+//===- CustomCalls.cpp - Custom calls that run no foreign code ------------===//
+
+#include "Importer.h"
+#include "Syntax.h"
+
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// The op that a custom call of `target` stands for, if any.
+static StringRef getEquivalentOp(StringRef target) {
+  return llvm::StringSwitch<StringRef>(target)
+      // Where a value lies, and in what layout, is ours to decide.
+      .Cases({"annotate_device_placement", "LayoutConstraint", "MoveToDevice",
+              "MoveToHost"},
+             "stablehlo.reshape")
+      .Case("AllocateBuffer", "stablehlo.constant")
+      // The exact answer meets any target of recall.
+      .Case("ApproxTopK", "stablehlo.sort")
+      .Case("cpu_digamma_ffi", "chlo.digamma")
+      .Case("cpu_lgamma_ffi", "chlo.lgamma")
+      .Case("mhlo.erf", "chlo.erf")
+      .Case("mhlo.tan", "stablehlo.tan")
+      .Cases({"mhlo.topk", "TopK"}, "chlo.top_k")
+      .Default("");
+}
+
+bool spmd::isKnownCustomCall(StringRef target) {
+  return !getEquivalentOp(target).empty();
+}
+
+/// Its operands are the inputs and then their initial values, which a sort does
+/// not need.
+static LogicalResult describeTopKSort(Operation *call, SymbolTable &symbols,
+                                      OperationState &sort) {
+  auto called =
+      dyn_cast_or_null<ArrayAttr>(getSourceAttr(call, "called_computations"));
+  auto name = called && called.size() == 1
+                  ? dyn_cast<FlatSymbolRefAttr>(called[0])
+                  : nullptr;
+  auto comparator =
+      name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+  auto config =
+      dyn_cast_or_null<DictionaryAttr>(getSourceAttr(call, "backend_config"));
+  if (!config)
+    config = call->getAttrOfType<DictionaryAttr>("mhlo.backend_config");
+  auto dim = config ? config.getAs<IntegerAttr>("reduction_dim") : nullptr;
+  ArrayRef<int64_t> shape = getShape(call->getResult(0));
+  if (!comparator || !comparator.getBody().hasOneBlock() || !dim ||
+      dim.getValue().uge(shape.size()))
+    return emitError(
+        call->getLoc(),
+        "expected ApproxTopK to name a comparator and a dimension");
+
+  OpBuilder b(call->getContext());
+  sort.operands.truncate(sort.operands.size() / 2);
+  sort.addAttribute("dimension", dim);
+  sort.addAttribute(kKeptAttr,
+                    b.getI64IntegerAttr(shape[dim.getValue().getZExtValue()]));
+  IRMapping mapping;
+  Region *body = sort.addRegion();
+  comparator.getBody().cloneInto(body, mapping);
+  Operation &end = body->front().back();
+  b.setInsertionPoint(&end);
+  b.create(end.getLoc(), b.getStringAttr("stablehlo.return"),
+           end.getOperands());
+  end.erase();
+  // JAX leaves it public, though it is no program of its own.
+  comparator.setPrivate();
+  return success();
+}
+
+LogicalResult spmd::expandCustomCall(Operation *op, SymbolTable &symbols) {
+  auto target =
+      dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
+  StringRef name = target ? getEquivalentOp(target) : "";
+  auto type = op->getNumResults() != 0
+                  ? dyn_cast<RankedTensorType>(op->getResult(0).getType())
+                  : nullptr;
+  if (name.empty() || !type || !type.hasStaticShape())
+    return success();
+
+  OpBuilder b(op);
+  OperationState state(op->getLoc(), name, op->getOperands(),
+                       op->getResultTypes());
+  if (Attribute shardings = op->getDiscardableAttr(kShardyAttr))
+    state.addAttribute(kShardyAttr, shardings);
+  if (name == "stablehlo.sort" && failed(describeTopKSort(op, symbols, state)))
+    return failure();
+  if (name == "chlo.top_k" && type.getRank() != 0)
+    state.addAttribute("k", b.getI64IntegerAttr(type.getShape().back()));
+  if (name == "stablehlo.constant" && type.getElementType().isIntOrFloat())
+    state.addAttribute("value", b.getZeroAttr(type));
+  op->replaceAllUsesWith(b.create(state));
+  op->erase();
+  return success();
+}

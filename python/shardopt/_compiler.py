@@ -128,6 +128,7 @@ class Job:
     def _stage(self) -> Iterator[tuple[Path, dict[str, object]]]:
         options = self.options
         planning: dict[str, object] = {"plan": options.plan, "cluster": options.cluster}
+        planning["partial-sums"] = options.partial_sums
         if mesh := self.annotations.mesh:
             planning["mesh"] = ",".join(f"{name}:{size}" for name, size in mesh)
         else:

@@ -55,6 +55,7 @@ def jit(program: Any = None, /, **options: Any) -> Any:
         plan: "minimize" chooses by cost, and "propagate" only follows the shardings given.
         cluster: What to plan for: "host", "a100", "h100", or a cluster file or its dict.
         memory_budget: The most that a rank may hold, in bytes or as "40GiB".
+        partial_sums: "f32" makes the terms of every split bf16 sum travel in f32.
         backend: "cpu" for threads, "mpi" under mpirun, or "cuda".
         timeout: The seconds for which a rank may wait or stall.
         library_path: Folders under which to look for NVIDIA's libraries.

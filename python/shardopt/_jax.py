@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
 from types import MethodType
@@ -12,11 +12,12 @@ from typing import Any
 import jax
 import numpy as np
 from jax.extend.mlir import ir
-from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
 from ._array import Array, hold
 from ._jax_arguments import Argument, Parameters
+from ._jax_meshes import add_sharding, find_typed_spec, free_unsplit_program, trace_under_mesh
 from ._options import Options
 from ._program import Program, Tensor
 from ._sharded import Call, Sharded
@@ -41,6 +42,8 @@ def _is_key(value: Any) -> bool:
 def _find_type(value: Any) -> Any:
     if isinstance(value, jax.core.Tracer):
         raise TypeError("it is a tracer; apply JAX's transformations before shardopt.jit")
+    if isinstance(value, jax.Ref):
+        raise TypeError("it is a ref; let the function close over it")
     if type(value).__module__.startswith("torch"):
         raise TypeError("it is PyTorch's; put the function in a torch.nn.Module")
     described = value if isinstance(value, Array | jax.ShapeDtypeStruct) else jax.typeof(value)
@@ -97,40 +100,38 @@ def _describe_tensor(
     return Tensor(name, keys, stored.shape, stored.dtype, pin, is_donated, kind.weak_type)
 
 
-def _lift_constants(traced: Any, types: Sequence[Any]) -> tuple[Any, list[Array]]:
-    """Makes the large arrays that a function closes over its last arguments."""
+def _lift_constants(traced: Any, types: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """Makes the refs and large arrays that a function closes over its last arguments.
+
+    The values that the refs end with become its last results.
+    """
     closed = traced.jaxpr
-    large = {
-        index: hold(np.array(constant, closed.jaxpr.constvars[index].aval.dtype))
-        for index, constant in enumerate(closed.consts)
-        if np.size(constant) > _MOST_INLINE_ELEMENTS and not _is_key(constant)
-    }
-    if not large:
+    lifted: dict[int, Any] = {}
+    for index, (constant, name) in enumerate(
+        zip(closed.consts, closed.jaxpr.constvars, strict=True)
+    ):
+        if isinstance(constant, jax.Ref):
+            lifted[index] = constant
+        elif np.size(constant) > _MOST_INLINE_ELEMENTS and not _is_key(constant):
+            lifted[index] = hold(np.array(constant, name.aval.dtype))
+    if not lifted:
         return traced, []
 
     def main(*values: Any) -> Any:
-        lifted = dict(zip(large, values[len(types) :], strict=True))
-        constants = [lifted.get(index, small) for index, small in enumerate(closed.consts)]
-        return jax.core.eval_jaxpr(closed.jaxpr, constants, *values[: len(types)])
+        constants, refs = list(closed.consts), []
+        for index, value in zip(lifted, values[len(types) :], strict=True):
+            if isinstance(lifted[index], jax.Ref):
+                refs.append(value := jax.new_ref(value))
+            constants[index] = value
+        results = jax.core.eval_jaxpr(closed.jaxpr, constants, *values[: len(types)])
+        return results, [ref[...] for ref in refs]
 
-    more = map(_find_type, large.values())
-    return jax.jit(main, keep_unused=True).trace(*types, *more), list(large.values())
+    more = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in lifted.values()]
+    return jax.jit(main, keep_unused=True).trace(*types, *more), list(lifted.values())
 
 
-@contextlib.contextmanager
-def _use_mesh(mesh: Mesh) -> Iterator[None]:
-    """Gives a meaning to a bare `PartitionSpec` in `with_sharding_constraint`."""
-    sizes = dict(mesh)
-    kinds = (AxisType.Auto,) * len(mesh)
-    abstract = AbstractMesh((*sizes.values(),), (*sizes,), kinds)
-    # JAX refuses to go straight from the caller's mesh to one of another size.
-    with jax.set_mesh(None), jax.sharding.use_abstract_mesh(abstract):
-        try:
-            yield
-        except RuntimeError as error:
-            if not mesh and "mesh" in str(error):
-                error.add_note("Give shardopt.jit a mesh= with those axes, in place of devices=.")
-            raise
+def _list_refs(constants: Iterable[Any]) -> list[Any]:
+    return [constant for constant in constants if isinstance(constant, jax.Ref)]
 
 
 def _bind_static(function: Callable[..., Any], arguments: Sequence[Argument]) -> Any:
@@ -213,7 +214,8 @@ class ShardedFunction(Sharded):
                 key.append((argument.keyword, type(argument.value), argument.value))
                 continue
             leaves, structure, own_types = _describe_leaves(argument)
-            key.append((argument.keyword, structure, own_types))
+            specs = tuple(find_typed_spec(leaf, self._options) for leaf in leaves)
+            key.append((argument.keyword, structure, own_types, specs))
             values += leaves
             types += own_types
         return Call(tuple(key), values, lambda: self._trace(arguments, types))
@@ -226,9 +228,10 @@ class ShardedFunction(Sharded):
         for argument, prefix in zip(dynamic, prefixes, strict=True):
             what = f"the entry of in_shardings for {argument.name}"
             specs = spread_specs(jax.tree_util, prefix, argument.value, what)
-            paths = [path for path, _ in jax.tree.leaves_with_path(argument.value)]
-            for path, spec in zip(paths, specs, strict=True):
+            leaves = jax.tree.leaves_with_path(argument.value)
+            for (path, leaf), given in zip(leaves, specs, strict=True):
                 kind = types[len(tensors)]
+                spec = find_typed_spec(leaf, self._options) if given is None else given
                 tensors.append(
                     _describe_tensor(argument.name, path, kind, spec, mesh, argument.is_donated)
                 )
@@ -242,12 +245,17 @@ class ShardedFunction(Sharded):
             positional = tuple(value for keyword, value in pairs if keyword is None)
             return positional, {keyword: value for keyword, value in pairs if keyword is not None}
 
-        with _use_mesh(mesh):
+        def trace() -> tuple[Any, Any, list[Any]]:
+            typed = [add_sharding(kind, one.pin) for kind, one in zip(types, tensors, strict=True)]
             main = jax.jit(_bind_static(self._function, arguments), keep_unused=True)
-            traced = main.trace(*structure.unflatten(types))
-            outputs = traced.out_info
-            traced, constants = _lift_constants(traced, types)
-            module = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
+            traced = main.trace(*structure.unflatten(typed))
+            lifted, constants = _lift_constants(traced, typed)
+            module = lifted.lower(lowering_platforms=("cpu",)).compiler_ir()
+            if jax.sharding.get_abstract_mesh().explicit_axes:
+                free_unsplit_program(module)
+            return module, traced.out_info, constants
+
+        module, outputs, constants = trace_under_mesh(self._options, trace)
         for index, constant in enumerate(constants):
             tensors.append(Tensor(f"constant{index}", (), constant.shape, constant.dtype))
 
@@ -256,6 +264,8 @@ class ShardedFunction(Sharded):
             _describe_tensor("result", path, kind, spec, mesh)
             for (path, kind), spec in zip(jax.tree.leaves_with_path(outputs), specs, strict=True)
         ]
+        for index, ref in enumerate(_list_refs(constants)):
+            results.append(Tensor(f"ref{index}", (), ref.shape, ref.dtype))
         kinds, nesting = jax.tree.flatten(outputs)
 
         def nest_results(leaves: Sequence[Any]) -> Any:
@@ -264,7 +274,7 @@ class ShardedFunction(Sharded):
                 jax.random.wrap_key_data(leaf.numpy(), dtype=kind.dtype)
                 if isinstance(leaf, Array) and _is_key(kind)
                 else leaf
-                for leaf, kind in zip(leaves, kinds, strict=True)
+                for leaf, kind in zip(leaves[: len(kinds)], kinds, strict=True)
             )
 
         return Program(ir, module, tensors, results, nest_arguments, nest_results, constants)
@@ -272,6 +282,8 @@ class ShardedFunction(Sharded):
     def _to_host(self, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if isinstance(value, jax.ShapeDtypeStruct):
             raise TypeError("a call needs values; only report and partition_specs take shapes")
+        if isinstance(value, jax.Ref):
+            value = value[...]
         if isinstance(value, jax.Array) and _is_key(value):
             value = jax.random.key_data(value)
         return np.asarray(value, dtype)
@@ -279,6 +291,8 @@ class ShardedFunction(Sharded):
     def _hand_over(self, program: Program, results: list[Array]) -> Any:
         for result in results:
             result._acts_as_jax = True
+        for ref, result in zip(_list_refs(program.constants)[::-1], results[::-1], strict=False):
+            ref[...] = result.numpy()
         return program.nest_results(results)
 
 

@@ -19,6 +19,7 @@ class Keywords(TypedDict, total=False):
     plan: Literal["minimize", "propagate"]
     cluster: str | os.PathLike[str] | Mapping[str, Any] | None
     memory_budget: int | str | None
+    partial_sums: Literal["auto", "f32"]
     backend: Literal["cpu", "mpi", "cuda"]
     timeout: float
     library_path: str | os.PathLike[str] | None
@@ -40,6 +41,9 @@ class Options:
         self.out_shardings = given.get("out_shardings")
         self.plan = _choose("plan", given.get("plan", "minimize"), ("minimize", "propagate"))
         self.backend = _choose("backend", given.get("backend", "cpu"), ("cpu", "mpi", "cuda"))
+        self.partial_sums = _choose(
+            "partial_sums", given.get("partial_sums", "auto"), ("auto", "f32")
+        )
         self.memory_budget = given.get("memory_budget")
         self.library_path = given.get("library_path")
         self.timeout = given.get("timeout", 300.0)
@@ -51,6 +55,8 @@ class Options:
             raise TypeError("jit() needs devices=N, or a mesh such as mesh={'dp': 2, 'tp': 4}")
         # It has no axes if the planner is to choose them.
         self.mesh: Mesh = () if mesh is None else read_mesh(mesh)
+        # Those whose shardings JAX keeps in types, as `jax.make_mesh` gives by default.
+        self.explicit_axes = frozenset[str](getattr(mesh, "explicit_axes", ()))
         self.devices = (
             count_devices(self.mesh) if devices is None else read_count(devices, "devices")
         )

@@ -46,6 +46,8 @@ class Annotations:
     pins: Sequence[Dims | None]
     # From an argument to the result that has its sharding, and if it is donated, its memory.
     ties: Mapping[int, int] = field(default_factory=dict)
+    # Whether the back end copies the results that it keeps, which takes memory.
+    copies_results: bool = False
 
 
 def _spell_sharding(dims: Dims) -> str:
@@ -99,6 +101,8 @@ def write_annotated(program: Program, annotations: Annotations, is_generic: bool
         signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
         main.attributes["arg_attrs"] = join(arguments, len(signature.inputs))
         main.attributes["res_attrs"] = join(results, len(signature.results))
+        if annotations.copies_results:
+            main.attributes["spmd.copies_results"] = ir.UnitAttr.get()
         text = module.operation.get_asm(
             enable_debug_info=True, print_generic_op_form=is_generic, assume_verified=True
         )

@@ -30,7 +30,7 @@ class Counters:
     compilations: int = 0
     bytes_to_ranks: int = 0
     bytes_from_ranks: int = 0
-    # On each rank, of the results that took no donated argument's place.
+    # On each rank, of the results that were not handed over where they lay.
     bytes_copied_within_ranks: int = 0
 
 

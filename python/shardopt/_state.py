@@ -55,4 +55,4 @@ def annotate(
         is_on_mesh = sharding.mesh == mesh or not sharding.is_split
         if pins[index] is None and is_on_mesh and not follows_result:
             pins[index] = sharding.dims
-    return Annotations(mesh, pins, ties)
+    return Annotations(mesh, pins, ties, copies_results=options.backend == "cuda")

@@ -13,6 +13,10 @@ sys.path.append(str(ROOT / "examples"))
 os.environ["JAX_PLATFORMS"] = "cpu"
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "torch: needs PyTorch, so it runs under one JAX only")
+
+
 @pytest.fixture(scope="session")
 def root():
     return ROOT

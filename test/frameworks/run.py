@@ -8,10 +8,12 @@ from pathlib import Path
 
 from harness import Mismatch, Tools
 
+FAMILIES = {"jax": "jax_checks", "random": "jax_random", "torch": "torch_checks"}
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("framework", choices=["jax", "torch"])
+    parser.add_argument("family", choices=FAMILIES)
     parser.add_argument("pattern", nargs="?", default="", help="picks checks by name")
     parser.add_argument("--every-type", action="store_true", help="not only the first")
     parser.add_argument(
@@ -22,7 +24,7 @@ def main() -> int:
     parser.add_argument("--stride", type=int, default=1, help="takes only every Nth check")
     options = parser.parse_intermixed_args()
 
-    checks = importlib.import_module(f"{options.framework}_checks")
+    checks = importlib.import_module(FAMILIES[options.family])
     passed = failed = 0
     for name, check in list(checks.list_checks(options.every_type))[:: options.stride]:
         if not re.search(options.pattern, name):

@@ -166,3 +166,13 @@ def test_a_result_computes_as_one_of_jax_does(double):
     assert (numbers / 2).dtype == pickle.loads(pickle.dumps(numbers)).mean().dtype == np.float32
     assert (numbers.at[0].set(8) >> 1 ^ numbers).tolist() == [4, 3, 6, 5]
     np.testing.assert_array_equal(shardopt.jit(lambda i: numbers[i], devices=2)(3), 6)
+
+
+def test_a_large_result_is_handed_over_without_a_copy(double, draw):
+    x = draw(1024, 512)
+    copied = double.counters.bytes_copied_within_ranks
+    first = double(x)
+    second = double(first)
+    assert double.counters.bytes_copied_within_ranks == copied
+    np.testing.assert_array_equal(first, 2 * x)
+    np.testing.assert_array_equal(second, 4 * x)

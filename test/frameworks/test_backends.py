@@ -41,10 +41,44 @@ def has_mpi():
     return shutil.which("mpirun") and (lib / "libSpmdMpi.so").exists()
 
 
-@pytest.mark.skipif(not has_mpi(), reason="the build or the machine has no MPI")
+needs_mpi = pytest.mark.skipif(not has_mpi(), reason="the build or the machine has no MPI")
+
+
+@needs_mpi
 def test_trains_under_mpirun(python):
     output = python("OPTIONS = {'backend': 'mpi'}" + LOOP, MPIRUN, **AS_ROOT)
     assert output.count("agrees") == 2
+
+
+@needs_mpi
+def test_refuses_calls_in_different_orders(python):
+    script = """
+import os, numpy as np, shardopt
+split = {"in_shardings": shardopt.P("x"), "out_shardings": shardopt.P("x")}
+results = shardopt.jit(lambda x: (x + 1, x + 2), mesh={"x": 2}, backend="mpi", **split)(np.ones(4))
+try:
+    np.asarray(results[int(os.environ["OMPI_COMM_WORLD_RANK"])])
+except shardopt.RunError as error:
+    print(error)
+"""
+    assert "every process must make the same calls" in python(script, MPIRUN, **AS_ROOT)
+
+
+@needs_mpi
+def test_lets_the_host_end_mpi(python):
+    ending = "import ctypes; ctypes.CDLL('libmpi.so.40').MPI_Finalize()"
+    output = python("OPTIONS = {'backend': 'mpi'}" + LOOP + ending, MPIRUN, **AS_ROOT)
+    assert output.count("agrees") == 2
+
+
+def test_leaves_the_environment_to_child_processes_as_it_was(python):
+    script = """
+import subprocess, jax
+before = subprocess.check_output("env")
+OPTIONS = {}
+"""
+    ending = "print(*set(subprocess.check_output('env').split()) - set(before.split()))"
+    assert "BLAS" not in python(script + LOOP + ending)
 
 
 def test_trains_on_the_stand_in_gpu(python, root):

@@ -24,6 +24,7 @@ def test_training_follows_unsharded_jax():
     assert [0, 1] in groups and [0, 2] in groups
 
 
+@pytest.mark.torch
 def test_gpt2_generates_what_transformers_does():
     import generate_gpt2
     import torch
@@ -48,7 +49,9 @@ def list_blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", pytest.param("docs/python.md", marks=pytest.mark.torch)]
+)
 def test_the_python_of_a_page_runs(page, root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = list_blocks(root / page, "python")
@@ -56,6 +59,7 @@ def test_the_python_of_a_page_runs(page, root, tmp_path, monkeypatch):
     exec("\n".join(blocks), {})
 
 
+@pytest.mark.torch
 def test_the_page_on_importing_runs(root, tmp_path, python):
     import torch_checks
 

@@ -181,3 +181,41 @@ def test_binds_a_method():
             return self.factor * x
 
     np.testing.assert_array_equal(Scale().apply(np.arange(2)), [0, 3])
+
+
+def test_reads_and_updates_a_ref_that_it_closes_over():
+    total = jax.new_ref(jnp.zeros(4))
+
+    def accumulate(x):
+        total[...] += x
+        return 2 * total[...]
+
+    sharded = shardopt.jit(accumulate, devices=2)
+    assert list(sharded(jnp.ones(4))) == [2] * 4
+    total[0] = 10.0
+    assert list(sharded(jnp.ones(4))) == [22, 4, 4, 4]
+    assert list(total[...]) == [11, 2, 2, 2] and sharded.counters.compilations == 1
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: jax.random.normal(jax.random.key(0), x.shape) + x,
+        lambda x: jax.nn.gelu(x, approximate=False),
+        lambda x: jnp.log2(jnp.exp2(x) + 1),
+        lambda x: jax.lax.lgamma(x * x + 1) + jax.lax.digamma(x * x + 1),
+        lambda x: jax.lax.approx_max_k(x, 2),
+        lambda x: jax.lax.approx_min_k(x, 2, reduction_dimension=0),
+        lambda x: jax.device_put(jax.device_put(2 * x, jax.memory.Space.Host), jax.memory.Space.Device),
+    ],
+)
+def test_runs_what_releases_of_jax_lower_differently(function, draw):
+    x = draw(6, 5)
+    assert_same(shardopt.jit(function, mesh={"x": 2}, in_shardings=P("x"))(x), jax.jit(function)(x))
+
+
+def test_sends_bf16_terms_in_f32_on_request():
+    x = jnp.bfloat16([[256, 1, -256, 0]])
+    options = {"mesh": {"x": 2}, "in_shardings": P(None, "x"), "plan": "propagate"}
+    sharded = shardopt.jit(lambda x: x @ jnp.ones(4, x.dtype), partial_sums="f32", **options)
+    assert sharded(x)[0] == 1

@@ -10,8 +10,11 @@ from shardopt import _installation
 
 
 # Those of JAX need eight devices, and so a process of their own. Its stride meets each layout.
-@pytest.mark.parametrize("arguments", [("jax", "--stride=7"), ("torch", "indexing")], ids=" ".join)
+@pytest.mark.parametrize(
+    "arguments",
+    ["jax --stride=7", "random", pytest.param("torch indexing", marks=pytest.mark.torch)],
+)
 def test_agrees_with_the_framework(arguments):
     tools = _installation.find("bin/shard-run").parent
     script = Path(__file__).with_name("run.py")
-    subprocess.run([sys.executable, script, *arguments, f"--tools={tools}"], check=True)
+    subprocess.run([sys.executable, script, *arguments.split(), f"--tools={tools}"], check=True)

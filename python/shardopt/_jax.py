@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax._src import config as jax_config
 from jax.extend.mlir import ir
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
@@ -128,6 +129,12 @@ def _lift_constants(traced: Any, types: Sequence[Any]) -> tuple[Any, list[Any]]:
 
     more = [jax.ShapeDtypeStruct(value.shape, value.dtype) for value in lifted.values()]
     return jax.jit(main, keep_unused=True).trace(*types, *more), list(lifted.values())
+
+
+def _embed_constants() -> Any:
+    """Keeps later releases of JAX from passing constants as hidden arguments, in this thread."""
+    setting = getattr(jax_config, "embedded_constants_max_bytes", None)
+    return contextlib.nullcontext() if setting is None else setting(-1)
 
 
 def _list_refs(constants: Iterable[Any]) -> list[Any]:
@@ -255,7 +262,8 @@ class ShardedFunction(Sharded):
                 free_unsplit_program(module)
             return module, traced.out_info, constants
 
-        module, outputs, constants = trace_under_mesh(self._options, trace)
+        with _embed_constants():
+            module, outputs, constants = trace_under_mesh(self._options, trace)
         for index, constant in enumerate(constants):
             tensors.append(Tensor(f"constant{index}", (), constant.shape, constant.dtype))
 

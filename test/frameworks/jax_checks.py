@@ -1,5 +1,6 @@
 """Exports programs from JAX, and compares what they give with JAX's results."""
 
+import importlib.util
 from functools import cache, partial
 
 import jax
@@ -7,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from harness import compare
 from jax import lax
-from jax.experimental.shard_alike import shard_alike
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jax_programs import PROGRAMS
@@ -15,6 +15,8 @@ from jax_programs import PROGRAMS
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
 jax.config.update("jax_disable_most_optimizations", True)
+if hasattr(jax.config, "jax_embedded_constants_max_bytes"):
+    jax.config.update("jax_embedded_constants_max_bytes", -1)
 
 FORMS = {
     "plain": lambda lowered: lowered.as_text(),
@@ -91,7 +93,7 @@ def list_annotated():
             w = jax.sharding.reshard(w, P("y"))
             return jnp.dot(x, w, out_sharding=P("x"))
 
-    return {
+    annotated = {
         "arguments and results": jax.jit(
             layer,
             in_shardings=(on(grid, "x", "y"), on(grid, ("y", "x"))),
@@ -110,14 +112,18 @@ def list_annotated():
         "device order": jax.jit(layer, in_shardings=on(backwards, "x", "y")),
         "nested jit": jax.jit(inner),
         "explicit axes": jax.jit(typed, in_shardings=on(explicit)),
-        "shard_alike": jax.jit(
-            lambda x, w: sum(shard_alike(x, w * 2)),
-            in_shardings=(on(grid, "x"), None),
-        ),
         "one device": jax.jit(
             layer, in_shardings=jax.sharding.SingleDeviceSharding(jax.devices()[0])
         ),
     }
+    # Later releases of JAX have dropped it.
+    if importlib.util.find_spec("jax.experimental.shard_alike"):
+        from jax.experimental.shard_alike import shard_alike
+
+        annotated["shard_alike"] = jax.jit(
+            lambda x, w: sum(shard_alike(x, w * 2)), in_shardings=(on(grid, "x"), None)
+        )
+    return annotated
 
 
 def check_annotated(function, form, tools):

@@ -49,7 +49,7 @@ def draw_product(rng):
     options = {"preferred_element_type": rng.choice(types), "precision": precision}
 
     def convolve(x, y):
-        return lax.conv_general_dilated(x[None], y.reshape(SIDE, SIDE, 1), [1], "SAME", **options)[0]
+        return lax.conv_general_dilated(x[None], y[..., None], [1], "SAME", **options)[0]
 
     numbers = (([rng.randrange(2)], [rng.randrange(2)]), ([], []))
     name, function = rng.choice(

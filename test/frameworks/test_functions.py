@@ -206,7 +206,9 @@ def test_reads_and_updates_a_ref_that_it_closes_over():
         lambda x: jax.lax.lgamma(x * x + 1) + jax.lax.digamma(x * x + 1),
         lambda x: jax.lax.approx_max_k(x, 2),
         lambda x: jax.lax.approx_min_k(x, 2, reduction_dimension=0),
-        lambda x: jax.device_put(jax.device_put(2 * x, jax.memory.Space.Host), jax.memory.Space.Device),
+        lambda x: jax.device_put(
+            jax.device_put(2 * x, jax.memory.Space.Host), jax.memory.Space.Device
+        ),
     ],
 )
 def test_runs_what_releases_of_jax_lower_differently(function, draw):
@@ -219,3 +221,11 @@ def test_sends_bf16_terms_in_f32_on_request():
     options = {"mesh": {"x": 2}, "in_shardings": P(None, "x"), "plan": "propagate"}
     sharded = shardopt.jit(lambda x: x @ jnp.ones(4, x.dtype), partial_sums="f32", **options)
     assert sharded(x)[0] == 1
+
+
+@pytest.mark.parametrize("size", [3, 300, 5000])
+@pytest.mark.parametrize("wrap", [lambda function: function, jax.jit])
+def test_closes_over_a_constant_of_any_size(size, wrap, draw):
+    x, constant = draw(size), draw(size)
+    function = wrap(lambda x: x - constant)
+    assert_same(shardopt.jit(function, devices=2)(x), jnp.asarray(x - constant))

@@ -3,8 +3,8 @@
 #ifndef SPMD_RUNTIME_BACKEND_H
 #define SPMD_RUNTIME_BACKEND_H
 
-#include "Crew.h"
 #include "ProcessGroup.h"
+#include "RankThreads.h"
 
 #include <memory>
 

@@ -9,7 +9,7 @@ spmd_install_library(SpmdManifest)
 add_library(SpmdRuntimeSources INTERFACE)
 target_sources(SpmdRuntimeSources INTERFACE
   Counters.cpp
-  Crew.cpp
+  RankThreads.cpp
   Elements.cpp
   Health.cpp
   KeptShards.cpp

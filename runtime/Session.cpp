@@ -108,7 +108,7 @@ SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
   for (size_t i = 0; i < numbers.size(); ++i)
     ranks[numbers[i]] = {this, numbers[i], /*lent=*/{}, std::move(devices[i])};
   bool hasIdleCores = backend == "cuda" && std::ssize(numbers) < countCores();
-  crew.emplace(numbers, health, hasIdleCores);
+  threads.emplace(numbers, health, hasIdleCores);
 }
 
 std::unique_lock<std::mutex> SpmdSession::takeTurn() const {
@@ -118,11 +118,11 @@ std::unique_lock<std::mutex> SpmdSession::takeTurn() const {
              : std::unique_lock<std::mutex>();
 }
 
-void SpmdSession::runTogether(Crew::Task task) {
+void SpmdSession::runTogether(RankThreads::Task task) {
   std::unique_lock turn = takeTurn();
   try {
-    crew->run(std::move(task),
-              [this](int64_t number) { ranks.at(number).device->abort(); });
+    threads->run(std::move(task),
+                 [this](int64_t number) { ranks.at(number).device->abort(); });
   } catch (const Failure &) {
     for (auto &[number, rank] : ranks)
       rank.device->retire();
@@ -185,7 +185,7 @@ SpmdStatus spmdCreateSession(const SpmdProgram *program,
       self->ranks.at(number).device->connect();
     });
     // A lack of memory is no reason to abort what other sessions share.
-    session->crew->run(
+    session->threads->run(
         [self, defers](int64_t number, Activity &activity) {
           activity.enter("allocating");
           allocate(self->ranks.at(number), defers);
@@ -196,7 +196,7 @@ SpmdStatus spmdCreateSession(const SpmdProgram *program,
 }
 
 void spmdDestroySession(SpmdSession *session) {
-  if (!session || session->crew->isStuck())
+  if (!session || session->threads->isStuck())
     return;
   std::unique_lock turn = session->takeTurn();
   delete session;
@@ -230,5 +230,5 @@ SpmdStatus spmdBroadcast(SpmdSession *session, void *data, int64_t bytes) {
 }
 
 void spmdGetActivity(const SpmdSession *session, char *text, int64_t capacity) {
-  std::snprintf(text, capacity, "%s", session->crew->describe().c_str());
+  std::snprintf(text, capacity, "%s", session->threads->describe().c_str());
 }

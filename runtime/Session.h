@@ -44,7 +44,7 @@ struct SpmdSession {
 
   void runStep(bool profiles);
   /// Runs a task in which the ranks communicate, and aborts them if it fails.
-  void runTogether(spmd_runtime::Crew::Task task);
+  void runTogether(spmd_runtime::RankThreads::Task task);
   /// Sessions on GPUs share their communicators, so they use them in turn.
   std::unique_lock<std::mutex> takeTurn() const;
   /// As `ProcessGroup::agreeOn`, for a call on this session.
@@ -63,7 +63,7 @@ struct SpmdSession {
   int64_t numSteps = 0;
   /// Those of this process, by number.
   std::map<int64_t, SpmdRank> ranks;
-  std::optional<spmd_runtime::Crew> crew;
+  std::optional<spmd_runtime::RankThreads> threads;
   /// See `spmdGetCopiedBytes`.
   int64_t copiedBytes = 0, copiedInLastStep = 0;
   /// What was last returned as text.

@@ -2,8 +2,8 @@
 
 #include "Reorder.h"
 #include "Spmd/Dialect/Order.h"
-#include "Spmd/Dialect/Program.h"
 #include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Utils/Program.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -26,7 +26,7 @@ static LogicalResult verifyArgument(func::FuncOp function, int64_t argument) {
 /// The sharding that the user gave an argument, or that spreads to it.
 static Sharding getSharding(const Graph &graph, int64_t argument) {
   const Graph::Node &node = graph.nodes[graph.arguments[argument]];
-  return spreadShardings(graph)[node.outputs[0]];
+  return propagateToFixedPoint(graph)[node.outputs[0]];
 }
 
 FailureOr<ShardedTable> ShardedTable::find(func::FuncOp function,

@@ -4,5 +4,6 @@ add_spmd_library(SpmdBalance
   Placement.cpp
   Remapper.cpp
   Reorder.cpp
+
   LINK SpmdPropagation
 )

@@ -11,7 +11,7 @@
 #define SPMD_LIB_BALANCE_FOLLOWERS_H
 
 #include "Spmd/Balance/Balance.h"
-#include "Spmd/Propagation/Graph.h"
+#include "Spmd/Plan/Graph.h"
 
 namespace mlir::spmd {
 

@@ -5,7 +5,7 @@
 
 #include "Spmd/Balance/Balance.h"
 #include "Spmd/Balance/Placement.h"
-#include "Spmd/Dialect/Structured.h"
+#include "Spmd/Utils/Structured.h"
 
 namespace mlir::spmd {
 

@@ -2,5 +2,6 @@ add_spmd_library(SpmdConversion
   Loops.cpp
   MpiCollectives.cpp
   ToMpi.cpp
-  LINK SpmdDialect
+
+  LINK SpmdUtils
 )

@@ -3,7 +3,7 @@
 #ifndef SPMD_LIB_CONVERSION_LOOPS_H
 #define SPMD_LIB_CONVERSION_LOOPS_H
 
-#include "Spmd/Dialect/Structured.h"
+#include "Spmd/Utils/Structured.h"
 
 namespace mlir::spmd {
 

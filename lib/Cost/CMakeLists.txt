@@ -1,6 +1,8 @@
 add_spmd_library(SpmdCost
   Cluster.cpp
   ClusterFile.cpp
+  Loads.cpp
   Resharder.cpp
-  LINK SpmdDialect
+
+  LINK SpmdUtils
 )

@@ -1,12 +1,8 @@
 add_spmd_library(SpmdDialect
-  Builders.cpp
   Bytecode.cpp
+  Constants.cpp
   Exchange.cpp
-  Foreign.cpp
-  Matchers.cpp
   Order.cpp
-  Origin.cpp
-  Program.cpp
   Sharding.cpp
   SpmdAttrs.cpp
   SpmdDeviceOps.cpp

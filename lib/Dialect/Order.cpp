@@ -1,7 +1,7 @@
 //===- Order.cpp - The stored order of a dimension ------------------------===//
 
 #include "Spmd/Dialect/Order.h"
-#include "Spmd/Dialect/Structured.h"
+#include "Spmd/Dialect/Constants.h"
 
 using namespace mlir;
 using namespace mlir::spmd;

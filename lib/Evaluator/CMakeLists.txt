@@ -3,5 +3,6 @@ add_spmd_library(SpmdEvaluator
   Scalars.cpp
   SpmdOps.cpp
   UpstreamOps.cpp
-  LINK SpmdDialect SpmdTensors
+
+  LINK SpmdTensors SpmdUtils
 )

@@ -1,7 +1,7 @@
 //===- Interpreter.cpp - Blocks, scalars and control flow -----------------===//
 
 #include "Interpreter.h"
-#include "Spmd/Dialect/Program.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -4,8 +4,8 @@
 #define SPMD_LIB_EVALUATOR_INTERPRETER_H
 
 #include "Scalars.h"
-#include "Spmd/Dialect/Structured.h"
 #include "Spmd/Evaluator/Evaluator.h"
+#include "Spmd/Utils/Structured.h"
 
 #include <deque>
 

@@ -1,9 +1,10 @@
 add_spmd_library(SpmdExecution
   Check.cpp
-  CodeGen.cpp
   Executable.cpp
   Library.cpp
+  LookupCounts.cpp
+  MachineCode.cpp
   Orders.cpp
-  Tally.cpp
+
   LINK SpmdEvaluator SpmdLaunch SpmdPasses
 )

@@ -2,10 +2,10 @@
 
 #include "Spmd/Execution/Check.h"
 #include "Orders.h"
-#include "Spmd/Dialect/Program.h"
-#include "Spmd/Dialect/Structured.h"
-#include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Tensors/Difference.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Program.h"
+#include "Spmd/Utils/Structured.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/TypeUtilities.h"

@@ -1,10 +1,10 @@
 //===- Executable.cpp - Compile a module and run it -----------------------===//
 
 #include "Spmd/Execution/Executable.h"
-#include "CodeGen.h"
-#include "Spmd/Dialect/Program.h"
-#include "Spmd/Lowering/Lowering.h"
+#include "MachineCode.h"
+#include "Spmd/CodeGen/Lowering.h"
 #include "Spmd/Passes.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Pass/PassManager.h"

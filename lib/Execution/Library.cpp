@@ -1,7 +1,7 @@
 //===- Library.cpp - Compile a module ahead of time -----------------------===//
 
-#include "CodeGen.h"
-#include "Spmd/Lowering/Lowering.h"
+#include "MachineCode.h"
+#include "Spmd/CodeGen/Lowering.h"
 #include "Spmd/Support/WriteFile.h"
 
 #include "spmd/Digest.h"

@@ -15,5 +15,6 @@ add_spmd_library(SpmdImport
   SpecialFunctions.cpp
   TorchOps.cpp
   WindowOps.cpp
-  LINK SpmdDialect
+
+  LINK SpmdUtils
 )

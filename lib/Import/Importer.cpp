@@ -1,9 +1,9 @@
 //===- Importer.cpp - Convert a module, op by op --------------------------===//
 
 #include "Importer.h"
-#include "Spmd/Dialect/Origin.h"
-#include "Spmd/Dialect/Program.h"
 #include "Spmd/Import/Import.h"
+#include "Spmd/Utils/Origin.h"
+#include "Spmd/Utils/Program.h"
 #include "Syntax.h"
 #include "TorchOps.h"
 

@@ -3,7 +3,7 @@
 #ifndef SPMD_LIB_IMPORT_IMPORTER_H
 #define SPMD_LIB_IMPORT_IMPORTER_H
 
-#include "Spmd/Dialect/Structured.h"
+#include "Spmd/Utils/Structured.h"
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/StringMap.h"
 

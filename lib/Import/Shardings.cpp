@@ -1,7 +1,7 @@
 //===- Shardings.cpp - Shardy's meshes and groups -------------------------===//
 
 #include "Importer.h"
-#include "Spmd/Dialect/Program.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/IR/Dominance.h"

@@ -2,7 +2,7 @@
 
 #include "TorchOps.h"
 #include "Importer.h"
-#include "Spmd/Dialect/Program.h"
+#include "Spmd/Utils/Program.h"
 #include "Syntax.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

@@ -1,8 +1,9 @@
 add_spmd_library(SpmdPartition
   Collectives.cpp
+  ExchangeFolding.cpp
   Ownership.cpp
   Partition.cpp
   Reasons.cpp
-  Shortcuts.cpp
-  LINK SpmdCost SpmdPrepare SpmdRules
+
+  LINK SpmdPlan SpmdTransforms
 )

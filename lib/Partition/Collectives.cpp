@@ -1,7 +1,7 @@
 //===- Collectives.cpp - Emit the ops that move data ----------------------===//
 
 #include "Collectives.h"
-#include "Spmd/Dialect/Structured.h"
+#include "Spmd/Utils/Structured.h"
 
 using namespace mlir;
 using namespace mlir::spmd;

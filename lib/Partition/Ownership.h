@@ -10,8 +10,8 @@
 #ifndef SPMD_PARTITION_OWNERSHIP_H
 #define SPMD_PARTITION_OWNERSHIP_H
 
-#include "Spmd/Dialect/Structured.h"
 #include "Spmd/Rules/ShardingRule.h"
+#include "Spmd/Utils/Structured.h"
 
 #include "llvm/ADT/MapVector.h"
 

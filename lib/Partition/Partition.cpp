@@ -2,12 +2,12 @@
 
 #include "Spmd/Partition/Partition.h"
 #include "Collectives.h"
+#include "ExchangeFolding.h"
 #include "Ownership.h"
 #include "Reasons.h"
-#include "Shortcuts.h"
-#include "Spmd/Dialect/Program.h"
-#include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Rules/Shardable.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Program.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -394,7 +394,7 @@ LogicalResult Partitioner::run(Region *keep) {
   ownership.apply();
   narrowAccumulators(*entry);
   eraseDeadOps(*entry);
-  takeShortcuts(*entry, collectives);
+  foldExchanges(*entry, collectives);
   if (keep)
     keep->takeBody(function.getBody());
   function.getBody().takeBody(body);

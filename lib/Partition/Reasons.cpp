@@ -6,8 +6,8 @@
 //===----------------------------------------------------------------------===//
 
 #include "Reasons.h"
-#include "Spmd/Dialect/Origin.h"
-#include "Spmd/Dialect/Program.h"
+#include "Spmd/Utils/Origin.h"
+#include "Spmd/Utils/Program.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

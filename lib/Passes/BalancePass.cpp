@@ -1,9 +1,9 @@
 //===- BalancePass.cpp - Balance a table by a file of counts --------------===//
 
 #include "Spmd/Balance/Balance.h"
-#include "Spmd/Dialect/Program.h"
-#include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Tensors/Counts.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Program.h"
 #include "Stages.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -5,5 +5,6 @@ add_spmd_library(SpmdPasses
   Provenance.cpp
   ReportPass.cpp
   Stages.cpp
-  LINK SpmdBalance SpmdLowering SpmdPlanner SpmdRender SpmdSupport SpmdTensors
+
+  LINK SpmdBalance SpmdCodeGen SpmdReport SpmdSupport SpmdTensors
 )

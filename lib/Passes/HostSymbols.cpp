@@ -1,7 +1,7 @@
 //===- HostSymbols.cpp - Keep a host's symbols from the passes ------------===//
 
 #include "HostSymbols.h"
-#include "Spmd/Dialect/Foreign.h"
+#include "Spmd/Utils/Foreign.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/SetVector.h"

@@ -5,9 +5,9 @@
 //===----------------------------------------------------------------------===//
 
 #include "Spmd/Passes.h"
-#include "Spmd/Lowering/Lowering.h"
-#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/CodeGen/Lowering.h"
 #include "Spmd/Rules/Shardable.h"
+#include "Spmd/Transforms/Prepare.h"
 #include "Stages.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"

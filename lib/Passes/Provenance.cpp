@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Spmd/Dialect/Origin.h"
-#include "Spmd/Dialect/Program.h"
 #include "Spmd/Passes.h"
+#include "Spmd/Utils/Origin.h"
+#include "Spmd/Utils/Program.h"
 
 using namespace mlir;
 using namespace mlir::spmd;

@@ -1,10 +1,11 @@
 //===- ReportPass.cpp - Gather what a report says, and write it -----------===//
 
-#include "Spmd/Dialect/Origin.h"
-#include "Spmd/Dialect/Program.h"
-#include "Spmd/Prepare/Prepare.h"
-#include "Spmd/Render/Render.h"
+#include "Spmd/Overlap/Overlap.h"
+#include "Spmd/Report/Render.h"
 #include "Spmd/Support/WriteFile.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Origin.h"
+#include "Spmd/Utils/Program.h"
 #include "Stages.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
@@ -158,7 +159,7 @@ LogicalResult ReportPass::run(ModuleOp module) {
 
   // A per-device program that was written by hand has no origins yet.
   assignOrigins(*function);
-  Report totals(*schedule, devices, conditions->cluster);
+  Simulation totals(*schedule, devices, conditions->cluster);
   Breakdown breakdown(*schedule, totals, conditions->cluster);
   Figures figures(*function, totals, breakdown, conditions->memoryBudget);
   Findings findings{function->getName(),

@@ -1,13 +1,14 @@
 //===- Stages.cpp - What the passes are made of ---------------------------===//
 
 #include "Stages.h"
-#include "Spmd/Dialect/Foreign.h"
-#include "Spmd/Dialect/Program.h"
-#include "Spmd/Lowering/Schedule.h"
+#include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Partition/Partition.h"
-#include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Propagation/Propagation.h"
 #include "Spmd/Rules/Shardable.h"
+#include "Spmd/Schedule/Schedule.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Foreign.h"
+#include "Spmd/Utils/Program.h"
 
 using namespace mlir;
 using namespace mlir::spmd;

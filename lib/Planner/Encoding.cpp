@@ -1,9 +1,9 @@
 //===- Encoding.cpp - A graph as a problem for the solver -----------------===//
 
 #include "Encoding.h"
-#include "Spmd/Lowering/Fusion.h"
 #include "Spmd/Propagation/Propagation.h"
 #include "Spmd/Rules/Lookups.h"
+#include "Spmd/Schedule/Fusion.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -32,10 +32,10 @@ static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
 Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
                    Resharder &resharder)
     : graph(graph), free(std::move(free)), resharder(resharder),
-      lives(estimateLives(graph)),
+      ranges(estimateLiveRanges(graph)),
       nearOps(Fusion::getNearOps(graph.nodes.size())) {
-  for (const Life &life : lives)
-    lastOp = std::max(lastOp, life.death);
+  for (const LiveRange &range : ranges)
+    lastOp = std::max(lastOp, range.death);
   addOps(first);
   for (unsigned tensor : llvm::seq<unsigned>(graph.tensors.size()))
     addTensor(tensor);
@@ -126,7 +126,7 @@ std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
        llvm::enumerate(llvm::concat<const unsigned>(node.inputs, node.outputs)))
     isInMemory.push_back(
         tensor != Graph::kNone &&
-        (lives[tensor].storage != Life::Inlined ||
+        (ranges[tensor].storage != LiveRange::Inlined ||
          (rule.isProduct &&
           (i >= node.inputs.size() || !isSparseOperand(graph, node, i)))));
   std::vector<Cost> &costs = knownCosts[{&choices, isInMemory, node.count}];
@@ -322,13 +322,14 @@ bool Encoding::isRereadLater(Graph::Use use) const {
   const Graph::Node &node = graph.nodes[use.node];
   if (!node.op || node.outputs.size() != 1 || node.outputs[0] == Graph::kNone)
     return false;
-  const Life &life = lives[node.outputs[0]];
-  return life.storage == Life::Inlined && life.death - life.birth > nearOps;
+  const LiveRange &range = ranges[node.outputs[0]];
+  return range.storage == LiveRange::Inlined &&
+         range.death - range.birth > nearOps;
 }
 
 void Encoding::addTensor(unsigned number) {
   const Graph::Tensor &tensor = graph.tensors[number];
-  const Life &life = lives[number];
+  const LiveRange &range = ranges[number];
   End source = getProducer(number);
   Value value = tensor.value;
   if (value && isa<BlockArgument>(value) &&
@@ -349,13 +350,13 @@ void Encoding::addTensor(unsigned number) {
   // The uses fall into two groups at the longest pause between them.
   auto order = llvm::to_vector(llvm::seq(tensor.uses.size()));
   llvm::stable_sort(
-      order, [&](size_t a, size_t b) { return life.uses[a] < life.uses[b]; });
-  int64_t firstUse = life.uses[order.front()],
-          lastUse = life.uses[order.back()];
+      order, [&](size_t a, size_t b) { return range.uses[a] < range.uses[b]; });
+  int64_t firstUse = range.uses[order.front()],
+          lastUse = range.uses[order.back()];
   int64_t pause = nearOps;
   size_t split = order.size();
   for (size_t i : llvm::seq<size_t>(1, order.size()))
-    if (int64_t gap = life.uses[order[i]] - life.uses[order[i - 1]];
+    if (int64_t gap = range.uses[order[i]] - range.uses[order[i - 1]];
         gap > pause)
       std::tie(pause, split) = std::pair(gap, i);
   auto getUsers = [&](ArrayRef<size_t> group) {
@@ -363,23 +364,23 @@ void Encoding::addTensor(unsigned number) {
         group, [&](size_t i) { return getUser(tensor.uses[i]); });
   };
 
-  bool isStored = life.storage == Life::Stored;
+  bool isStored = range.storage == LiveRange::Stored;
   bool isHoisted = llvm::any_of(tensor.uses, [&](Graph::Use use) {
     return graph.nodes[use.node].count > tensor.count;
   });
   int kept = -1;
   if (split < order.size() || isHoisted ||
-      (isStored && life.death - life.birth > nearOps)) {
+      (isStored && range.death - range.birth > nearOps)) {
     if (isStored)
-      setUsage(source, number, life.birth, life.birth);
+      setUsage(source, number, range.birth, range.birth);
     source =
         addRelay(number, source, getUsers(order), /*marksOriginals=*/!isStored);
-    setUsage(source, number, isStored || isHoisted ? life.birth + 1 : firstUse,
-             isStored ? life.death : lastUse);
+    setUsage(source, number, isStored || isHoisted ? range.birth + 1 : firstUse,
+             isStored ? range.death : lastUse);
     relays.push_back({number, {}, source});
     kept = 0;
   } else if (isStored) {
-    setUsage(source, number, life.birth, life.death);
+    setUsage(source, number, range.birth, range.death);
   }
 
   for (ArrayRef<size_t> all :
@@ -413,7 +414,7 @@ void Encoding::addOperandCopies(unsigned number) {
   // A node has one span of time, so a twin that must choose alike holds these.
   const Graph::Node &node = graph.nodes[number];
   size_t count = strategies[number]->size();
-  int64_t time = lives[node.outputs[0]].birth;
+  int64_t time = ranges[node.outputs[0]].birth;
   solver::Node twin{std::vector<Cost>(count), std::vector<int64_t>(count), time,
                     time + 1};
   for (unsigned operand : {0, 1}) {
@@ -423,7 +424,7 @@ void Encoding::addOperandCopies(unsigned number) {
     // What is in memory already is at least the least of its forms.
     RankedTensorType type = graph.tensors[input].type;
     int64_t present = 0;
-    if (lives[input].storage != Life::Inlined) {
+    if (ranges[input].storage != LiveRange::Inlined) {
       present = INT64_MAX;
       for (const Form &form : *getProducer(input).forms)
         present = std::min(present, getLocalBytes(type, form.sharding));

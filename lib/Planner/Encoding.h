@@ -15,7 +15,7 @@
 #ifndef SPMD_LIB_PLANNER_ENCODING_H
 #define SPMD_LIB_PLANNER_ENCODING_H
 
-#include "Lives.h"
+#include "Liveness.h"
 #include "Spmd/Solver/Solver.h"
 #include "Strategies.h"
 
@@ -83,7 +83,7 @@ private:
   const Graph &graph;
   FreeAxes free;
   Resharder &resharder;
-  std::vector<Life> lives;
+  std::vector<LiveRange> ranges;
   int64_t nearOps, lastOp = 0;
   /// For each op.
   std::vector<const std::vector<Strategy> *> strategies;

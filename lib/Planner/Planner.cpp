@@ -8,13 +8,14 @@
 
 #include "Spmd/Planner/Planner.h"
 #include "Encoding.h"
-#include "Rewrites.h"
-#include "Spmd/Dialect/Program.h"
+#include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Partition/Partition.h"
-#include "Spmd/Prepare/Prepare.h"
 #include "Spmd/Propagation/Propagation.h"
-#include "Spmd/Report/MemoryUse.h"
-#include "Spmd/Report/Report.h"
+#include "Spmd/Schedule/MemoryUse.h"
+#include "Spmd/Schedule/Simulation.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Transforms/Rewrites.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -169,9 +170,9 @@ FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
     return failure();
   orderForMemory(*local);
   Schedule schedule = Schedule::estimate(*local, candidate.mesh);
-  Report report(schedule, candidate.mesh, cluster);
-  outcome.seconds = report.getStepSeconds();
-  outcome.peakBytes = report.peakBytes;
+  Simulation simulation(schedule, candidate.mesh, cluster);
+  outcome.seconds = simulation.getStepSeconds();
+  outcome.peakBytes = simulation.peakBytes;
   if (outcome.peakBytes > budget)
     outcome.largest = findLargest(schedule);
 
@@ -182,7 +183,7 @@ FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
   };
   if (getRank(outcome) < getRank(best))
     best = std::move(outcome);
-  return report.peakBytes;
+  return simulation.peakBytes;
 }
 
 LogicalResult Planner::search(Candidate &candidate) {

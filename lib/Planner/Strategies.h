@@ -3,7 +3,7 @@
 #ifndef SPMD_LIB_PLANNER_STRATEGIES_H
 #define SPMD_LIB_PLANNER_STRATEGIES_H
 
-#include "Spmd/Propagation/Graph.h"
+#include "Spmd/Plan/Graph.h"
 
 namespace mlir::spmd {
 

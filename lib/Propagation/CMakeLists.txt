@@ -1,8 +1,7 @@
 add_spmd_library(SpmdPropagation
-  Graph.cpp
+  FixedPoint.cpp
   Pending.cpp
-  Plan.cpp
   Propagation.cpp
-  Spread.cpp
-  LINK SpmdCost SpmdRules
+
+  LINK SpmdPlan
 )

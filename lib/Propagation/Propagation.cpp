@@ -159,7 +159,7 @@ static Strategy choose(const Situation &situation, Resharder &resharder) {
 }
 
 Plan spmd::propagate(const Graph &graph, Resharder &resharder) {
-  std::vector<Sharding> shardings = spreadShardings(graph);
+  std::vector<Sharding> shardings = propagateToFixedPoint(graph);
   std::unordered_map<Situation, Strategy, Hasher> choices;
   Plan plan;
   for (const Graph::Node &node : graph.nodes) {

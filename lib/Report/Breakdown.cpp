@@ -1,8 +1,8 @@
 //===- Breakdown.cpp - Where traffic and memory come from -----------------===//
 
 #include "Spmd/Report/Breakdown.h"
-#include "Spmd/Dialect/Origin.h"
 #include "Spmd/Report/Folding.h"
+#include "Spmd/Utils/Origin.h"
 
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -129,11 +129,11 @@ static std::vector<Breakdown::Held> fold(ArrayRef<MemoryUse::Live> all) {
   return rows;
 }
 
-Breakdown::Breakdown(const Schedule &schedule, const Report &report,
+Breakdown::Breakdown(const Schedule &schedule, const Simulation &simulation,
                      const Cluster &cluster) {
   MemoryUse memory(schedule);
   std::vector<Row> calls;
-  for (const Span &span : report.timeline) {
+  for (const Span &span : simulation.timeline) {
     const Step &step = schedule.steps[span.step];
     moments.push_back({getPhase(step), memory.liveBytes[span.step]});
     if (span.call)

@@ -1,9 +1,22 @@
 add_spmd_library(SpmdReport
   Breakdown.cpp
   Folding.cpp
-  Loads.cpp
-  MemoryUse.cpp
-  Report.cpp
   Units.cpp
-  LINK SpmdLowering SpmdRules
+  Advisor/Advice.cpp
+  Advisor/Comparison.cpp
+  Advisor/PlannedGraph.cpp
+  Advisor/Roles.cpp
+  Advisor/Schemes.cpp
+  Advisor/Trial.cpp
+  Advisor/Why.cpp
+  Render/Charts.cpp
+  Render/Html.cpp
+  Render/Json.cpp
+  Render/Svg.cpp
+  Render/Tables.cpp
+  Render/Text.cpp
+  Render/Tiles.cpp
+  Render/Timeline.cpp
+
+  LINK SpmdPlanner
 )

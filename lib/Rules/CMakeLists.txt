@@ -8,5 +8,6 @@ add_spmd_library(SpmdRules
   ShardingRule.cpp
   SummaryRules.cpp
   TensorRules.cpp
-  LINK SpmdDialect
+
+  LINK SpmdUtils
 )

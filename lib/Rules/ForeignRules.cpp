@@ -1,7 +1,7 @@
 //===- ForeignRules.cpp - Rules that a host compiler gives ----------------===//
 
-#include "Spmd/Dialect/Foreign.h"
 #include "Spmd/Rules/Shardable.h"
+#include "Spmd/Utils/Foreign.h"
 
 using namespace mlir;
 using namespace mlir::spmd;

@@ -1,7 +1,7 @@
 //===- Shardable.cpp - Attach sharding rules to ops -----------------------===//
 
 #include "Models.h"
-#include "Spmd/Dialect/Program.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"

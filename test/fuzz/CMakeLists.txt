@@ -9,5 +9,5 @@ add_executable(TensorFilesFuzzer TensorFilesFuzzer.cpp)
 target_link_libraries(TensorFilesFuzzer PRIVATE SpmdTensors)
 target_link_options(TensorFilesFuzzer PRIVATE -fsanitize=fuzzer)
 
-add_spmd_tool(ImporterFuzzer ImporterFuzzer.cpp LINK SpmdImport SpmdPrepare)
+add_spmd_tool(ImporterFuzzer ImporterFuzzer.cpp LINK SpmdImport SpmdTransforms)
 target_link_options(ImporterFuzzer PRIVATE -fsanitize=fuzzer)

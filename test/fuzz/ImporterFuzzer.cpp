@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Spmd/Import/Import.h"
-#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Transforms/Prepare.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True, exist_ok=True)
-for topic in ("Import", "Prepare"):
+for topic in ("Import", "Transforms"):
     for path in (Path(__file__).parents[1] / topic).glob("*.mlir"):
         for i, module in enumerate(path.read_text().split("// -----")):
             text = re.sub(r" *//.*\n", "", module)

@@ -4,9 +4,9 @@
 #include "Machine.h"
 #include "Ops.h"
 #include "Spmd/Balance/Balance.h"
-#include "Spmd/Dialect/Program.h"
 #include "Spmd/Execution/Check.h"
 #include "Spmd/Import/Import.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"

@@ -2,7 +2,7 @@
 
 #include "MeshFixture.h"
 #include "Spmd/Cost/Resharder.h"
-#include "Spmd/Report/Report.h"
+#include "Spmd/Schedule/Simulation.h"
 
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -175,7 +175,7 @@ TEST_P(Paths, SendNoMoreThanWasPriced) {
   for (auto [function, pair] :
        llvm::zip_equal(functions->getOps<func::FuncOp>(), pairs)) {
     const Sharding &from = all[pair.first], &to = all[pair.second];
-    double sent = Report(*Schedule::build(function, mesh), mesh, cluster)
+    double sent = Simulation(*Schedule::build(function, mesh), mesh, cluster)
                       .communicationSeconds;
     double priced = resharder.getSeconds(type, from, to);
     ASSERT_LE(sent, priced + kSlackSeconds) << describe(from, to);

@@ -3,10 +3,10 @@
 #include "../Version.h"
 #include "Spmd/Conversion/Passes.h"
 #include "Spmd/Import/Import.h"
-#include "Spmd/Lowering/Schedule.h"
 #include "Spmd/Passes.h"
-#include "Spmd/Prepare/Prepare.h"
+#include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Support/WriteFile.h"
+#include "Spmd/Transforms/Prepare.h"
 
 #include "mlir/Dialect/MPI/IR/MPI.h"
 #include "mlir/Pass/PassManager.h"

@@ -2,14 +2,14 @@
 
 #include "Calibrate.h"
 #include "Driver.h"
-#include "Spmd/Dialect/Program.h"
-#include "Spmd/Dialect/Structured.h"
 #include "Spmd/Execution/Check.h"
-#include "Spmd/Execution/Tally.h"
+#include "Spmd/Execution/LookupCounts.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
-#include "Spmd/Report/Report.h"
+#include "Spmd/Schedule/Simulation.h"
 #include "Spmd/Tensors/Counts.h"
+#include "Spmd/Utils/Program.h"
+#include "Spmd/Utils/Structured.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -151,9 +151,10 @@ static Cluster getCluster(ModuleOp module) {
 
 static ModelledStep model(ModuleOp module) {
   Mesh mesh = Mesh::of(module);
-  Report report(orExit(Schedule::build(orExit(findEntry(module, entry)), mesh)),
-                mesh, getCluster(module));
-  return {report.computeSeconds, report.exposedSeconds};
+  Simulation simulation(
+      orExit(Schedule::build(orExit(findEntry(module, entry)), mesh)), mesh,
+      getCluster(module));
+  return {simulation.computeSeconds, simulation.exposedSeconds};
 }
 
 static std::vector<double> getDelays(const SpmdProgram &program,

@@ -24,17 +24,6 @@ struct PlannerOptions {
 LogicalResult minimizeReshards(ModuleOp module, const Cluster &cluster,
                                const PlannerOptions &options);
 
-/// Orders the ops of a per-device function to keep its memory low. If its plan
-/// was minimized, also joins collectives as far as the budget allows.
-void arrange(func::FuncOp function, const Mesh &mesh, const Cluster &cluster);
-
-/// Hides the communication of a per-device function behind its compute, as far
-/// as that shortens its modelled step within its budget.
-void overlap(func::FuncOp function, const Mesh &mesh, const Cluster &cluster);
-
-/// The budget that `function` was planned for, if any.
-std::optional<int64_t> getMemoryBudget(func::FuncOp function);
-
 } // namespace mlir::spmd
 
 #endif // SPMD_PLANNER_PLANNER_H

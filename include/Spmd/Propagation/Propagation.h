@@ -3,13 +3,13 @@
 #ifndef SPMD_PROPAGATION_PROPAGATION_H
 #define SPMD_PROPAGATION_PROPAGATION_H
 
-#include "Spmd/Propagation/Graph.h"
+#include "Spmd/Plan/Graph.h"
 
 namespace mlir::spmd {
 
 /// The sharding that each tensor would like: the annotations, spread forward
 /// and backward until nothing changes. None is partial.
-std::vector<Sharding> spreadShardings(const Graph &graph);
+std::vector<Sharding> propagateToFixedPoint(const Graph &graph);
 
 /// A plan that follows those shardings, and resolves each conflict among an
 /// op's tensors in the way that is cheapest there.

@@ -3,8 +3,8 @@
 #ifndef SPMD_REPORT_BREAKDOWN_H
 #define SPMD_REPORT_BREAKDOWN_H
 
-#include "Spmd/Report/MemoryUse.h"
-#include "Spmd/Report/Report.h"
+#include "Spmd/Schedule/MemoryUse.h"
+#include "Spmd/Schedule/Simulation.h"
 
 #include <map>
 
@@ -38,7 +38,7 @@ struct PhaseTotals {
 
 /// A report in terms of the user's program, with repeated layers folded.
 struct Breakdown {
-  Breakdown(const Schedule &schedule, const Report &report,
+  Breakdown(const Schedule &schedule, const Simulation &simulation,
             const Cluster &cluster);
 
   struct Row {

@@ -3,8 +3,8 @@
 #ifndef SPMD_RULES_SHARDABLE_H
 #define SPMD_RULES_SHARDABLE_H
 
-#include "Spmd/Dialect/Structured.h"
 #include "Spmd/Rules/ShardingRule.h"
+#include "Spmd/Utils/Structured.h"
 
 namespace mlir::spmd {
 

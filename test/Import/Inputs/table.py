@@ -15,7 +15,7 @@ imported = set(sys.stdin.read().split())
 foreign = {op for op in listed if op.startswith(("stablehlo.", "chlo.", "sdy."))}
 
 tested = set()
-for folder in ("Import", "Prepare"):
+for folder in ("Import", "Transforms"):
     for path in (root / "test" / folder).glob("*.mlir"):
         text = path.read_text()
         if re.search(r"RUN:.*(show\.py|shard-run.*--check)", text):

@@ -1,0 +1,156 @@
+//===- Schedule.h - What one device does, and where -------------*- C++ -*-===//
+//
+// A schedule is the per-device program as a list of steps on buffers. Lowering
+// emits exactly these steps and the report counts them, so the two agree.
+//
+// A value is either stored, and has a view, or inlined: computed again, element
+// by element, in every kernel that uses it.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_SCHEDULE_SCHEDULE_H
+#define SPMD_SCHEDULE_SCHEDULE_H
+
+#include "Spmd/Cost/Cluster.h"
+#include "Spmd/Dialect/Exchange.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "spmd/Manifest.h"
+
+namespace mlir::spmd {
+
+/// Where the elements of a tensor are. Offsets and strides are in elements.
+struct View {
+  unsigned buffer;
+  int64_t offset = 0;
+  Shape strides;
+  /// Each adds its stride times the device's coordinate to the offset.
+  SmallVector<std::pair<Axes, int64_t>, 0> deviceStrides;
+
+  /// Whether it is the start of its buffer, row-major.
+  bool isDense(ArrayRef<int64_t> shape) const;
+};
+
+Shape getRowMajorStrides(ArrayRef<int64_t> shape);
+
+/// Every buffer starts at a multiple of this many bytes.
+constexpr int64_t kBufferAlignment = 64;
+
+/// The memory of one value. Several may come to share one home.
+struct Buffer {
+  enum class Home { Arena, Argument, Constant };
+  Home home = Home::Arena;
+  int64_t bytes;
+  /// The offset in the arena, or the number of the argument.
+  int64_t position = 0;
+  /// What it holds. For a constant, that gives the elements.
+  Value value;
+  /// The buffer that stands for all that share its home.
+  unsigned leader;
+  /// The steps through which its home is in use, if it is a leader.
+  int64_t first = 0, last = -1;
+};
+
+struct Step {
+  enum class Kind {
+    /// Writes `value`, read through `map` over `sizes`, to the one target.
+    Evaluate,
+    /// Runs `op`: a reduction, a scatter, a scan or a sort.
+    Kernel,
+    /// Counts the rows that the gather or scatter `op` finds in its table.
+    CountLookups,
+    /// Runs `product` on the two sources.
+    Product,
+    /// Runs the `collectives`, each from its sources to its target, as one
+    /// call. If it `isAsync`, only starts them.
+    Collective,
+    /// Ends the oldest call that is under way, and has the views of its step.
+    Wait,
+    /// Runs `op`, which makes a scalar.
+    Scalar,
+    /// These mark the start and the end of `region` of the loop or branch `op`.
+    Enter,
+    Leave,
+    /// It only keeps buffers alive, or is a copy that proved needless.
+    Nothing
+  };
+  Kind kind;
+  Operation *op = nullptr;
+  /// What it reads directly. A sort's last target is its scratch space.
+  SmallVector<View, 0> sources, targets;
+  /// The stored values that its inlined operands come to.
+  SmallVector<std::pair<Value, View>, 0> leaves;
+  /// The gathers among those inlined operands.
+  SmallVector<GatherOp, 0> gathers;
+
+  Value value;
+  AffineMap map;
+  Shape sizes;
+  spmd_runtime::Product product;
+  SmallVector<Operation *, 0> collectives;
+  bool isAsync = false;
+  unsigned region = 0;
+
+  /// How often it runs in a step, taking an unknown trip count as 1.
+  int64_t count = 1;
+};
+
+/// Checks that every op of a per-device function can be lowered, but for those
+/// that `isLeftToHost` accepts and their contents.
+LogicalResult verifyLowerable(func::FuncOp function,
+                              function_ref<bool(Operation *)> isLeftToHost);
+
+struct Schedule {
+  /// Fails on an op that cannot be lowered, unless the host is to lower it.
+  static FailureOr<Schedule> build(func::FuncOp function, const Mesh &mesh,
+                                   bool takesForeignOps = false);
+
+  /// The same, but takes such an op for a kernel.
+  static Schedule estimate(func::FuncOp function, const Mesh &mesh);
+
+  std::vector<Step> steps;
+  std::vector<Buffer> buffers;
+  /// The buffer of each result.
+  SmallVector<unsigned> results;
+  int64_t argumentBytes = 0, arenaBytes = 0;
+  /// Of the copies that `spmd.copies_results` says the caller makes.
+  int64_t copiedBytes = 0;
+  /// Whether every `count` is known.
+  bool isExact = true;
+
+  const Buffer &getHome(unsigned buffer) const {
+    return buffers[buffers[buffer].leader];
+  }
+  int64_t getPeakBytes() const {
+    return argumentBytes + arenaBytes + copiedBytes;
+  }
+};
+
+/// Describes collectives as the calls that the runtime makes for them.
+class CallDescriber {
+public:
+  explicit CallDescriber(const Mesh &mesh) : mesh(mesh) {}
+
+  struct Described {
+    Call call;
+    /// The group of device 0, or for a permute, its farthest pair.
+    SmallVector<int64_t> devices;
+  };
+  /// The calls of a collective step: one, or a permute's rounds. None if
+  /// nothing leaves a device.
+  SmallVector<Described, 1> describe(ArrayRef<Operation *> collectives);
+  /// Whether `next` can share a call with `first`, if it does not depend on it.
+  bool canJoin(Operation *first, Operation *next);
+  const Traffic &getTraffic(ExchangeOpInterface op);
+  Axes getGroup(Operation *op);
+
+private:
+  const Mesh &mesh;
+  DenseMap<std::pair<Attribute, Type>, std::unique_ptr<Traffic>> traffic;
+};
+
+CollectiveKind getCollectiveKind(Operation *op);
+Combiner getCollectiveCombiner(Operation *op);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_SCHEDULE_SCHEDULE_H

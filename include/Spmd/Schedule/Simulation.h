@@ -1,0 +1,54 @@
+//===- Simulation.h - Count and price a schedule ----------------*- C++ -*-===//
+
+#ifndef SPMD_SCHEDULE_SIMULATION_H
+#define SPMD_SCHEDULE_SIMULATION_H
+
+#include "Spmd/Schedule/Schedule.h"
+
+namespace mlir::spmd {
+
+/// A stretch of modelled time in which a device computes or communicates. The
+/// iterations of a loop are drawn together, so each of its steps has one span.
+struct Span {
+  /// The number of its step in the schedule.
+  unsigned step;
+  double start, seconds;
+  /// Absent for compute.
+  std::optional<CallDescriber::Described> call;
+};
+
+/// What one device does in a step. Times are modelled, on the cluster given.
+/// They come from a simulation of two streams, one of which computes while the
+/// other carries out collectives in the order of their starts.
+/// The planner makes many of these, so whatever takes text is in `Breakdown`.
+struct Simulation {
+  Simulation(const Schedule &schedule, const Mesh &mesh,
+             const Cluster &cluster);
+
+  /// In the order of their steps.
+  std::vector<Span> timeline;
+  int64_t matmulFlops = 0, peakBytes = 0;
+  double computeSeconds = 0, communicationSeconds = 0;
+  /// How long compute stands still for communication.
+  double exposedSeconds = 0;
+  /// Whether every trip count is known.
+  bool isExact = true;
+
+  double getStepSeconds() const { return computeSeconds + exposedSeconds; }
+  double getHiddenSeconds() const {
+    return std::max(communicationSeconds - exposedSeconds, 0.0);
+  }
+  /// Of compute to communication; infinite if nothing is sent.
+  double getRatio() const {
+    return communicationSeconds > 0 ? computeSeconds / communicationSeconds
+                                    : INFINITY;
+  }
+};
+
+/// Under the first ratio the devices mostly wait, and under the second the
+/// split is too fine.
+constexpr double kWaitingRatio = 1, kHealthyRatio = 3;
+
+} // namespace mlir::spmd
+
+#endif // SPMD_SCHEDULE_SIMULATION_H

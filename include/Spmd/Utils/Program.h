@@ -1,0 +1,58 @@
+//===- Program.h - What holds for a whole program ---------------*- C++ -*-===//
+
+#ifndef SPMD_UTILS_PROGRAM_H
+#define SPMD_UTILS_PROGRAM_H
+
+#include "Spmd/Dialect/Spmd.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
+
+namespace mlir::spmd {
+
+/// The most ops that a function may have once its calls are inlined.
+constexpr int64_t kMaxOps = 20'000'000;
+
+/// Checks that tensors of `type` are static, within the limits, and of an
+/// element type that can be run.
+LogicalResult verifySupportedType(Type type, Location loc);
+
+/// Whether `op` is a constant whose elements were left out of the file. Such a
+/// program can be planned and reported, but not run.
+bool isElidedConstant(Operation *op);
+LogicalResult verifyNoElidedConstants(Operation *root);
+
+/// Inlines every call, and drops the private functions unless there are no
+/// others. Recursion is an error.
+LogicalResult inlineCalls(ModuleOp module);
+
+/// The function called `name`. If that is empty: `main`, or else the only
+/// public function.
+FailureOr<func::FuncOp> findEntry(ModuleOp module, StringRef name);
+
+/// The result that replaces argument `index`, if any.
+std::optional<unsigned> getAliasedResult(func::FuncOp function, unsigned index);
+
+/// The result that must have the sharding of argument `index`, if any.
+std::optional<unsigned> getTiedResult(func::FuncOp function, unsigned index);
+
+/// Values that control flow gives one identity: whatever flows into any of
+/// `sources` comes out of all the `targets`.
+struct Carried {
+  SmallVector<OpOperand *, 2> sources;
+  SmallVector<Value, 2> targets;
+};
+
+/// Whether `op` is a loop or branch of `scf` whose values `getCarried` knows.
+bool isControlFlow(Operation *op);
+SmallVector<Carried> getCarried(Operation *op);
+
+/// How often a region of a loop or branch runs each time its op does, if known.
+std::optional<int64_t> getTripCount(Operation *op);
+
+/// Visits the ops of `block` in order, entering loops and branches but not the
+/// scalar bodies of tensor ops. `visit` may erase the op that it is given, and
+/// sees a loop or branch after its contents.
+void walkProgram(Block &block, function_ref<void(Operation *)> visit);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_UTILS_PROGRAM_H

@@ -1,0 +1,18 @@
+add_spmd_library(SpmdCodeGen
+  CpuKernels.cpp
+  CpuSort.cpp
+  Elements.cpp
+  KernelLibrary.cpp
+  Kernels.cpp
+  Lowering.cpp
+  ManifestBuilder.cpp
+  Scalars.cpp
+  ToLLVM.cpp
+  gpu/GpuEmitter.cpp
+  gpu/Ptx.cpp
+  gpu/Reductions.cpp
+  gpu/Scatter.cpp
+  gpu/Sort.cpp
+
+  LINK SpmdSchedule
+)

@@ -1,0 +1,385 @@
+//===- CpuKernels.cpp - The loops of one step, for a CPU ------------------===//
+//
+// The innermost loop follows memory, so that LLVM vectorizes it.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Kernels.h"
+#include "Spmd/Utils/Structured.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// How many columns a reduction down the rows keeps running at once.
+static constexpr int64_t kColumnTile = 1024;
+/// The side of the squares in which a transpose is done.
+static constexpr int64_t kCrossTile = 32;
+/// A kernel with fewer iterations is not worth waking a core for.
+static constexpr int64_t kLeastSpread = 1 << 17;
+/// How many lookups are sifted at a time, if their rows have this many bytes.
+static constexpr int64_t kSifted = 256, kLeastSiftedBytes = 32;
+/// How many lookups ahead a row is prefetched, and at most how much of it.
+static constexpr int64_t kLookahead = 4, kMostPrefetched = 1024,
+                         kCacheLine = 64;
+
+namespace {
+/// What is known of a lookup before its rows are read.
+struct Probe {
+  Value isBusy;
+  /// Where they start.
+  Values rows;
+};
+
+class CpuEmitter : public KernelEmitter {
+public:
+  using KernelEmitter::KernelEmitter;
+  Launch run();
+
+private:
+  void emitEvaluate();
+  void emitReduction();
+  void emitByColumns(const Reduction &reduction, int64_t column);
+  void emitScatter();
+  void emitScan(ScanOp op);
+  void emitLookupCount();
+
+  /// As `emitNest`, for loops whose iterations are independent. If all of
+  /// `sizes` is much work, cores may share one of them.
+  void emitParallelNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+                        Indices &loops, function_ref<void()> body);
+  /// Calls `body` for the indices from `first` on, at most `tile` of `size`,
+  /// with each counted from 0.
+  void emitTile(AffineExpr first, int64_t tile, int64_t size,
+                function_ref<void(Value)> body);
+  /// Whether the terms over the `inner` of `loops` are any but `neutral`, as
+  /// they are if they come from rows that this device lacks.
+  Probe probeTerms(Value neutral, Indices loops, ArrayRef<int64_t> inner,
+                   function_ref<Value(ArrayRef<AffineExpr>)> getTerm);
+  /// As `emitNest`, for the iterations that `probe` finds busy. So a device
+  /// works only for its own rows.
+  void emitBusyNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+                    Indices &loops, int64_t rowBytes,
+                    function_ref<Probe()> probe, function_ref<void()> body);
+  void emitPrefetch(Value row, int64_t bytes);
+  /// Room on the stack for `count` words.
+  Value emitScratch(int64_t count);
+
+  Launch launch;
+};
+} // namespace
+
+void CpuEmitter::emitParallelNest(ArrayRef<int64_t> order,
+                                  ArrayRef<int64_t> sizes, Indices &loops,
+                                  function_ref<void()> body) {
+  constexpr int64_t kEnoughParts = 16;
+  const int64_t *shared = llvm::max_element(order, [&](int64_t a, int64_t c) {
+    return std::min(sizes[a], kEnoughParts) < std::min(sizes[c], kEnoughParts);
+  });
+  if (order.empty() || sizes[*shared] < 2 ||
+      llvm::product_of(sizes) < kLeastSpread)
+    return emitNest(order, sizes, loops, body);
+  launch.parts = sizes[*shared];
+  Value begin = elements.getIndexParameter(Bound::Begin),
+        end = elements.getIndexParameter(Bound::End);
+  emitNest({order.begin(), shared}, sizes, loops, [&] {
+    emitLoop(begin, end, scalars.getIndex(1), {}, [&](Value i, ValueRange) {
+      loops[*shared] = elements.addVariable(i);
+      emitNest({shared + 1, order.end()}, sizes, loops, body);
+      return Values();
+    });
+  });
+}
+
+void CpuEmitter::emitTile(AffineExpr first, int64_t tile, int64_t size,
+                          function_ref<void(Value)> body) {
+  Value width = scalars.getIndex(std::min(tile, size));
+  if (size > tile && size % tile != 0)
+    width = arith::MinSIOp::create(b, elements.evaluate(size - first), width);
+  Value zero = scalars.getIndex(0);
+  emitLoop(zero, width, scalars.getIndex(1), {}, [&](Value i, ValueRange) {
+    body(i);
+    return Values();
+  });
+}
+
+Probe CpuEmitter::probeTerms(
+    Value neutral, Indices loops, ArrayRef<int64_t> inner,
+    function_ref<Value(ArrayRef<AffineExpr>)> getTerm) {
+  Probe probe{buildNumber(b, b.getI1Type(), 1)};
+  if (!neutral || inner.empty() || step.gathers.empty())
+    return probe;
+  auto getAnyTerm = [&](AffineExpr any) {
+    for (int64_t loop : inner)
+      loops[loop] = any;
+    return getTerm(loops);
+  };
+  probe.isBusy = arith::XOrIOp::create(
+      b, elements.emitIsIdle(neutral, getAnyTerm, probe.rows), probe.isBusy);
+  return probe;
+}
+
+Value CpuEmitter::emitScratch(int64_t count) {
+  OpBuilder::InsertionGuard guard(b);
+  while (isa<scf::ForOp>(b.getBlock()->getParentOp()))
+    b.setInsertionPoint(b.getBlock()->getParentOp());
+  return LLVM::AllocaOp::create(b, LLVM::LLVMPointerType::get(b.getContext()),
+                                b.getI64Type(),
+                                buildNumber(b, b.getI64Type(), count), 64);
+}
+
+void CpuEmitter::emitPrefetch(Value row, int64_t bytes) {
+  for (int64_t line = 0; line < std::min(bytes, kMostPrefetched);
+       line += kCacheLine)
+    LLVM::Prefetch::create(
+        b,
+        LLVM::GEPOp::create(b, row.getType(), b.getI8Type(), row,
+                            ArrayRef<LLVM::GEPArg>(int32_t(line))),
+        /*rw=*/0, /*hint=*/3, /*cache=*/1);
+}
+
+/// Which rows a device has is as good as random, so a branch on it would be
+/// mispredicted. The busy iterations are first listed without one, which also
+/// tells what to prefetch.
+void CpuEmitter::emitBusyNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+                              Indices &loops, int64_t rowBytes,
+                              function_ref<Probe()> probe,
+                              function_ref<void()> body) {
+  using namespace arith;
+  int64_t count = countPoints(order, sizes);
+  if (rowBytes < kLeastSiftedBytes || count <= kLookahead)
+    return emitNest(order, sizes, loops, [&] { emitIf(probe().isBusy, body); });
+
+  Value list = emitScratch(kSifted), zero = scalars.getIndex(0),
+        one = scalars.getIndex(1);
+  Type word = b.getI64Type(), index = b.getIndexType();
+  auto moveTo = [&](Value point) {
+    for (int64_t loop : llvm::reverse(order)) {
+      Value size = scalars.getIndex(sizes[loop]);
+      loops[loop] = elements.addVariable(
+          loop == order.front() ? point : RemUIOp::create(b, point, size));
+      point = DivUIOp::create(b, point, size);
+    }
+  };
+  auto moveToListed = [&](Value i) {
+    moveTo(scalars.convert(scalars.load(word, list, i), index));
+  };
+  auto sift = [&](Value point, ValueRange listed) -> Values {
+    moveTo(point);
+    scalars.store(scalars.convert(point, word), list, listed[0]);
+    return {AddIOp::create(b, listed[0],
+                           SelectOp::create(b, probe().isBusy, one, zero))};
+  };
+  Value end = scalars.getIndex(count), chunk = scalars.getIndex(kSifted);
+  emitLoop(zero, end, chunk, {}, [&](Value first, ValueRange) {
+    Value stop = MinSIOp::create(b, AddIOp::create(b, first, chunk), end);
+    Value listed = emitLoop(first, stop, one, zero, sift).front();
+    return emitLoop(zero, listed, one, {}, [&](Value i, ValueRange) {
+      moveToListed(
+          MinSIOp::create(b, AddIOp::create(b, i, scalars.getIndex(kLookahead)),
+                          SubIOp::create(b, listed, one)));
+      for (Value row : probe().rows)
+        emitPrefetch(row, rowBytes);
+      moveToListed(i);
+      body();
+      return Values();
+    });
+  });
+}
+
+void CpuEmitter::emitEvaluate() {
+  Shape order = getTargetOrder();
+  Indices loops = getZeros(step.sizes.size());
+  auto copyElement = [&] {
+    elements.store(elements.getElement(step.value, apply(step.map, loops)),
+                   step.targets[0], loops);
+  };
+  std::optional<int64_t> cross = findCrossLoop();
+  if (!cross || step.sizes[order.back()] <= kCrossTile)
+    return emitParallelNest(order, step.sizes, loops, copyElement);
+
+  // Within a square, both the lines that are read and written stay cached.
+  int64_t inner = order.back();
+  Shape sizes = step.sizes;
+  for (int64_t loop : {*cross, inner})
+    sizes[loop] = llvm::divideCeil(sizes[loop], kCrossTile);
+  sizes.push_back(kCrossTile * kCrossTile);
+  emitParallelNest(order, sizes, loops, [&] {
+    AffineExpr row = loops[*cross] * kCrossTile,
+               column = loops[inner] * kCrossTile;
+    emitTile(row, kCrossTile, step.sizes[*cross], [&](Value i) {
+      loops[*cross] = row + elements.addVariable(i);
+      emitTile(column, kCrossTile, step.sizes[inner], [&](Value j) {
+        loops[inner] = column + elements.addVariable(j);
+        copyElement();
+      });
+    });
+  });
+}
+
+/// Lets LLVM regroup the sums or products in `values`, which vectorizing needs.
+static void allowRegrouping(ValueRange values) {
+  for (Value value : values)
+    if (auto op = value.getDefiningOp<arith::ArithFastMathInterface>())
+      op->setAttr(op.getFastMathAttrName(),
+                  arith::FastMathFlagsAttr::get(op.getContext(),
+                                                arith::FastMathFlags::reassoc));
+}
+
+void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
+  Values tiles = llvm::map_to_vector(
+      reduction.types, [&](Type) { return emitScratch(kColumnTile); });
+  Shape order = reduction.kept, sizes = reduction.sizes;
+  llvm::erase(order, column);
+  order.push_back(column);
+  sizes.push_back(std::min(sizes[column], kColumnTile));
+  sizes[column] = llvm::divideCeil(sizes[column], kColumnTile);
+  Indices loops = getZeros(reduction.sizes.size());
+  emitParallelNest(order, sizes, loops, [&] {
+    AffineExpr first = loops[column] * kColumnTile;
+    // Gives `update` the running values of each column, and stores what it
+    // returns.
+    auto forEachColumn = [&](bool reads,
+                             function_ref<Values(ValueRange)> update) {
+      emitTile(first, kColumnTile, reduction.sizes[column], [&](Value i) {
+        loops[column] = first + elements.addVariable(i);
+        Values running;
+        for (auto [tile, type] : llvm::zip(tiles, reduction.types))
+          if (reads)
+            running.push_back(scalars.load(type, tile, i));
+        for (auto [tile, value] : llvm::zip(tiles, update(running)))
+          scalars.store(value, tile, i);
+      });
+    };
+    forEachColumn(false,
+                  [&](ValueRange) { return reduction.getInitial(loops); });
+    Value neutral = reduction.isPlain && tiles.size() == 1
+                        ? reduction.getNeutral().front()
+                        : Value();
+    auto getTerm = [&](ArrayRef<AffineExpr> at) {
+      return reduction.accumulate(at, neutral).front();
+    };
+    auto probe = [&] { return probeTerms(neutral, loops, column, getTerm); };
+    auto addRow = [&] {
+      forEachColumn(true, [&](ValueRange running) {
+        return reduction.accumulate(loops, running);
+      });
+    };
+    // The hardware prefetches rows that take several tiles.
+    bool sifts = neutral && !step.gathers.empty() && sizes[column] == 1;
+    emitBusyNest(reduction.reduced, sizes, loops,
+                 sifts ? sizes.back() * getByteWidth(getElementTypeOrSelf(
+                                            step.op->getResult(0)))
+                       : 0,
+                 probe, addRow);
+    forEachColumn(true, [&](ValueRange totals) {
+      reduction.finish(loops, totals);
+      return Values();
+    });
+  });
+}
+
+void CpuEmitter::emitReduction() {
+  Reduction reduction(*this);
+  Shape order = reduction.reduced;
+  if (std::optional<int64_t> along = reduction.findContiguousLoop();
+      along && !order.empty()) {
+    if (llvm::is_contained(reduction.kept, *along))
+      return emitByColumns(reduction, *along);
+    if (reduction.isPlain) {
+      llvm::erase(order, *along);
+      order.push_back(*along);
+    }
+  }
+  Indices loops = getZeros(reduction.sizes.size());
+  auto advance = [&](ValueRange running) {
+    Values next = reduction.accumulate(loops, running);
+    if (reduction.isPlain)
+      allowRegrouping(next);
+    return next;
+  };
+  emitParallelNest(reduction.kept, reduction.sizes, loops, [&] {
+    reduction.finish(loops, emitNest(order, reduction.sizes, loops,
+                                     reduction.getInitial(loops), advance));
+  });
+}
+
+void CpuEmitter::emitScan(ScanOp op) {
+  ArrayRef<int64_t> sizes = getShape(op.getResult(0));
+  Indices loops = getZeros(sizes.size());
+  emitParallelNest(getLoops(sizes.size(),
+                            [&](uint64_t loop) { return loop != op.getDim(); }),
+                   sizes, loops, [&] { emitScanRow(loops); });
+}
+
+void CpuEmitter::emitLookupCount() {
+  Lookup lookup(step.op);
+  Indices loops = getZeros(lookup.sizes.size());
+  Value counter = elements.getExtra(spmd_runtime::Extra::Lookups),
+        zero = scalars.getIndex(0);
+  Values total = emitNest(lookup.indexed, lookup.sizes, loops,
+                          scalars.load(b.getI64Type(), counter, zero),
+                          [&](ValueRange count) {
+                            return Values{arith::AddIOp::create(
+                                b, count[0], countFound(lookup, loops))};
+                          });
+  scalars.store(total[0], counter, zero);
+}
+
+void CpuEmitter::emitScatter() {
+  Lookup lookup(step.op);
+  Indices loops = getZeros(lookup.sizes.size());
+  Shape outer = getLoops(lookup.sizes.size(), [&](int64_t loop) {
+    return !llvm::is_contained(lookup.inner, loop);
+  });
+  auto op = cast<ScatterOp>(step.op);
+  Value updates = op.getUpdates().front(), neutral;
+  if (std::optional<Combiner> combiner = getScatterCombiner(op))
+    neutral = arith::ConstantOp::create(
+        b, getNeutralValue(*combiner, getElementTypeOrSelf(updates)));
+  auto getUpdate = [&](ArrayRef<AffineExpr> at) {
+    return elements.getElement(updates, at);
+  };
+  auto getPosition = [&](ArrayRef<AffineExpr> at) {
+    return elements.getTablePosition(lookup.table, lookup.indices, lookup.maps,
+                                     at);
+  };
+  Type type = getElementTypeOrSelf(lookup.table);
+  auto probe = [&] {
+    Probe terms = probeTerms(neutral, loops, lookup.inner, getUpdate);
+    auto [position, isInside] = getPosition(loops);
+    return Probe{arith::AndIOp::create(b, isInside, terms.isBusy),
+                 {elements.getAddress(type, step.targets[0], position)}};
+  };
+  emitBusyNest(outer, lookup.sizes, loops,
+               countPoints(lookup.inner, lookup.sizes) * getByteWidth(type),
+               probe, [&] {
+                 Indices position = getPosition(loops).first, at = loops;
+                 emitNest(lookup.inner, lookup.sizes, at,
+                          [&] { applyUpdate(lookup, position, at); });
+               });
+}
+
+/// A bottom-up merge sort of each row, back and forth between two halves of the
+/// scratch space, in which every element takes 8 bytes.
+Launch CpuEmitter::run() {
+  if (step.kind == Step::Kind::CountLookups)
+    emitLookupCount();
+  else if (step.kind == Step::Kind::Evaluate)
+    emitEvaluate();
+  else if (isa<ScatterOp>(step.op))
+    emitScatter();
+  else if (auto scan = dyn_cast<ScanOp>(step.op))
+    emitScan(scan);
+  else if (auto sort = dyn_cast<SortOp>(step.op))
+    emitCpuSort(*this, sort);
+  else
+    emitReduction();
+  return launch;
+}
+
+void spmd::emitCpuKernels(AddKernelFn addKernel) {
+  addKernel(
+      [](ElementEmitter &elements) { return CpuEmitter(elements).run(); });
+}

@@ -1,0 +1,279 @@
+//===- Kernels.cpp - What the kernels of all targets share ----------------===//
+
+#include "Kernels.h"
+#include "Spmd/Utils/Structured.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+Shape spmd::getLoops(size_t count, function_ref<bool(int64_t)> keep) {
+  return llvm::filter_to_vector(llvm::seq<int64_t>(count), keep);
+}
+
+int64_t spmd::countPoints(ArrayRef<int64_t> loops, ArrayRef<int64_t> sizes) {
+  int64_t count = 1;
+  for (int64_t loop : loops)
+    count *= sizes[loop];
+  return count;
+}
+
+Values KernelEmitter::emitLoop(Value begin, Value end, Value stride,
+                               ValueRange carried, LoopFn body) {
+  auto loop =
+      scf::ForOp::create(b, begin, end, stride, carried,
+                         [](OpBuilder &, Location, Value, ValueRange) {});
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(loop.getBody());
+  elements.inScope([&] {
+    scf::YieldOp::create(
+        b, body(loop.getInductionVar(), loop.getRegionIterArgs()));
+  });
+  return loop.getResults();
+}
+
+void KernelEmitter::emitIf(Value condition, function_ref<void()> body) {
+  auto branch = scf::IfOp::create(b, condition, /*withElseRegion=*/false);
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPoint(branch.thenYield());
+  elements.inScope(body);
+}
+
+Values KernelEmitter::emitNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+                               Indices &loops, ValueRange carried,
+                               function_ref<Values(ValueRange)> body) {
+  if (order.empty())
+    return body(carried);
+  if (sizes[order.front()] == 1)
+    return emitNest(order.drop_front(), sizes, loops, carried, body);
+  Value begin = scalars.getIndex(0),
+        end = scalars.getIndex(sizes[order.front()]);
+  return emitLoop(
+      begin, end, scalars.getIndex(1), carried, [&](Value i, ValueRange inner) {
+        loops[order.front()] = elements.addVariable(i);
+        return emitNest(order.drop_front(), sizes, loops, inner, body);
+      });
+}
+
+void KernelEmitter::emitNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+                             Indices &loops, function_ref<void()> body) {
+  emitNest(order, sizes, loops, {}, [&](ValueRange) {
+    body();
+    return Values();
+  });
+}
+
+Values KernelEmitter::getAll(ValueRange tensors, ArrayRef<AffineExpr> indices) {
+  return llvm::map_to_vector(tensors, [&](Value tensor) {
+    return elements.getElement(tensor, indices);
+  });
+}
+
+Values KernelEmitter::combine(ValueRange running, ValueRange next) {
+  Values arguments(running);
+  llvm::append_range(arguments, next);
+  return elements.emitBody(step.op->getRegion(0).front(), arguments);
+}
+
+void KernelEmitter::storeResults(ValueRange values,
+                                 ArrayRef<AffineExpr> position) {
+  for (auto [value, result, target] :
+       llvm::zip(values, step.op->getResults(), step.targets))
+    elements.store(scalars.convert(value, getElementTypeOrSelf(result)), target,
+                   position);
+}
+
+Shape KernelEmitter::getTargetOrder() const {
+  ArrayRef<int64_t> strides = step.targets[0].strides;
+  Shape order = getLoops(step.sizes.size(),
+                         [&](int64_t loop) { return step.sizes[loop] != 1; });
+  llvm::stable_sort(
+      order, [&](int64_t a, int64_t c) { return strides[a] > strides[c]; });
+  return order;
+}
+
+std::optional<int64_t> KernelEmitter::findCrossLoop() {
+  Shape order = getTargetOrder();
+  if (order.size() < 2)
+    return std::nullopt;
+  Shape reads = elements.countContiguousReads(
+      step.sizes, [&](ArrayRef<AffineExpr> loops) {
+        elements.getElement(step.value, apply(step.map, loops));
+      });
+  reads[order.back()] = 0;
+  auto *most = llvm::max_element(reads);
+  // A small operand stays in the cache however it is read.
+  if (4 * *most < llvm::product_of(step.sizes))
+    return std::nullopt;
+  return most - reads.begin();
+}
+
+Values KernelEmitter::startScan() {
+  Values initial = getAll(cast<ScanOp>(step.op).getInits(), {});
+  if (isPlainReduction(step.op))
+    initial[0] = scalars.convert(
+        initial[0], ScalarEmitter::getWideType(initial[0].getType()));
+  return initial;
+}
+
+Indices KernelEmitter::getScanPosition(ArrayRef<AffineExpr> loops) {
+  auto op = cast<ScanOp>(step.op);
+  Indices position(loops);
+  if (op.getReverse())
+    position[op.getDim()] =
+        getShape(op.getResult(0))[op.getDim()] - 1 - position[op.getDim()];
+  return position;
+}
+
+void KernelEmitter::emitScanRow(Indices &loops) {
+  auto op = cast<ScanOp>(step.op);
+  emitNest(int64_t(op.getDim()), getShape(op.getResult(0)), loops, startScan(),
+           [&](ValueRange running) {
+             Indices position = getScanPosition(loops);
+             Values next = combine(running, getAll(op.getInputs(), position));
+             storeResults(next, position);
+             return next;
+           });
+}
+
+KernelEmitter::Lookup::Lookup(Operation *op) : table(op->getOperand(0)) {
+  if (auto gather = dyn_cast<GatherOp>(op)) {
+    indices = gather.getIndices();
+    maps = gather.getMaps();
+    sizes = Shape(getShape(gather));
+  } else {
+    auto scatter = cast<ScatterOp>(op);
+    indices = scatter.getIndices();
+    maps = scatter.getMaps();
+    sizes = Shape(getShape(scatter.getUpdates().front()));
+  }
+  auto all = llvm::to_vector(maps.getAsValueRange<AffineMapAttr>());
+  for (int64_t loop : llvm::seq<int64_t>(sizes.size())) {
+    bool isIndexed = llvm::any_of(llvm::drop_begin(all), [&](AffineMap map) {
+      return map.isFunctionOfDim(loop);
+    });
+    if (isIndexed)
+      indexed.push_back(loop);
+    (!all[0].isFunctionOfDim(loop) ? serial
+     : isIndexed                   ? batch
+                                   : inner)
+        .push_back(loop);
+  }
+}
+
+Value KernelEmitter::countFound(const Lookup &lookup,
+                                ArrayRef<AffineExpr> loops) {
+  return scalars.convert(
+      elements
+          .getTablePosition(lookup.table, lookup.indices, lookup.maps, loops)
+          .second,
+      b.getI64Type());
+}
+
+void KernelEmitter::applyUpdate(const Lookup &lookup, Indices position,
+                                ArrayRef<AffineExpr> loops) {
+  auto op = cast<ScatterOp>(step.op);
+  for (auto [index, expr] :
+       llvm::zip(position,
+                 cast<AffineMapAttr>(lookup.maps[0]).getValue().getResults()))
+    if (isa<AffineDimExpr>(expr))
+      index = expr.replaceDims(loops);
+  Values old;
+  for (auto [table, target] : llvm::zip(op.getTables(), step.targets))
+    old.push_back(elements.load(getElementTypeOrSelf(table), target, position));
+  storeResults(combine(old, getAll(op.getUpdates(), loops)), position);
+}
+
+Reduction::Reduction(KernelEmitter &kernel)
+    : isPlain(isPlainReduction(kernel.step.op)), kernel(kernel),
+      generic(dyn_cast<linalg::GenericOp>(kernel.step.op)) {
+  Operation *op = kernel.step.op;
+  if (generic) {
+    sizes = getLoopSizes(generic);
+    maps = generic.getIndexingMapsArray();
+    resultMaps.assign(maps.begin() + generic.getInputs().size(), maps.end());
+  } else {
+    sizes = Shape(getShape(op->getOperand(0)));
+    Shape dims = getLoops(sizes.size(), [&](int64_t dim) {
+      return !llvm::is_contained(cast<ReduceOp>(op).getDims(), dim);
+    });
+    resultMaps.assign(op->getNumResults(),
+                      getProjection(op->getContext(), sizes.size(), dims));
+  }
+  for (int64_t loop : llvm::seq<int64_t>(sizes.size()))
+    (resultMaps[0].isFunctionOfDim(loop) ? kept : reduced).push_back(loop);
+  for (Type result : op->getResultTypes()) {
+    Type type = getElementTypeOrSelf(result);
+    types.push_back(isPlain ? ScalarEmitter::getWideType(type) : type);
+  }
+}
+
+Values Reduction::getInitial(ArrayRef<AffineExpr> loops) const {
+  Values values =
+      generic ? kernel.elements.getElements(
+                    generic->getOperands().take_back(types.size()), resultMaps,
+                    loops)
+              : kernel.getAll(cast<ReduceOp>(kernel.step.op).getInits(), {});
+  for (auto [value, type] : llvm::zip(values, types))
+    value = kernel.scalars.convert(value, type);
+  return values;
+}
+
+Values Reduction::accumulate(ArrayRef<AffineExpr> loops,
+                             ValueRange running) const {
+  Operation *op = kernel.step.op;
+  if (!generic)
+    return kernel.combine(running,
+                          kernel.getAll(cast<ReduceOp>(op).getInputs(), loops));
+  Values arguments = kernel.elements.getElements(
+      op->getOperands().drop_back(types.size()), maps, loops);
+  llvm::append_range(arguments, running);
+  return kernel.elements.emitBody(op->getRegion(0).front(), arguments, loops);
+}
+
+void Reduction::finish(ArrayRef<AffineExpr> loops, ValueRange totals) const {
+  const Step &step = kernel.step;
+  for (auto [i, total] : llvm::enumerate(totals))
+    kernel.elements.store(
+        kernel.scalars.convert(total,
+                               getElementTypeOrSelf(step.op->getResult(i))),
+        step.targets[i], apply(resultMaps[i], loops));
+}
+
+Values Reduction::getNeutral() const {
+  if (!generic)
+    return getInitial({});
+  Values values;
+  for (auto [yielded, type] :
+       llvm::zip(generic->getRegion(0).front().back().getOperands(), types))
+    values.push_back(arith::ConstantOp::create(
+        kernel.b,
+        getNeutralValue(*getCombiner(yielded.getDefiningOp()), type)));
+  return values;
+}
+
+Values Reduction::merge(ValueRange earlier, ValueRange later) const {
+  if (!generic)
+    return kernel.combine(earlier, later);
+  Values values;
+  for (auto [yielded, first, second] : llvm::zip(
+           generic->getRegion(0).front().back().getOperands(), earlier, later))
+    values.push_back(
+        kernel.scalars.emit(yielded.getDefiningOp(), {first, second}).front());
+  return values;
+}
+
+std::optional<int64_t> Reduction::findContiguousLoop() const {
+  Shape reads = kernel.elements.countContiguousReads(
+      sizes, [&](ArrayRef<AffineExpr> loops) {
+        Values running;
+        for (Type type : types)
+          running.push_back(buildNumber(kernel.b, type, 0));
+        accumulate(loops, running);
+      });
+  auto *most = llvm::max_element(reads);
+  if (most == reads.end() || *most == 0)
+    return std::nullopt;
+  return most - reads.begin();
+}

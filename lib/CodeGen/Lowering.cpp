@@ -1,0 +1,360 @@
+//===- Lowering.cpp - Emit the step function ------------------------------===//
+
+#include "Spmd/CodeGen/Lowering.h"
+#include "KernelLibrary.h"
+#include "ManifestBuilder.h"
+#include "Spmd/Utils/Program.h"
+#include "Spmd/Utils/Structured.h"
+#include "ToLLVM.h"
+#include "gpu/Ptx.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+using LLVM::LLVMFuncOp;
+using spmd_runtime::Extra;
+using Kind = Step::Kind;
+
+namespace {
+class StepEmitter {
+public:
+  StepEmitter(func::FuncOp function, const Schedule &schedule, const Mesh &mesh,
+              KernelLibrary &kernels)
+      : function(function), schedule(schedule), mesh(mesh), kernels(kernels),
+        manifest(function, schedule, mesh), b(function.getLoc(), function),
+        pointerType(LLVM::LLVMPointerType::get(b.getContext())) {}
+  void run();
+
+private:
+  void emitStep(const Step &step);
+  void emitKernels(const Step &step);
+  void emitCall(const KernelLibrary::Call &call);
+  void emitScalar(const Step &step);
+  void emitProgram(LLVMFuncOp step);
+  void emitCollectives(const Step &step);
+  void emitWait(const Step &step);
+  void enter(const Step &step);
+  void leave(const Step &step);
+  Value getHome(unsigned buffer);
+  Value getExtra(Extra extra) {
+    return scalars->load(pointerType, arguments,
+                         getNumber(function.getNumArguments() + int(extra)));
+  }
+  /// Puts pointers and 64-bit numbers in an array that lasts until the next.
+  Value storeWords(ValueRange values);
+  Value getAddress(const View &view, Value tensor);
+  Value getNumber(int64_t value) {
+    return buildNumber(b, b.getI64Type(), value);
+  }
+  /// The lowered forms of those of `values` that are scalars.
+  Values getScalars(ValueRange values);
+  void mapScalars(ValueRange values, ValueRange lowered);
+  std::string getName(StringRef kind) {
+    return ("spmd." + kind + "." + function.getName()).str();
+  }
+
+  func::FuncOp function;
+  const Schedule &schedule;
+  const Mesh &mesh;
+  KernelLibrary &kernels;
+  ManifestBuilder manifest;
+  ImplicitLocOpBuilder b;
+  Type pointerType;
+
+  std::optional<ScalarEmitter> scalars;
+  Value rank, arguments, arena;
+  LLVM::AllocaOp words;
+  size_t mostWords = 1;
+  IRMapping mapping;
+  /// By the first op of a step, its collectives in the manifest.
+  DenseMap<Operation *, SmallVector<int64_t>> calls;
+};
+} // namespace
+
+static LLVM::GlobalOp addBytes(ImplicitLocOpBuilder &b, StringRef name,
+                               StringRef bytes) {
+  return LLVM::GlobalOp::create(
+      b, LLVM::LLVMArrayType::get(b.getI8Type(), bytes.size()),
+      /*isConstant=*/true, LLVM::Linkage::Internal, name,
+      b.getStringAttr(bytes), kBufferAlignment);
+}
+
+Value StepEmitter::getHome(unsigned number) {
+  const Buffer &buffer = schedule.getHome(number);
+  switch (buffer.home) {
+  case Buffer::Home::Arena:
+    return scalars->getAddress(b.getI8Type(), arena,
+                               getNumber(buffer.position));
+  case Buffer::Home::Argument:
+    return scalars->load(pointerType, arguments, getNumber(buffer.position));
+  case Buffer::Home::Constant:
+    break;
+  }
+  auto elements = cast<ElementsAttr>(
+      buffer.value.getDefiningOp<arith::ConstantOp>().getValue());
+  Value base = getExtra(Extra::Constants);
+  return scalars->getAddress(b.getI8Type(), base,
+                             getNumber(manifest.addConstant(elements)));
+}
+
+Value StepEmitter::storeWords(ValueRange values) {
+  mostWords = std::max(mostWords, values.size());
+  for (auto [i, value] : llvm::enumerate(values))
+    scalars->store(value, words, getNumber(i));
+  return words;
+}
+
+Value StepEmitter::getAddress(const View &view, Value tensor) {
+  Value offset = scalars->getIndex(view.offset);
+  for (const auto &[axes, stride] : view.deviceStrides) {
+    Value coordinate = scalars->getCoordinate(axes);
+    offset = arith::AddIOp::create(
+        b, offset,
+        arith::MulIOp::create(b, coordinate, scalars->getIndex(stride)));
+  }
+  return scalars->getAddress(getElementTypeOrSelf(tensor), getHome(view.buffer),
+                             offset);
+}
+
+void StepEmitter::emitCall(const KernelLibrary::Call &call) {
+  const Launch &launch = call.launch;
+  if (launch.parts == 0)
+    return;
+  manifest.reserveScratch(launch.scratchBytes);
+  Values operands{scalars->device};
+  for (const ElementEmitter::Parameter &parameter : call.parameters)
+    operands.push_back(
+        std::visit(llvm::makeVisitor(
+                       [&](unsigned buffer) { return getHome(buffer); },
+                       [&](Extra extra) { return getExtra(extra); },
+                       [&](Value scalar) {
+                         return scalars->toWord(mapping.lookup(scalar));
+                       },
+                       [&](Bound) { return getNumber(0); },
+                       [&](int64_t constant) { return getNumber(constant); }),
+                   parameter));
+  if (kernels.target == Target::Cuda)
+    callExternal(b, "spmdLaunch", {},
+                 {rank, getNumber(call.number), getNumber(launch.parts),
+                  getNumber(launch.threads), storeWords(operands),
+                  getNumber(operands.size())});
+  else if (launch.parts > 1)
+    callExternal(b, "spmdSpread", {},
+                 {rank, LLVM::AddressOfOp::create(b, kernels.getUnpacker(call)),
+                  storeWords(operands), getNumber(launch.parts)});
+  else
+    LLVM::CallOp::create(b, call.function, operands);
+}
+
+void StepEmitter::emitKernels(const Step &step) {
+  auto addKernel = [&](function_ref<Launch(ElementEmitter &)> emit) {
+    emitCall(kernels.add(mesh, schedule, step, emit));
+  };
+  if (kernels.target == Target::Cuda)
+    emitGpuKernels(step, addKernel);
+  else
+    emitCpuKernels(addKernel);
+}
+
+void StepEmitter::emitCollectives(const Step &step) {
+  const View *source = step.sources.begin();
+  Values buffers;
+  for (auto [op, target] : llvm::zip(step.collectives, step.targets)) {
+    size_t count = op->getNumOperands() - isa<ExchangeOpInterface>(op);
+    for (const View *end = source + count; source != end; ++source)
+      buffers.append({getHome(source->buffer), getHome(target.buffer)});
+  }
+  Value pointers = storeWords(buffers);
+  for (int64_t call : calls[step.op] = manifest.addCollectives(step))
+    callExternal(b, "spmdStart", {}, {rank, getNumber(call), pointers});
+  if (!step.isAsync)
+    emitWait(step);
+}
+
+void StepEmitter::emitWait(const Step &step) {
+  for (int64_t call : calls[step.op])
+    callExternal(b, "spmdWait", {}, {rank, getNumber(call)});
+}
+
+void StepEmitter::emitScalar(const Step &step) {
+  Operation *op = step.op;
+  if (!isa<tensor::ExtractOp>(op))
+    return mapping.map(op->getResults(),
+                       scalars->emit(op, getScalars(op->getOperands())));
+  Value address = getAddress(step.sources[0], op->getOperand(0));
+  Type type = op->getResult(0).getType();
+  Value word = callExternal(b, "spmdFetch", b.getI64Type(),
+                            {rank, address, getNumber(getByteWidth(type))});
+  mapping.map(op->getResult(0), scalars->fromWord(word, type));
+}
+
+Values StepEmitter::getScalars(ValueRange values) {
+  Values lowered;
+  for (Value value : values)
+    if (!isTensor(value))
+      lowered.push_back(mapping.lookup(value));
+  return lowered;
+}
+
+void StepEmitter::mapScalars(ValueRange values, ValueRange lowered) {
+  mapping.map(llvm::make_filter_range(values, std::not_fn(isTensor)), lowered);
+}
+
+/// A loop or branch is copied without its tensors, which have homes already.
+void StepEmitter::enter(const Step &step) {
+  Operation *op = step.op;
+  if (step.region == 0) {
+    auto types = llvm::filter_to_vector(
+        op->getResultTypes(), [](Type type) { return !isa<TensorType>(type); });
+    Operation *copy = b.insert(Operation::create(
+        b.getLoc(), op->getName(), types, getScalars(op->getOperands()),
+        NamedAttrList(), op->getPropertiesStorage(), BlockRange(),
+        op->getNumRegions()));
+    mapScalars(op->getResults(), copy->getResults());
+    mapping.map(op, copy);
+  }
+  for (Block &block : op->getRegion(step.region)) {
+    Block *copy = b.createBlock(&mapping.lookup(op)->getRegion(step.region));
+    for (Value argument : block.getArguments())
+      if (!isTensor(argument))
+        mapping.map(argument,
+                    copy->addArgument(argument.getType(), b.getLoc()));
+  }
+}
+
+void StepEmitter::leave(const Step &step) {
+  for (Block &block : step.op->getRegion(step.region)) {
+    Values operands = getScalars(block.back().getOperands());
+    if (isa<scf::ConditionOp>(block.back())) {
+      Value isHealthy = callExternal(b, "spmdIsHealthy", b.getI32Type(), rank);
+      operands[0] = arith::AndIOp::create(
+          b, operands[0], scalars->convert(isHealthy, b.getI1Type()));
+    }
+    b.create(b.getLoc(), block.back().getName().getIdentifier(), operands);
+  }
+  b.setInsertionPointAfter(mapping.lookup(step.op));
+}
+
+void StepEmitter::emitStep(const Step &step) {
+  Operation *op = step.op;
+  b.setLoc(op->getLoc());
+  switch (step.kind) {
+  case Kind::Evaluate:
+  case Kind::Kernel:
+  case Kind::CountLookups:
+    return emitKernels(step);
+  case Kind::Product:
+    callExternal(b, "spmdMultiply", {},
+                 {rank, getNumber(manifest.addProduct(step)),
+                  getAddress(step.sources[0], op->getOperand(0)),
+                  getAddress(step.sources[1], op->getOperand(1)),
+                  getAddress(step.targets[0], op->getResult(0))});
+    return;
+  case Kind::Collective:
+    return emitCollectives(step);
+  case Kind::Wait:
+    return emitWait(step);
+  case Kind::Scalar:
+    return emitScalar(step);
+  case Kind::Enter:
+    return enter(step);
+  case Kind::Leave:
+    return leave(step);
+  case Kind::Nothing:
+    return;
+  }
+}
+
+void StepEmitter::emitProgram(LLVMFuncOp step) {
+  b.setInsertionPoint(function);
+  std::vector<int64_t> encoded =
+      manifest.encode(kernels.target == Target::Cuda ? kernels.size() : 0);
+  auto words = LLVM::GlobalOp::create(
+      b, LLVM::LLVMArrayType::get(b.getI64Type(), encoded.size()),
+      /*isConstant=*/true, LLVM::Linkage::Internal, getName("manifest"),
+      b.getI64TensorAttr(encoded));
+  SmallVector<StringRef> fields{
+      words.getName(), step.getName(),
+      addBytes(b, getName("constants"), manifest.getConstants()).getName()};
+  if (kernels.target == Target::Cuda)
+    fields.push_back(kPtxSymbol);
+
+  Type type = LLVM::LLVMStructType::getLiteral(
+      b.getContext(), SmallVector<Type>(4, pointerType));
+  auto program = LLVM::GlobalOp::create(
+      b, type, /*isConstant=*/true, LLVM::Linkage::External,
+      (kProgramPrefix + function.getName()).str(), /*value=*/nullptr);
+  b.createBlock(&program.getInitializerRegion());
+  Value value = LLVM::ZeroOp::create(b, type);
+  for (auto [i, name] : llvm::enumerate(fields))
+    value = LLVM::InsertValueOp::create(
+        b, value, LLVM::AddressOfOp::create(b, pointerType, name), int64_t(i));
+  LLVM::ReturnOp::create(b, value);
+}
+
+void StepEmitter::run() {
+  auto type = LLVM::LLVMFunctionType::get(
+      LLVM::LLVMVoidType::get(b.getContext()),
+      {pointerType, b.getI64Type(), pointerType, pointerType});
+  auto lowered =
+      LLVMFuncOp::create(b, getName("step"), type, LLVM::Linkage::Internal);
+  // It is one long list of calls, which optimizing would only be slow on.
+  lowered.setNoInline(true);
+  lowered.setOptimizeNone(true);
+  Block *entry = lowered.addEntryBlock(b);
+  b.setInsertionPointToStart(entry);
+  rank = entry->getArgument(0);
+  scalars.emplace(b, mesh, entry->getArgument(1));
+  arguments = entry->getArgument(2);
+  arena = entry->getArgument(3);
+  words = LLVM::AllocaOp::create(b, pointerType, pointerType, getNumber(1), 8);
+
+  for (const Step &step : schedule.steps)
+    emitStep(step);
+  LLVM::ReturnOp::create(b, ValueRange());
+  b.setInsertionPoint(words);
+  words.getArraySizeMutable().assign(getNumber(mostWords));
+  emitProgram(lowered);
+}
+
+FailureOr<Target> spmd::parseTarget(StringRef name, Location loc) {
+  if (name == "cpu")
+    return Target::Cpu;
+  if (name == "cuda")
+    return Target::Cuda;
+  return emitError(loc) << "there is no target '" << name
+                        << "'; there are 'cpu' and 'cuda'";
+}
+
+void spmd::registerLoweringDialects(DialectRegistry &registry) {
+  registry.insert<cf::ControlFlowDialect, LLVM::LLVMDialect>();
+  registerPtxDialects(registry);
+}
+
+LogicalResult spmd::lowerModule(ModuleOp module, Target target) {
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  Mesh mesh = Mesh::of(module);
+  KernelLibrary kernels(module, target);
+  for (func::FuncOp function : functions) {
+    FailureOr<Schedule> schedule = Schedule::build(function, mesh);
+    if (failed(schedule) || failed(verifyNoElidedConstants(function)))
+      return failure();
+    StepEmitter(function, *schedule, mesh, kernels).run();
+    function.erase();
+  }
+  if (target == Target::Cuda) {
+    FailureOr<std::string> ptx = compileToPtx(kernels.body);
+    if (failed(ptx))
+      return failure();
+    auto b =
+        ImplicitLocOpBuilder::atBlockEnd(module.getLoc(), module.getBody());
+    addBytes(b, kPtxSymbol, *ptx + '\0');
+  }
+  (*module.getOps<MeshOp>().begin()).erase();
+  module->removeAttr(kClusterAttr);
+  declareExternals(module);
+  return convertToLLVM(module);
+}

@@ -1,0 +1,209 @@
+//===- GpuEmitter.cpp - Spread iterations over a GPU's threads ------------===//
+
+#include "GpuEmitter.h"
+#include "Spmd/Utils/Structured.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// Past this, each block takes several turns. That is no slower, and keeps any
+/// size within the limits of a grid.
+static constexpr int64_t kMostBlocks = 1 << 15;
+
+Value GpuEmitter::getLike(Value other, int64_t number) {
+  return buildNumber(b, other.getType(), number);
+}
+
+Value GpuEmitter::multiply(Value x, int64_t y) {
+  return arith::MulIOp::create(b, x, getLike(x, y));
+}
+
+Value GpuEmitter::divide(Value x, int64_t y) {
+  return arith::DivUIOp::create(b, x, getLike(x, y));
+}
+
+Value GpuEmitter::remainder(Value x, int64_t y) {
+  return arith::RemUIOp::create(b, x, getLike(x, y));
+}
+
+Value GpuEmitter::isBelow(Value x, Value y) {
+  return arith::CmpIOp::create(b, arith::CmpIPredicate::ult, x, y);
+}
+
+GpuEmitter::Digits GpuEmitter::getDigits(ArrayRef<int64_t> order,
+                                         ArrayRef<int64_t> sizes) {
+  Digits digits;
+  for (int64_t loop : llvm::reverse(order))
+    if (sizes[loop] != 1)
+      digits.push_back({loop, sizes[loop]});
+  return digits;
+}
+
+int64_t GpuEmitter::countValues(ArrayRef<Digit> digits) {
+  int64_t count = 1;
+  for (const Digit &digit : digits)
+    count *= digit.size;
+  return count;
+}
+
+Indices GpuEmitter::decode(Value number, ArrayRef<Digit> digits,
+                           Indices loops) {
+  // A GPU divides 32-bit numbers several times as fast.
+  if (digits.size() > 1 && countValues(digits) <= INT32_MAX)
+    number = scalars.convert(number, b.getI32Type());
+  for (const Digit &digit : digits) {
+    Value value = number;
+    if (&digit != &digits.back()) {
+      value = remainder(number, std::max<int64_t>(digit.size, 1));
+      number = divide(number, std::max<int64_t>(digit.size, 1));
+    }
+    if (!value.getType().isIndex())
+      value = arith::IndexCastUIOp::create(b, b.getIndexType(), value);
+    loops[digit.loop] =
+        loops[digit.loop] + elements.addVariable(value) * digit.scale;
+  }
+  return loops;
+}
+
+Value GpuEmitter::getThread() {
+  return gpu::ThreadIdOp::create(b, gpu::Dimension::x,
+                                 b.getIndexAttr(kThreads));
+}
+
+void GpuEmitter::forEachBlock(int64_t count, function_ref<void(Value)> body) {
+  launch.parts = std::min(count, kMostBlocks);
+  if (count == 0)
+    return;
+  Value block =
+      gpu::BlockIdOp::create(b, gpu::Dimension::x, b.getIndexAttr(kMostBlocks));
+  if (count <= kMostBlocks)
+    return body(block);
+  Value end = scalars.getIndex(count);
+  emitLoop(block, end, scalars.getIndex(kMostBlocks), {},
+           [&](Value turn, ValueRange) {
+             body(turn);
+             return Values();
+           });
+}
+
+void GpuEmitter::forEachThread(int64_t count, function_ref<void(Value)> body) {
+  if (count < kThreads)
+    launch.threads = llvm::alignTo(count, kWarpSize);
+  forEachBlock(llvm::divideCeil(count, kThreads), [&](Value block) {
+    Value first = multiply(block, kThreads), number = add(first, getThread());
+    if (count % kThreads == 0)
+      return body(number);
+    emitIf(isBelow(number, count), [&] { body(number); });
+  });
+}
+
+void GpuEmitter::emitBarrier() { gpu::BarrierOp::create(b); }
+
+Values GpuEmitter::loadSlots(TypeRange types, Value base, int64_t length,
+                             Value slot) {
+  Values values;
+  for (auto [i, type] : llvm::enumerate(types)) {
+    Value array =
+        scalars.getAddress(b.getI64Type(), base, scalars.getIndex(i * length));
+    values.push_back(scalars.load(type, array, slot));
+  }
+  return values;
+}
+
+void GpuEmitter::storeSlots(ValueRange values, Value base, int64_t length,
+                            Value slot) {
+  for (auto [i, value] : llvm::enumerate(values))
+    scalars.store(
+        value,
+        scalars.getAddress(b.getI64Type(), base, scalars.getIndex(i * length)),
+        slot);
+}
+
+Value GpuEmitter::getSharedSlots(int64_t count) {
+  constexpr unsigned kSharedSpace = 3;
+  return LLVM::AddressOfOp::create(
+      b, LLVM::LLVMPointerType::get(b.getContext(), kSharedSpace),
+      (kSharedPrefix + Twine(8 * count)).str());
+}
+
+void spmd::addGpuKernel(AddKernelFn addKernel,
+                        function_ref<void(GpuEmitter &)> emit) {
+  addKernel([&](ElementEmitter &elements) {
+    GpuEmitter gpu(elements);
+    emit(gpu);
+    return gpu.launch;
+  });
+}
+
+/// Neighbouring threads write neighbouring runs of up to 16 bytes.
+static void emitEvaluate(GpuEmitter &gpu) {
+  const Step &step = gpu.step;
+  Shape order = gpu.getTargetOrder();
+  GpuEmitter::Digits digits = GpuEmitter::getDigits(order, step.sizes);
+  int64_t run = 1;
+  if (llvm::product_of(step.sizes) >= GpuEmitter::kFullOccupancy / 4) {
+    int64_t width = getByteWidth(getElementTypeOrSelf(step.value));
+    run = std::gcd(digits[0].size, std::min<int64_t>(16 / width, 8));
+    digits[0] = {order.back(), digits[0].size / run, run};
+  }
+
+  // For a transpose, a warp takes a patch, and uses whole sectors on both
+  // sides.
+  SmallVector<int64_t, 2> ragged;
+  if (std::optional<int64_t> cross = gpu.findCrossLoop()) {
+    GpuEmitter::Digits patch;
+    for (auto [loop, most] :
+         {std::pair<int64_t, int64_t>(order.back(), run > 2 ? 4 : 8),
+          {*cross, 32}}) {
+      GpuEmitter::Digit &digit = *llvm::find_if(
+          digits, [&](GpuEmitter::Digit each) { return each.loop == loop; });
+      int64_t side = std::min(digit.size, most);
+      patch.push_back({loop, side, digit.scale});
+      if (digit.size % side != 0)
+        ragged.push_back(loop);
+      digit = {loop, int64_t(llvm::divideCeil(digit.size, side)),
+               digit.scale * side};
+    }
+    digits.insert(digits.begin(), patch.begin(), patch.end());
+  }
+
+  gpu.forEachThread(GpuEmitter::countValues(digits), [&](Value number) {
+    Indices first = gpu.decode(number, digits, gpu.getZeros(step.sizes.size()));
+    Value isInside = buildNumber(gpu.b, gpu.b.getI1Type(), 1);
+    for (int64_t loop : ragged)
+      isInside =
+          gpu.both(isInside, gpu.isBelow(gpu.elements.evaluate(first[loop]),
+                                         step.sizes[loop]));
+    gpu.emitIf(isInside, [&] {
+      // All loads come before the stores, so that each kind can be joined.
+      SmallVector<std::pair<Value, Indices>> elements;
+      for (int64_t i = 0; i < run; ++i) {
+        Indices loops = first;
+        if (i != 0)
+          loops[order.back()] = loops[order.back()] + i;
+        elements.push_back(
+            {gpu.elements.getElement(step.value, apply(step.map, loops)),
+             loops});
+      }
+      for (const auto &[value, loops] : elements)
+        gpu.elements.store(value, step.targets[0], loops);
+    });
+  });
+}
+
+void spmd::emitGpuKernels(const Step &step, AddKernelFn addKernel) {
+  if (step.kind == Step::Kind::CountLookups)
+    addGpuKernel(addKernel, emitGpuLookupCount);
+  else if (step.kind == Step::Kind::Evaluate)
+    addGpuKernel(addKernel, emitEvaluate);
+  else if (isa<ScatterOp>(step.op))
+    addGpuKernel(addKernel, emitGpuScatter);
+  else if (isa<ScanOp>(step.op))
+    addGpuKernel(addKernel, emitGpuScan);
+  else if (auto sort = dyn_cast<SortOp>(step.op))
+    emitGpuSort(sort, addKernel);
+  else
+    emitGpuReduction(addKernel);
+}

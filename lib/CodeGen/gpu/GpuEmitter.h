@@ -1,0 +1,83 @@
+//===- GpuEmitter.h - Spread iterations over a GPU's threads ----*- C++ -*-===//
+//
+// Grids and blocks have one dimension. A thread's number is read as digits,
+// which say where it is in each loop, so a tiling is only a list of digits.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_CODEGEN_GPU_GPUEMITTER_H
+#define SPMD_CODEGEN_GPU_GPUEMITTER_H
+
+#include "../Kernels.h"
+
+namespace mlir::spmd {
+
+class GpuEmitter : public KernelEmitter {
+public:
+  using KernelEmitter::KernelEmitter;
+
+  static constexpr int64_t kThreads = 256, kWarpSize = 32;
+  /// About as many threads as a large GPU runs at once.
+  static constexpr int64_t kFullOccupancy = 1 << 18;
+  /// Each value that a block shares takes 8 bytes for each thread.
+  static constexpr size_t kMostSharedValues = 16;
+
+  /// It counts to `size`, in steps of `scale` along `loop`.
+  struct Digit {
+    int64_t loop, size, scale = 1;
+  };
+  using Digits = SmallVector<Digit>;
+  /// The digits, least first, of `order`, which is outermost first.
+  static Digits getDigits(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes);
+  static int64_t countValues(ArrayRef<Digit> digits);
+  /// `loops`, moved on by the `digits` of `number`.
+  Indices decode(Value number, ArrayRef<Digit> digits, Indices loops);
+
+  /// The thread's number in its block.
+  Value getThread();
+  /// Calls `body` with each number below `count`, in all threads of one block.
+  void forEachBlock(int64_t count, function_ref<void(Value)> body);
+  /// The same, in one thread.
+  void forEachThread(int64_t count, function_ref<void(Value)> body);
+  void emitBarrier();
+
+  /// Values, one in each of several arrays of `length` 8-byte slots.
+  Values loadSlots(TypeRange types, Value base, int64_t length, Value slot);
+  void storeSlots(ValueRange values, Value base, int64_t length, Value slot);
+  /// Room for `count` slots, which the threads of a block share.
+  Value getSharedSlots(int64_t count);
+
+  // Index arithmetic, in which nothing is negative.
+  Value add(Value x, Value y) { return arith::AddIOp::create(b, x, y); }
+  Value subtract(Value x, Value y) { return arith::SubIOp::create(b, x, y); }
+  Value min(Value x, Value y) { return arith::MinUIOp::create(b, x, y); }
+  Value add(Value x, int64_t y) { return add(x, getLike(x, y)); }
+  Value min(Value x, int64_t y) { return min(x, getLike(x, y)); }
+  Value multiply(Value x, int64_t y);
+  Value divide(Value x, int64_t y);
+  Value remainder(Value x, int64_t y);
+  Value isBelow(Value x, Value y);
+  Value isBelow(Value x, int64_t y) { return isBelow(x, getLike(x, y)); }
+  Value both(Value x, Value y) { return arith::AndIOp::create(b, x, y); }
+
+  Launch launch{0, kThreads};
+
+private:
+  Value getLike(Value other, int64_t number);
+};
+
+/// The name of a kernel's shared memory is this and its size in bytes.
+constexpr StringLiteral kSharedPrefix = "spmd_shared_";
+
+void emitGpuReduction(AddKernelFn addKernel);
+void emitGpuScan(GpuEmitter &gpu);
+void emitGpuScatter(GpuEmitter &gpu);
+void emitGpuLookupCount(GpuEmitter &gpu);
+void emitGpuSort(SortOp op, AddKernelFn addKernel);
+
+/// Adds a kernel whose body `emit` makes.
+void addGpuKernel(AddKernelFn addKernel, function_ref<void(GpuEmitter &)> emit);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_CODEGEN_GPU_GPUEMITTER_H

@@ -1,0 +1,9 @@
+add_spmd_library(SpmdOverlap
+  CollectiveCombiner.cpp
+  CollectiveMatmul.cpp
+  LatencyHiding.cpp
+  MemoryOrder.cpp
+  Overlap.cpp
+
+  LINK SpmdSchedule
+)

@@ -1,0 +1,207 @@
+//===- CollectiveCombiner.cpp - Let collectives share calls ---------------===//
+//
+// A collective can stand anywhere between its operands and its first user.
+// Those whose ranges meet are moved to one place, where they pay their latency
+// once.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rewrites.h"
+#include "Spmd/Schedule/Fusion.h"
+#include "Spmd/Schedule/Schedule.h"
+#include "Spmd/Utils/Foreign.h"
+#include "Spmd/Utils/Program.h"
+
+#include <list>
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// A call is large enough once its latency is this small a share of its time.
+static constexpr double kLatencyShare = 0.005;
+
+namespace {
+/// Collectives that can share a call before any op from `ready` to `deadline`.
+struct Bucket {
+  SmallVector<Operation *> ops;
+  int64_t ready = 0, deadline = INT64_MAX;
+  int64_t bytes = 0;
+};
+
+/// Joins collectives of one kind and group in one block.
+class CollectiveCombiner {
+public:
+  CollectiveCombiner(Block &block, const Cluster &cluster, CallDescriber &calls,
+                     int64_t limit)
+      : block(block), cluster(cluster), calls(calls), limit(limit) {
+    for (Operation &op : block)
+      positions.try_emplace(&op, positions.size());
+  }
+  void run(ArrayRef<Operation *> ops);
+
+private:
+  Bucket describe(Operation *op);
+  bool canAdd(const Bucket &open, const Bucket &next);
+  void close(const Bucket &bucket);
+
+  Block &block;
+  const Cluster &cluster;
+  CallDescriber &calls;
+  int64_t limit;
+  /// The bytes from which on a call gains nothing by growing.
+  int64_t amortized = 1;
+  DenseMap<Operation *, int64_t> positions;
+  /// The ops to put before each position.
+  DenseMap<int64_t, SmallVector<Operation *>> arrivals;
+  DenseSet<Operation *> moved;
+};
+} // namespace
+
+Bucket CollectiveCombiner::describe(Operation *op) {
+  Bucket bucket{{op}};
+  for (Value operand : op->getOperands())
+    if (auto producer = positions.find(operand.getDefiningOp());
+        producer != positions.end())
+      bucket.ready = std::max(bucket.ready, producer->second + 1);
+  for (Operation *user : op->getUsers())
+    bucket.deadline = std::min(bucket.deadline,
+                               positions[block.findAncestorOpInBlock(*user)]);
+  bucket.bytes = calls.describe(op).front().call.bytes;
+  return bucket;
+}
+
+bool CollectiveCombiner::canAdd(const Bucket &open, const Bucket &next) {
+  // An all-reduce works in place, so waiting for others takes no more memory.
+  return next.ready <= open.deadline &&
+         (open.bytes + next.bytes <= limit ||
+          isa<AllReduceOp>(next.ops.front())) &&
+         std::min(open.bytes, next.bytes) < amortized &&
+         open.bytes - next.bytes < amortized;
+}
+
+void CollectiveCombiner::close(const Bucket &bucket) {
+  if (bucket.ops.size() < 2)
+    return;
+  // A reduction lets its terms go, so it runs at once; the rest wait.
+  Operation *first = bucket.ops.front();
+  int64_t position =
+      isa<AllReduceOp, ReduceScatterOp>(first) ? bucket.ready : bucket.deadline;
+  for (Operation *op : bucket.ops) {
+    cast<CollectiveOpInterface>(op).setJoined(op != first);
+    arrivals[position].push_back(op);
+    moved.insert(op);
+  }
+}
+
+void CollectiveCombiner::run(ArrayRef<Operation *> ops) {
+  Call call = calls.describe(ops.front()).front().call;
+  auto getSeconds = [&](int64_t bytes) {
+    return cluster.getSeconds({call.kind, call.group, bytes});
+  };
+  while (amortized < kMaxElements &&
+         getSeconds(0) > kLatencyShare * getSeconds(amortized))
+    amortized *= 2;
+
+  // One that another of these feeds stays put, as the other's deadline assumes.
+  std::list<Bucket> waiting;
+  DenseSet<Operation *> all(llvm::from_range, ops);
+  for (Operation *op : ops)
+    if (llvm::none_of(op->getOperands(), [&](Value operand) {
+          return all.contains(operand.getDefiningOp());
+        }))
+      waiting.push_back(describe(op));
+  // The most urgent takes along all that are ready by its deadline.
+  waiting.sort(
+      [](const Bucket &a, const Bucket &b) { return a.deadline < b.deadline; });
+  while (!waiting.empty()) {
+    Bucket open = std::move(waiting.front());
+    waiting.pop_front();
+    waiting.remove_if([&](const Bucket &next) {
+      if (!canAdd(open, next))
+        return false;
+      open.ops.push_back(next.ops.front());
+      open.ready = std::max(open.ready, next.ready);
+      open.bytes += next.bytes;
+      return true;
+    });
+    close(open);
+  }
+  if (moved.empty())
+    return;
+  for (auto [position, op] :
+       llvm::enumerate(llvm::to_vector(llvm::make_pointer_range(block)))) {
+    for (Operation *arrival : arrivals.lookup(position))
+      arrival->moveBefore(&block, block.end());
+    if (!moved.contains(op))
+      op->moveBefore(&block, block.end());
+  }
+}
+
+/// Whether `op` only converts or rearranges a tensor on its way out, so that
+/// doing so last holds little or no more memory.
+static bool isFinishingTouch(Operation *op) {
+  constexpr int64_t kSmallBytes = 1 << 18;
+  if (!isInlinable(op) || !op->hasOneUse() ||
+      !isa<func::ReturnOp>(*op->user_begin()))
+    return false;
+  int64_t bytes = -getNumBytes(op->getResult(0).getType());
+  for (OpOperand &operand : op->getOpOperands())
+    bytes += isRead(operand) ? getNumBytes(operand.get().getType()) : 0;
+  return bytes <= kSmallBytes;
+}
+
+/// Moves the ops that take no step out of the way: to the top if they depend
+/// only on arguments, and otherwise down to their first user.
+static void clearInlinedOps(Block &block, const Fusion &fusion) {
+  auto takesNoStep = [&](Operation *op) {
+    return isMovable(op) && fusion.isInlined(op->getResult(0));
+  };
+  auto ops = llvm::to_vector(llvm::make_pointer_range(block));
+  DenseMap<Operation *, size_t> slots;
+  for (auto [position, op] : llvm::enumerate(ops)) {
+    bool isFree =
+        takesNoStep(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+          return slots.lookup(operand.getDefiningOp()) == 0;
+        });
+    slots[op] = isFree ? 0 : position + 1;
+  }
+  for (Operation *op : llvm::reverse(ops)) {
+    if (slots[op] == 0 || (!takesNoStep(op) && !isFinishingTouch(op)))
+      continue;
+    size_t first = ops.size();
+    for (Operation *user : op->getUsers())
+      first = std::min(first, slots[block.findAncestorOpInBlock(*user)]);
+    slots[op] = first;
+  }
+  sortBySlots(block, slots);
+}
+
+static void combineInBlock(Block &block, const Fusion &fusion, const Mesh &mesh,
+                           const Cluster &cluster, int64_t limit) {
+  clearInlinedOps(block, fusion);
+  CallDescriber calls(mesh);
+  SmallVector<Operation *> models;
+  for (Operation &op : block) {
+    if (isControlFlow(&op))
+      for (Region &region : op.getRegions())
+        for (Block &nested : region)
+          combineInBlock(nested, fusion, mesh, cluster, limit);
+    if (isa<CollectiveOpInterface>(op) && !calls.describe(&op).empty() &&
+        calls.canJoin(&op, &op) && llvm::none_of(models, [&](Operation *model) {
+          return calls.canJoin(model, &op);
+        }))
+      models.push_back(&op);
+  }
+  // A reduction feeds a gather more often than the reverse, and joining the
+  // later op first gives the earlier one room.
+  for (Operation *model : llvm::reverse(models))
+    CollectiveCombiner(block, cluster, calls, limit)
+        .run(llvm::filter_to_vector(
+            llvm::make_pointer_range(block),
+            [&](Operation *op) { return calls.canJoin(model, op); }));
+}
+
+void spmd::combineCollectives(Block &block, const Mesh &mesh,
+                              const Cluster &cluster, int64_t limit) {
+  combineInBlock(block, Fusion(block), mesh, cluster, limit);
+}

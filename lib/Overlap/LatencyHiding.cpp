@@ -1,0 +1,323 @@
+//===- LatencyHiding.cpp - Order ops for two streams ----------------------===//
+//
+// This is list scheduling. Of the tasks that are ready, the one with the
+// longest path to the end goes first. A collective starts when the links would
+// otherwise fall idle, so a more urgent one that comes later does not find a
+// long queue.
+//
+// Calls that are ready together share one, up to a size.
+//
+// The order that a block has keeps its memory low. So only tasks within a
+// window of the first that is left are considered, and the narrowest window
+// that does about as well as any is taken.
+//
+//===----------------------------------------------------------------------===//
+
+#include "Rewrites.h"
+#include "Spmd/Utils/Foreign.h"
+#include "Spmd/Utils/Program.h"
+
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+namespace {
+/// An op that takes time. Other ops go wherever their first user does.
+struct Task {
+  Operation *op;
+  bool isCall = false, isControlFlow = false;
+  double compute = 0, transfer = 0, latency = 0;
+  /// Calls with the same one of these, if it is not null, can be joined.
+  Operation *kin = nullptr;
+  /// Of its results.
+  int64_t bytes = 0;
+  SmallVector<unsigned, 4> inputs, users;
+  /// When it starts in the order given, and what is live then.
+  double start = 0;
+  int64_t liveBytes = 0;
+  /// The longest path from its start to the end.
+  double urgency = 0;
+};
+
+/// A task, or several that share a call.
+using Turn = SmallVector<unsigned, 1>;
+
+class TaskGraph {
+public:
+  TaskGraph(Block &block, OpTimes &times);
+  void apply(ArrayRef<Turn> order);
+
+  /// The last is the terminator.
+  std::vector<Task> tasks;
+  int64_t peakBytes = 0;
+
+private:
+  void moveToEnd(Operation *op);
+  void moveOperandsToEnd(Operation *op);
+
+  Block &block;
+  DenseSet<Operation *> moved;
+};
+
+/// One run of the list scheduler.
+class ListScheduler {
+public:
+  /// A joined call takes at most `bucket` times its latency.
+  ListScheduler(ArrayRef<Task> tasks, double window, double bucket,
+                int64_t memoryLimit);
+
+  std::vector<Turn> order;
+  double now = 0;
+
+private:
+  /// The calls that may go next, best first, and the best other task or -1.
+  std::pair<Turn, int> findCandidates() const;
+  /// The first of `calls`, and those that can go with it.
+  Turn fillBucket(ArrayRef<unsigned> calls) const;
+  void run(const Turn &turn);
+  /// When the inputs of a task that is ready will have arrived.
+  double getArrival(unsigned number) const {
+    return std::max(now,
+                    tasks[number].isControlFlow ? linksFree : arrivals[number]);
+  }
+
+  ArrayRef<Task> tasks;
+  double window, bucket;
+  int64_t memoryLimit;
+  std::vector<double> arrivals;
+  /// For each task, how many of its inputs and of its users have yet to run.
+  std::vector<int> missingInputs, missingUsers;
+  std::vector<bool> isDone;
+  unsigned first = 0;
+  double linksFree = 0;
+  int64_t liveBytes = 0;
+};
+} // namespace
+
+/// The ops of its block whose results `op` uses, from its regions too.
+static SmallVector<Operation *> getProducers(Operation *op) {
+  SmallVector<Operation *> producers;
+  auto add = [&](OpOperand *use) {
+    if (Operation *producer = use->get().getDefiningOp();
+        producer && producer->getBlock() == op->getBlock())
+      producers.push_back(producer);
+  };
+  for (OpOperand &operand : op->getOpOperands())
+    add(&operand);
+  visitUsedValuesDefinedAbove(op->getRegions(), add);
+  return producers;
+}
+
+TaskGraph::TaskGraph(Block &block, OpTimes &times) : block(block) {
+  // The tasks that one who uses an op depends on.
+  DenseMap<Operation *, SmallVector<unsigned, 4>> sources;
+  auto merge = [&](Operation *op, SmallVector<unsigned, 4> &inputs) {
+    for (Operation *producer : getProducers(op))
+      llvm::append_range(inputs, sources[producer]);
+    llvm::sort(inputs);
+    inputs.erase(llvm::unique(inputs), inputs.end());
+  };
+  std::optional<unsigned> lastEffect;
+  for (Operation &op : block) {
+    auto collective = dyn_cast<CollectiveOpInterface>(op);
+    bool isOrdered = &op == &block.back() || hasForeignEffects(&op);
+    if (!collective && !isControlFlow(&op) && !isOrdered &&
+        times.getCompute(&op) == 0) {
+      SmallVector<unsigned, 4> inputs;
+      merge(&op, inputs);
+      sources[&op] = std::move(inputs);
+      continue;
+    }
+    Task &task = tasks.emplace_back(&op, bool(collective), isControlFlow(&op));
+    op.walk([&](Operation *inner) { task.compute += times.getCompute(inner); });
+    if ((task.transfer = times.getTransfer(&op)) > 0) {
+      task.latency = times.getLatency(&op);
+      task.kin = times.getKin(&op);
+    }
+    for (Value result : llvm::make_filter_range(op.getResults(), isTensor))
+      task.bytes += getNumBytes(result.getType());
+    if (isOrdered && lastEffect)
+      task.inputs.push_back(*lastEffect);
+    if (isOrdered)
+      lastEffect = tasks.size() - 1;
+    merge(&op, task.inputs);
+    sources[&op] = {unsigned(tasks.size() - 1)};
+  }
+
+  for (auto [number, task] : llvm::enumerate(tasks))
+    for (unsigned input : task.inputs)
+      tasks[input].users.push_back(number);
+  double time = 0;
+  int64_t live = 0;
+  for (auto [number, task] : llvm::enumerate(tasks)) {
+    task.start = std::exchange(time, time + task.compute + task.transfer);
+    task.liveBytes = std::exchange(live, live + task.bytes);
+    peakBytes = std::max(peakBytes, live);
+    for (unsigned input : task.inputs)
+      live -= tasks[input].users.back() == number ? tasks[input].bytes : 0;
+  }
+  for (Task &task : llvm::reverse(tasks)) {
+    for (unsigned user : task.users)
+      task.urgency = std::max(task.urgency, tasks[user].urgency);
+    task.urgency += task.compute + task.transfer;
+  }
+}
+
+void TaskGraph::moveOperandsToEnd(Operation *op) {
+  // A chain of ops that take no time may be too long to recurse on.
+  SmallVector<std::pair<Operation *, bool>> stack{{op, false}};
+  while (!stack.empty()) {
+    auto [next, isExpanded] = stack.pop_back_val();
+    if (isExpanded && next != op)
+      moveToEnd(next);
+    if (isExpanded || moved.contains(next))
+      continue;
+    stack.push_back({next, true});
+    SmallVector<Operation *> producers = getProducers(next);
+    for (Operation *producer : llvm::reverse(producers))
+      stack.push_back({producer, false});
+  }
+}
+
+void TaskGraph::moveToEnd(Operation *op) {
+  if (moved.insert(op).second)
+    op->moveBefore(&block, block.end());
+}
+
+void TaskGraph::apply(ArrayRef<Turn> order) {
+  auto all = llvm::to_vector(llvm::make_pointer_range(block));
+  for (const Turn &turn : order) {
+    for (unsigned number : turn)
+      moveOperandsToEnd(tasks[number].op);
+    for (unsigned number : turn) {
+      moveToEnd(tasks[number].op);
+      if (auto call = dyn_cast<CollectiveOpInterface>(tasks[number].op)) {
+        call.setAsync(number == turn.front());
+        call.setJoined(number != turn.front());
+      }
+    }
+  }
+  for (Operation *op : all)
+    moveToEnd(op);
+}
+
+ListScheduler::ListScheduler(ArrayRef<Task> tasks, double window, double bucket,
+                             int64_t memoryLimit)
+    : tasks(tasks), window(window), bucket(bucket), memoryLimit(memoryLimit),
+      arrivals(tasks.size()), isDone(tasks.size()) {
+  for (const Task &task : tasks) {
+    missingInputs.push_back(task.inputs.size());
+    missingUsers.push_back(task.users.size());
+  }
+  while (first + 1 < tasks.size()) {
+    auto [calls, other] = findCandidates();
+    // Starting a call whose operand is on its way would stall the other stream.
+    bool startsCall =
+        other < 0 ||
+        (!calls.empty() && getArrival(calls[0]) <= getArrival(other) &&
+         linksFree < getArrival(other) + tasks[other].compute);
+    run(startsCall ? fillBucket(calls) : Turn{unsigned(other)});
+  }
+  now = std::max(now, linksFree);
+}
+
+std::pair<Turn, int> ListScheduler::findCandidates() const {
+  auto isBetter = [&](unsigned a, unsigned b) {
+    return std::tuple(getArrival(a), -tasks[a].urgency, a) <
+           std::tuple(getArrival(b), -tasks[b].urgency, b);
+  };
+  Turn calls;
+  int other = -1;
+  const Task &head = tasks[first];
+  double horizon = head.start + head.compute + head.transfer + window;
+  // What runs early stays live through all that it overtakes.
+  int64_t excess = liveBytes - head.liveBytes, highest = 0;
+  for (unsigned i = first; i + 1 < tasks.size() && tasks[i].start <= horizon;
+       ++i) {
+    const Task &task = tasks[i];
+    if (!isDone[i] && missingInputs[i] == 0 &&
+        (i == first || highest + excess + task.bytes <= memoryLimit)) {
+      if (task.isCall)
+        calls.push_back(i);
+      else if (other < 0 || isBetter(i, other))
+        other = i;
+      // Any of the calls may start together.
+      excess += task.isCall && i != first ? task.bytes : 0;
+    }
+    highest = std::max(highest, task.liveBytes + task.bytes);
+  }
+  llvm::sort(calls, isBetter);
+  return {calls, other};
+}
+
+Turn ListScheduler::fillBucket(ArrayRef<unsigned> calls) const {
+  const Task &leader = tasks[calls[0]];
+  Turn turn{calls[0]};
+  double seconds = leader.transfer;
+  for (unsigned number : calls.drop_front()) {
+    double added = tasks[number].transfer - leader.latency;
+    if (!leader.kin || tasks[number].kin != leader.kin ||
+        getArrival(number) > getArrival(calls[0]) ||
+        seconds + added > bucket * leader.latency)
+      continue;
+    turn.push_back(number);
+    seconds += added;
+  }
+  return turn;
+}
+
+void ListScheduler::run(const Turn &turn) {
+  const Task &leader = tasks[turn.front()];
+  now = getArrival(turn.front());
+  double transfer = leader.latency;
+  for (unsigned number : turn) {
+    now += tasks[number].compute;
+    transfer += tasks[number].transfer - leader.latency;
+  }
+  if (leader.isCall)
+    linksFree = std::max(linksFree, now) + transfer;
+  for (unsigned number : turn) {
+    const Task &task = tasks[number];
+    for (unsigned user : task.users) {
+      --missingInputs[user];
+      arrivals[user] = std::max(arrivals[user], task.isCall ? linksFree : now);
+    }
+    liveBytes += task.bytes;
+    for (unsigned input : task.inputs)
+      liveBytes -= --missingUsers[input] == 0 ? tasks[input].bytes : 0;
+    isDone[number] = true;
+  }
+  order.push_back(turn);
+  while (isDone[first])
+    ++first;
+}
+
+void spmd::hideLatency(Block &block, OpTimes &times, int64_t spareBytes) {
+  for (Operation &op : block)
+    if (isControlFlow(&op))
+      for (Region &region : op.getRegions())
+        for (Block &nested : region)
+          hideLatency(nested, times, spareBytes);
+  if (block.getOps<CollectiveOpInterface>().empty())
+    return;
+
+  TaskGraph graph(block, times);
+  // Each task looks through its window, so a long block has only narrow ones.
+  constexpr double kMostInWindow = 1000, kTolerance = 1.005;
+  double total = graph.tasks.back().start;
+  double widest = total * std::min(1.0, kMostInWindow / graph.tasks.size());
+  int64_t limit = graph.peakBytes + std::min(spareBytes, INT64_MAX / 2);
+  std::vector<ListScheduler> runs;
+  for (double window :
+       {widest / 81, widest / 27, widest / 9, widest / 3, widest})
+    for (double bucket : {2, 6, 30})
+      runs.emplace_back(graph.tasks, window, bucket, limit);
+  double best = llvm::min_element(runs, [](const ListScheduler &a,
+                                           const ListScheduler &b) {
+                  return a.now < b.now;
+                })->now;
+  graph.apply(llvm::find_if(runs, [&](const ListScheduler &run) {
+                return run.now <= kTolerance * best;
+              })->order);
+}

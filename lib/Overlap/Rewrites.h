@@ -1,0 +1,49 @@
+//===- Rewrites.h - The parts of overlapping --------------------*- C++ -*-===//
+
+#ifndef SPMD_OVERLAP_REWRITES_H
+#define SPMD_OVERLAP_REWRITES_H
+
+#include "Spmd/Overlap/Overlap.h"
+#include "Spmd/Schedule/Simulation.h"
+
+namespace mlir::spmd {
+
+/// Reorders `block` by `slots`, and within a slot keeps the order that it has.
+void sortBySlots(Block &block, const DenseMap<Operation *, size_t> &slots);
+
+/// The modelled seconds of one run of each op of a per-device function, in
+/// which no calls are joined.
+class OpTimes {
+public:
+  OpTimes(const Schedule &schedule, const Mesh &mesh, const Cluster &cluster);
+
+  /// A collective computes too, if its operand has to be made first.
+  double getCompute(Operation *op) const { return compute.lookup(op); }
+  double getTransfer(Operation *op) const { return transfer.lookup(op); }
+  /// The part of the transfer that a joined call pays once.
+  double getLatency(Operation *op);
+  /// One op for all that `op` can be joined with, or null if there are none.
+  Operation *getKin(Operation *op);
+
+private:
+  const Cluster &cluster;
+  CallDescriber calls;
+  DenseMap<Operation *, double> compute, transfer;
+  SmallVector<Operation *> kins;
+};
+
+/// Reorders `block`, and the blocks of its loops and branches, so that both
+/// streams have work, and marks the collectives that run beside compute. It
+/// aims to take at most `spareBytes` more at its peak.
+void hideLatency(Block &block, OpTimes &times, int64_t spareBytes);
+
+/// Cuts each product into pieces, together with the collectives next to it,
+/// where that should pay and `isExposed` says that one of them is waited for.
+/// Returns whether it cut any.
+bool formCollectiveMatmuls(func::FuncOp function, const Mesh &mesh,
+                           const Cluster &cluster,
+                           function_ref<bool(Operation *collective)> isExposed);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_OVERLAP_REWRITES_H

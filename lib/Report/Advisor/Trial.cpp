@@ -1,0 +1,144 @@
+//===- Trial.cpp - Compile a changed program, and price it ----------------===//
+
+#include "Spmd/Report/Trial.h"
+#include "Spmd/Overlap/Overlap.h"
+#include "Spmd/Partition/Partition.h"
+#include "Spmd/Planner/Planner.h"
+#include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Utils/Origin.h"
+#include "Spmd/Utils/Program.h"
+
+#include "llvm/Support/Threading.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+static MeshOp getMeshOp(func::FuncOp function) {
+  return *function->getParentOfType<ModuleOp>().getOps<MeshOp>().begin();
+}
+
+std::vector<Tiling> spmd::getTilings(func::FuncOp function, const Mesh &mesh) {
+  std::vector<Tiling> tilings;
+  auto add = [&](const std::string &name, DictionaryAttr attrs) {
+    auto type =
+        cast<RankedTensorType>(attrs.getAs<TypeAttr>(kGlobalAttr).getValue());
+    Sharding sharding =
+        mesh.resolve(attrs.getAs<ShardingAttr>(kShardingAttr), type.getRank());
+    tilings.push_back(
+        {name, type, sharding, mesh.spell(sharding), mesh.getNumDevices()});
+  };
+  for (auto [i, argument] : llvm::enumerate(function.getArguments()))
+    add(getName(argument), function.getArgAttrDict(i));
+  for (unsigned i : llvm::seq(function.getNumResults()))
+    add("result" + std::to_string(i), function.getResultAttrDict(i));
+  return tilings;
+}
+
+Figures::Figures(func::FuncOp function, const Simulation &simulation,
+                 const Breakdown &breakdown, int64_t budget)
+    : byPhase(breakdown.byPhase), computeSeconds(simulation.computeSeconds),
+      communicationSeconds(simulation.communicationSeconds),
+      stepSeconds(computeSeconds + communicationSeconds),
+      ratio(simulation.getRatio()), peakBytes(simulation.peakBytes),
+      fits(simulation.peakBytes <= budget) {
+  MeshOp op = getMeshOp(function);
+  llvm::raw_string_ostream os(mesh);
+  llvm::ListSeparator comma(",");
+  for (auto [name, size] :
+       llvm::zip(op.getAxes().getNames(), op.getAxes().getSizes()))
+    os << comma << name.getValue() << ":" << size;
+  devices = Mesh(op).getNumDevices();
+  tilings = getTilings(function, Mesh(op));
+}
+
+Trial::Trial(func::FuncOp whole)
+    : module(ModuleOp::create(whole.getLoc())), function(whole.clone()) {
+  module->push_back(getMeshOp(whole).clone());
+  module->push_back(function);
+  removePlan(function);
+}
+
+MeshAttr Trial::getMesh() const { return getMeshOp(function).getAxes(); }
+
+void Trial::setMesh(MeshAttr mesh) { getMeshOp(function).setAxesAttr(mesh); }
+
+void Trial::walkAnnotations(
+    function_ref<void(ShardingAttr, Type)> visit) const {
+  func::FuncOp op = function;
+  for (auto [i, type] : llvm::enumerate(op.getArgumentTypes()))
+    if (auto sharding = op.getArgAttrOfType<ShardingAttr>(i, kShardingAttr))
+      visit(sharding, type);
+  for (auto [i, type] : llvm::enumerate(op.getResultTypes()))
+    if (auto sharding = op.getResultAttrOfType<ShardingAttr>(i, kShardingAttr))
+      visit(sharding, type);
+  walkProgram(op.front(), [&](Operation *inner) {
+    if (auto constraint = dyn_cast<ConstraintOp>(inner))
+      visit(constraint.getSharding(), constraint.getType());
+  });
+}
+
+bool Trial::hasAnnotations() const {
+  bool found = false;
+  walkAnnotations([&](ShardingAttr, Type) { found = true; });
+  return found;
+}
+
+void Trial::removeAnnotations() {
+  SmallVector<DictionaryAttr> arguments, results;
+  function.getAllArgAttrs(arguments);
+  function.getAllResultAttrs(results);
+  for (DictionaryAttr &attrs :
+       llvm::concat<DictionaryAttr>(arguments, results)) {
+    NamedAttrList list(attrs);
+    list.erase(kShardingAttr);
+    attrs = list.getDictionary(function.getContext());
+  }
+  function.setAllArgAttrs(arguments);
+  function.setAllResultAttrs(results);
+  walkProgram(function.front(), [](Operation *op) {
+    if (!isa<ConstraintOp>(op))
+      return;
+    op->replaceAllUsesWith(op->getOperands());
+    op->erase();
+  });
+}
+
+std::optional<Figures> Trial::compile(PlanKind plan,
+                                      const Conditions &conditions,
+                                      std::optional<int64_t> devices) && {
+  // The user did not write this program, so remarks on it would only confuse.
+  // Other threads that share the context must still be heard.
+  ScopedDiagnosticHandler silence(function.getContext(),
+                                  [own = llvm::get_threadid()](Diagnostic &) {
+                                    return success(llvm::get_threadid() == own);
+                                  });
+  // A part of an axis may not exist in a changed mesh.
+  bool isValid = true;
+  walkAnnotations([&](ShardingAttr sharding, Type type) {
+    isValid &= succeeded(verifySharding(function, sharding, type, [&] {
+      return emitError(function.getLoc());
+    }));
+  });
+  if (!isValid)
+    return std::nullopt;
+
+  const Cluster &cluster = conditions.cluster;
+  if (devices)
+    setMesh(MeshAttr::get(function.getContext(), {}, {}));
+  if (plan == PlanKind::Minimize &&
+      failed(minimizeReshards(*module, cluster,
+                              {conditions.memoryBudget, devices,
+                               conditions.seconds, /*mustFit=*/false})))
+    return std::nullopt;
+  Mesh mesh(getMeshOp(function));
+  Resharder resharder(mesh, cluster);
+  if ((plan == PlanKind::Propagate &&
+       failed(planByPropagation(function, resharder))) ||
+      failed(partition(function, resharder, GatherPolicy::Ignore)))
+    return std::nullopt;
+  arrange(function, mesh, cluster);
+  Schedule schedule = Schedule::estimate(function, mesh);
+  Simulation simulation(schedule, mesh, cluster);
+  return Figures(function, simulation, Breakdown(schedule, simulation, cluster),
+                 conditions.memoryBudget);
+}

@@ -1,0 +1,12 @@
+add_spmd_library(SpmdSchedule
+  Calls.cpp
+  Fusion.cpp
+  Lowerable.cpp
+  Memory.cpp
+  MemoryUse.cpp
+  Schedule.cpp
+  Simulation.cpp
+  Views.cpp
+
+  LINK SpmdCost SpmdManifest SpmdRules
+)

@@ -1,0 +1,85 @@
+//===- Calls.cpp - Collectives as calls of the runtime --------------------===//
+
+#include "Spmd/Cost/Resharder.h"
+#include "Spmd/Schedule/Schedule.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+CollectiveKind spmd::getCollectiveKind(Operation *op) {
+  return isa<AllReduceOp>(op)       ? CollectiveKind::AllReduce
+         : isa<AllGatherOp>(op)     ? CollectiveKind::AllGather
+         : isa<ReduceScatterOp>(op) ? CollectiveKind::ReduceScatter
+         : isa<AllToAllOp>(op)      ? CollectiveKind::AllToAll
+                                    : CollectiveKind::Permute;
+}
+
+Combiner spmd::getCollectiveCombiner(Operation *op) {
+  return llvm::TypeSwitch<Operation *, Combiner>(op)
+      .Case<AllReduceOp, ReduceScatterOp>(
+          [](auto op) { return op.getCombiner(); })
+      .Default(Combiner::Sum);
+}
+
+const Traffic &CallDescriber::getTraffic(ExchangeOpInterface op) {
+  std::unique_ptr<Traffic> &known =
+      traffic[{op.getRoutes(),
+               FunctionType::get(op.getContext(), op->getOperandTypes(), {})}];
+  if (!known)
+    known = std::make_unique<Traffic>(Exchange::get(op, mesh), mesh);
+  return *known;
+}
+
+Axes CallDescriber::getGroup(Operation *op) {
+  Axes group =
+      llvm::TypeSwitch<Operation *, Axes>(op)
+          .Case([&](AllReduceOp op) { return mesh.resolve(op.getAxes()); })
+          .Case<AllGatherOp, ReduceScatterOp>([&](auto op) {
+            return Sharding{mesh.resolve(op.getDims())}.getSplitAxes();
+          })
+          .Case([&](ExchangeOpInterface op) {
+            std::optional<Call> regular = getRegularAllToAll(op, mesh);
+            return regular ? regular->group : getTraffic(op).group;
+          });
+  return group.sorted();
+}
+
+bool CallDescriber::canJoin(Operation *first, Operation *next) {
+  // Two permutes together would give a device two peers.
+  return first->getName() == next->getName() &&
+         !isa<CollectivePermuteOp>(next) &&
+         getCollectiveCombiner(first) == getCollectiveCombiner(next) &&
+         getGroup(first) == getGroup(next);
+}
+
+SmallVector<CallDescriber::Described, 1>
+CallDescriber::describe(ArrayRef<Operation *> collectives) {
+  Call call{getCollectiveKind(collectives[0]), getGroup(collectives[0]), 0};
+  if (call.group.empty())
+    return {};
+  SmallVector<Described, 1> calls;
+  for (Operation *op : collectives) {
+    Type result = op->getResult(0).getType();
+    auto exchange = dyn_cast<ExchangeOpInterface>(op);
+    if (!exchange) {
+      call.bytes += std::max(getNumBytes(op->getOperand(0).getType()),
+                             getNumBytes(result));
+      continue;
+    }
+    if (std::optional<Call> regular = getRegularAllToAll(op, mesh)) {
+      call.bytes += regular->bytes;
+      continue;
+    }
+    int64_t width = getByteWidth(getElementTypeOrSelf(result));
+    ArrayRef<Traffic::Round> rounds = getTraffic(exchange).rounds;
+    call.bytes += rounds.front().largest * width * call.group.getSize();
+    for (const Traffic::Round &round : rounds)
+      calls.push_back({{call.kind, call.group, round.largest * width},
+                       {round.farthest.first, round.farthest.second}});
+  }
+  if (call.kind == CollectiveKind::Permute)
+    return calls;
+  return {{call, call.group.getGroup()}};
+}

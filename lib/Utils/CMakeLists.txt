@@ -1,0 +1,9 @@
+add_spmd_library(SpmdUtils
+  Builders.cpp
+  Foreign.cpp
+  Matchers.cpp
+  Origin.cpp
+  Program.cpp
+
+  LINK SpmdDialect
+)

@@ -1,0 +1,261 @@
+//===- Program.cpp - What holds for a whole program -----------------------===//
+
+#include "Spmd/Utils/Program.h"
+#include "Spmd/Utils/Origin.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+LogicalResult spmd::verifySupportedType(Type type, Location loc) {
+  if (auto shaped = dyn_cast<TensorType>(type)) {
+    if (!shaped.hasStaticShape())
+      return emitError(loc) << type << " has a dynamic shape, which is not "
+                            << "supported; export the program for fixed sizes";
+    if (shaped.getRank() > kMaxRank)
+      return emitError(loc) << "a tensor has rank " << shaped.getRank()
+                            << "; the limit is " << kMaxRank;
+    double elements = 1;
+    for (int64_t size : shaped.getShape())
+      elements *= std::max<int64_t>(size, 1);
+    if (elements > kMaxElements)
+      return emitError(loc) << type << " passes the limit of 2^48 elements";
+    if (cast<RankedTensorType>(type).getEncoding())
+      return emitError(loc) << type << " has an encoding, which is not "
+                            << "supported; use a dense tensor";
+    type = shaped.getElementType();
+  }
+  if (isa<ComplexType>(type))
+    return emitError(loc) << "complex numbers are not supported; compute the "
+                          << "real and imaginary parts as two tensors";
+  if (isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
+          type) ||
+      (type.isInteger() && llvm::is_contained({1u, 8u, 16u, 32u, 64u},
+                                              type.getIntOrFloatBitWidth())))
+    return success();
+  return emitError(loc) << "type " << type << " is not supported; use tensors "
+                        << "of f16, bf16, f32, f64, i1, or integers of 8 to 64 "
+                        << "bits";
+}
+
+bool spmd::isElidedConstant(Operation *op) {
+  auto constant = dyn_cast<arith::ConstantOp>(op);
+  auto resource = constant
+                      ? dyn_cast<DenseResourceElementsAttr>(constant.getValue())
+                      : nullptr;
+  return resource && !resource.getRawHandle().getBlob();
+}
+
+LogicalResult spmd::verifyNoElidedConstants(Operation *root) {
+  WalkResult walk = root->walk([](Operation *op) -> WalkResult {
+    if (!isElidedConstant(op))
+      return success();
+    return emitError(op->getLoc(),
+                     "this constant's elements are not in the file; to run the "
+                     "module, print it without eliding large constants");
+  });
+  return failure(walk.wasInterrupted());
+}
+
+namespace {
+class Inliner {
+public:
+  explicit Inliner(ModuleOp module) : symbols(module) {}
+
+  /// The ops of `function` once it is inlined, counted before any is copied.
+  FailureOr<int64_t> count(func::FuncOp function, int64_t depth = 0);
+  void inlineAll(Operation *root);
+
+private:
+  SymbolTable symbols;
+  /// Negative while a function is being counted.
+  DenseMap<Operation *, int64_t> counts;
+};
+} // namespace
+
+FailureOr<int64_t> Inliner::count(func::FuncOp function, int64_t depth) {
+  auto [known, isNew] = counts.try_emplace(function, -1);
+  if (!isNew && known->second >= 0)
+    return known->second;
+  if (!isNew)
+    return emitError(function.getLoc())
+           << "@" << function.getName()
+           << " is recursive, which is not supported; use a loop";
+  if (!function.getBody().hasOneBlock() ||
+      !isa<func::ReturnOp>(function.front().back()))
+    return emitError(function.getLoc())
+           << "@" << function.getName() << " needs a body of one block that "
+           << "ends in 'return'; use 'scf' for loops and branches";
+  if (depth > kMaxNesting)
+    return emitError(function.getLoc())
+           << "calls nest past the limit of " << kMaxNesting;
+
+  int64_t total = 0;
+  WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
+    ++total;
+    if (auto call = dyn_cast<func::CallOp>(op)) {
+      FailureOr<int64_t> nested =
+          count(symbols.lookup<func::FuncOp>(call.getCallee()), depth + 1);
+      if (failed(nested))
+        return failure();
+      total += *nested;
+    }
+    if (total > kMaxOps)
+      return emitError(op->getLoc())
+             << "inlining takes @" << function.getName()
+             << " past the limit of " << kMaxOps << " ops";
+    return success();
+  });
+  if (walk.wasInterrupted())
+    return failure();
+  return counts[function] = total;
+}
+
+/// `value`, pinned to the sharding among `attrs` if there is one.
+static Value pin(OpBuilder &b, Location loc, Value value,
+                 DictionaryAttr attrs) {
+  auto sharding = attrs ? attrs.getAs<ShardingAttr>(kShardingAttr) : nullptr;
+  return sharding ? ConstraintOp::create(b, loc, value, sharding) : value;
+}
+
+void Inliner::inlineAll(Operation *root) {
+  SmallVector<func::CallOp> calls;
+  root->walk([&](func::CallOp call) { calls.push_back(call); });
+  for (func::CallOp call : calls) {
+    auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
+    inlineAll(callee);
+    OpBuilder b(call);
+    IRMapping mapping;
+    for (auto [i, operand] : llvm::enumerate(call.getOperands()))
+      mapping.map(callee.getArgument(i),
+                  pin(b, call.getLoc(), operand, callee.getArgAttrDict(i)));
+    for (Operation &op : callee.front().without_terminator())
+      b.clone(op, mapping)->walk([&](Operation *copy) {
+        copy->setLoc(CallSiteLoc::get(copy->getLoc(), call.getLoc()));
+      });
+    auto shardings = call->getAttrOfType<ArrayAttr>(kShardingAttr);
+    for (auto [i, value] :
+         llvm::enumerate(callee.front().back().getOperands())) {
+      Value result = pin(b, call.getLoc(), mapping.lookup(value),
+                         callee.getResultAttrDict(i));
+      if (shardings && isa<ShardingAttr>(shardings[i]))
+        result = ConstraintOp::create(b, call.getLoc(), result,
+                                      cast<ShardingAttr>(shardings[i]));
+      call.getResult(i).replaceAllUsesWith(result);
+    }
+    call.erase();
+  }
+}
+
+LogicalResult spmd::inlineCalls(ModuleOp module) {
+  // Inlining and conversion keep an op's location, but not its attributes.
+  absorbOrigins(module);
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  bool anyPublic =
+      llvm::any_of(functions, [](func::FuncOp op) { return op.isPublic(); });
+  Inliner inliner(module);
+  SmallVector<func::FuncOp> unneeded;
+  for (func::FuncOp function : functions) {
+    if (anyPublic && !function.isPublic()) {
+      unneeded.push_back(function);
+      continue;
+    }
+    if (failed(inliner.count(function)))
+      return failure();
+    inliner.inlineAll(function);
+  }
+  for (func::FuncOp function : unneeded)
+    function.erase();
+  return success();
+}
+
+FailureOr<func::FuncOp> spmd::findEntry(ModuleOp module, StringRef name) {
+  if (auto named =
+          module.lookupSymbol<func::FuncOp>(name.empty() ? "main" : name))
+    return named;
+  auto functions = llvm::filter_to_vector(
+      module.getOps<func::FuncOp>(),
+      [](func::FuncOp function) { return function.isPublic(); });
+  if (name.empty() && functions.size() == 1)
+    return functions.front();
+  if (functions.empty())
+    return emitError(module.getLoc(), "the module has no public function");
+  return emitError(module.getLoc())
+         << "there is no function @" << (name.empty() ? "main" : name)
+         << "; name one of these as the entry: "
+         << llvm::join(llvm::map_range(functions,
+                                       [](func::FuncOp function) {
+                                         return function.getName();
+                                       }),
+                       ", ");
+}
+
+std::optional<unsigned> spmd::getAliasedResult(func::FuncOp function,
+                                               unsigned index) {
+  auto alias = function.getArgAttrOfType<IntegerAttr>(index, kAliasAttr);
+  if (!alias)
+    return std::nullopt;
+  return alias.getValue().getLimitedValue(UINT_MAX);
+}
+
+std::optional<unsigned> spmd::getTiedResult(func::FuncOp function,
+                                            unsigned index) {
+  if (std::optional<unsigned> aliased = getAliasedResult(function, index))
+    return aliased;
+  auto tied = function.getArgAttrOfType<IntegerAttr>(index, kTiedAttr);
+  if (!tied)
+    return std::nullopt;
+  return tied.getValue().getLimitedValue(UINT_MAX);
+}
+
+bool spmd::isControlFlow(Operation *op) {
+  return isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op);
+}
+
+SmallVector<Carried> spmd::getCarried(Operation *op) {
+  SmallVector<Carried> all;
+  if (auto loop = dyn_cast<scf::WhileOp>(op)) {
+    for (auto [i, argument] : llvm::enumerate(loop.getBeforeArguments()))
+      all.push_back(
+          {{&loop->getOpOperand(i), &loop.getYieldOp()->getOpOperand(i)},
+           {argument}});
+    for (auto [i, argument] : llvm::enumerate(loop.getAfterArguments()))
+      all.push_back({{&loop.getConditionOp().getArgsMutable()[i]},
+                     {argument, loop.getResult(i)}});
+    return all;
+  }
+  auto loop = dyn_cast<scf::ForOp>(op);
+  for (auto [i, result] : llvm::enumerate(op->getResults())) {
+    Carried &carried = all.emplace_back();
+    if (loop) {
+      carried.sources.push_back(&loop.getInitArgsMutable()[i]);
+      carried.targets.push_back(loop.getRegionIterArg(i));
+    }
+    for (Region &region : op->getRegions())
+      carried.sources.push_back(&region.front().back().getOpOperand(i));
+    carried.targets.push_back(result);
+  }
+  return all;
+}
+
+std::optional<int64_t> spmd::getTripCount(Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  std::optional<APInt> count = loop ? loop.getStaticTripCount() : std::nullopt;
+  if (!count)
+    return std::nullopt;
+  return count->getLimitedValue(INT64_MAX);
+}
+
+void spmd::walkProgram(Block &block, function_ref<void(Operation *)> visit) {
+  for (Operation &op : llvm::make_early_inc_range(block)) {
+    if (isControlFlow(&op))
+      for (Region &region : op.getRegions())
+        for (Block &nested : region)
+          walkProgram(nested, visit);
+    visit(&op);
+  }
+}

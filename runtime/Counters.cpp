@@ -15,7 +15,7 @@ static std::string formatList(const Ints &values) {
   return "[" + text + "]";
 }
 
-/// Each rank's FLOPs and lookups, in turn.
+/// Each rank's FLOPs, its lookups and its calls of each collective, in turn.
 static Ints collectWork(SpmdSession &session) {
   Ints own, all;
   for (auto &[number, rank] : session.ranks) {
@@ -24,6 +24,8 @@ static Ints collectWork(SpmdSession &session) {
         rank.getExtra(Extra::Lookups), sizeof(int64_t), [&](const char *count) {
           own.push_back(*reinterpret_cast<const int64_t *>(count));
         });
+    own.insert(own.end(), rank.counters.calls.begin(),
+               rank.counters.calls.end());
   }
   for (const Ints &some : session.processes.allGather(own))
     all.insert(all.end(), some.begin(), some.end());
@@ -32,23 +34,31 @@ static Ints collectWork(SpmdSession &session) {
 
 static std::string formatCounters(SpmdSession &session) {
   const Manifest &manifest = session.manifest;
-  const Ints &calls = session.ranks.begin()->second.counters.calls;
+  Ints work = collectWork(session), lookups;
+  size_t stride = 2 + manifest.collectives.size();
   std::map<std::tuple<Kind, Ints, int64_t>, int64_t> counts;
   for (size_t i = 0; i < manifest.collectives.size(); ++i) {
     const Collective &collective = manifest.collectives[i];
+    // Ranks may take different branches, so the busiest stands for all.
+    int64_t busiest = 0, calls = 0;
+    for (int64_t rank = 0; rank < manifest.devices; ++rank) {
+      if (int64_t own = work[rank * stride + 2 + i]; own > calls) {
+        busiest = rank;
+        calls = own;
+      }
+    }
     Ints group = collective.farthest;
     if (collective.kind != Kind::Permute) {
       for (int64_t member = 0; member < collective.group.getSize(); ++member)
-        group.push_back(collective.group.getMember(0, member));
+        group.push_back(collective.group.getMember(busiest, member));
       std::ranges::sort(group);
     }
     // A group of one copies within each device, and sends nothing.
-    if (collective.group.getSize() > 1 && calls[i] != 0)
-      counts[{collective.kind, group, collective.getBytes()}] += calls[i];
+    if (collective.group.getSize() > 1 && calls != 0)
+      counts[{collective.kind, group, collective.getBytes()}] += calls;
   }
   int64_t flops = 0;
-  Ints work = collectWork(session), lookups;
-  for (size_t i = 0; i < work.size(); i += 2) {
+  for (size_t i = 0; i < work.size(); i += stride) {
     flops = std::max(flops, work[i]);
     lookups.push_back(work[i + 1]);
   }

@@ -29,6 +29,12 @@ class Spmd_PlanOption : Option<"plan", "plan", "PlanKind", "PlanKind::Minimize",
         clEnumValN(PlanKind::Propagate, "propagate", "Spread the annotations"),
         clEnumValN(PlanKind::Minimize, "minimize", "Choose by cost"))}]>;
 
+class Spmd_PartialSumsOption : Option<"partialSums", "partial-sums", "PartialSums", "PartialSums::Auto",
+    "The type in which the terms of a split bf16 sum travel",
+    [{::llvm::cl::values(
+        clEnumValN(PartialSums::Auto, "auto", "bf16, unless the sum is widened next"),
+        clEnumValN(PartialSums::F32, "f32", "Always f32"))}]>;
+
 defvar Spmd_PlanningOptions = [
   Option<"cluster", "cluster", "std::string", "", "h100, a100, host, or a cluster file">,
   Option<"memoryBudget", "memory-budget", "std::string", "",
@@ -38,11 +44,7 @@ defvar Spmd_PlanningOptions = [
          "For a program with no mesh, how many devices to choose one for">,
   Option<"seconds", "seconds", "double", "0",
          "A deadline for each solve; without one, every machine gives the same plan">,
-  Option<"partialSums", "partial-sums", "PartialSums", "PartialSums::Auto",
-         "The type in which the terms of a split bf16 sum travel",
-         [{::llvm::cl::values(
-             clEnumValN(PartialSums::Auto, "auto", "bf16, unless the sum is widened next"),
-             clEnumValN(PartialSums::F32, "f32", "Always f32"))}]>,
+  Spmd_PartialSumsOption<>,
 ];
 
 def SpmdPreparePass : Spmd_Pass<"spmd-prepare"> {
@@ -81,6 +83,34 @@ def SpmdBalancePass : Spmd_Pass<"spmd-balance"> {
   ];
 }
 
+def SpmdWidenAccumulatorsPass : Spmd_Pass<"spmd-widen-accumulators"> {
+  let summary = "Computes narrow sums in f32, and rounds them in an op of their own";
+  let description = [{
+    The terms of such a sum then travel in f32 if it is split. Planning for more
+    than one device starts with this.
+  }];
+  let options = [Spmd_PartialSumsOption<>];
+}
+
+def SpmdSplitProductsPass : Spmd_Pass<"spmd-split-products"> {
+  let summary = "Moves slices and concatenations from a product's activations to its weights";
+  let description = [{
+    `slice(x @ w)` becomes `x @ slice(w)` where the weight is smaller, as in a
+    fused QKV projection. `--spmd-minimize-reshards` tries this and the next two.
+  }];
+}
+
+def SpmdHoistReductionsPass : Spmd_Pass<"spmd-hoist-reductions"> {
+  let summary = "Moves loop-invariant products and reductions out of their loops";
+}
+
+def SpmdDuplicateExpansionsPass : Spmd_Pass<"spmd-duplicate-expansions"> {
+  let summary = "Gives each user its own copy of a broadcast, or of a scatter into zeros";
+  let description = [{
+    Each copy can then have another sharding, and the large tensor never moves.
+  }];
+}
+
 def SpmdPropagatePass : Spmd_Pass<"spmd-propagate"> {
   let summary = "Gives every value a sharding, starting from the annotations";
   let description = [{
@@ -113,6 +143,33 @@ def SpmdInsertCollectivesPass : Spmd_Pass<"spmd-insert-collectives"> {
   let options = [Spmd_GathersOption<>];
 }
 
+def SpmdOrderForMemoryPass : Spmd_Pass<"spmd-order-for-memory"> {
+  let summary = "Reorders a per-device program so that buffers are freed early";
+  let description = [{
+    `--spmd-insert-collectives` ends with this, and for a plan that was chosen by
+    cost, with the next pass too.
+  }];
+}
+
+def SpmdCombineCollectivesPass : Spmd_Pass<"spmd-combine-collectives"> {
+  let summary = "Lets nearby collectives of one kind and group share a call";
+  let description = [{
+    This is gradient bucketing, for any collective. It stops once latency is a
+    negligible part of a call, on the module's cluster or else on `h100`.
+  }];
+  let options = [
+    Option<"maxBytes", "max-bytes", "int64_t", "1 << 30",
+           "The most that a call may hold, unless it is an all-reduce, which works in place">,
+  ];
+}
+
+def SpmdPrintSchedulePass : Spmd_Pass<"spmd-print-schedule"> {
+  let summary = "Prints the kernels and calls of a per-device program, with their buffers";
+  let description = [{
+    The lines go to the standard error. They are for reading, and their form may change.
+  }];
+}
+
 def SpmdOverlapPass : Spmd_Pass<"spmd-overlap"> {
   let summary = "Hides communication behind compute";
   let description = [{
@@ -132,7 +189,10 @@ def SpmdOverlapPass : Spmd_Pass<"spmd-overlap"> {
 def SpmdPipelinePass : Spmd_Pass<"spmd-pipeline"> {
   let summary = "Plans a program and partitions it";
   let description = [{
-    Gives the per-device program, which records its global shapes, its shardings
+    Runs `--spmd-prepare`, one of the two planning passes,
+    `--spmd-insert-collectives` and `--spmd-overlap`, each of which
+    `--mlir-print-ir-after-all` and `--mlir-timing` show.
+    It gives the per-device program, which records its global shapes, its shardings
     and its cluster. With no cluster, `plan=propagate` prices reshards in bytes,
     and nothing overlaps.
   }];

@@ -12,7 +12,7 @@ using namespace mlir::spmd;
 
 std::optional<unsigned> spmd::findIndex(const Graph::Node &node,
                                         unsigned factor) {
-  if (!isa_and_present<GatherOp, ScatterOp>(node.op))
+  if (!isa_and_present<LookupOpInterface>(node.op))
     return std::nullopt;
   for (auto [dim, expr] :
        llvm::zip(node.rule->operands[0].dims,
@@ -142,7 +142,7 @@ Followers::Followers(const Graph &graph, unsigned argument, unsigned dim)
   llvm::MapVector<unsigned, SmallVector<std::pair<unsigned, const DimRule *>>>
       peers;
   for (auto [number, node] : llvm::enumerate(graph.nodes)) {
-    if (!isa_and_present<GatherOp, ScatterOp>(node.op) ||
+    if (!isa_and_present<LookupOpInterface>(node.op) ||
         node.op->hasAttr(kLoadAttr) || node.op->hasAttr(kKeepsOrderAttr))
       continue;
     for (const DimRule &other : node.rule->operands[0].dims) {

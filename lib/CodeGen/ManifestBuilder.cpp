@@ -177,8 +177,10 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Step &step) {
        llvm::seq<unsigned>(std::max<size_t>(described.size(), 1))) {
     numbers.push_back(manifest.collectives.size());
     runtime::Collective &call = manifest.collectives.emplace_back();
-    call = {runtime::Kind(getCollectiveKind(step.op)), describe(group),
-            runtime::Combiner(getCollectiveCombiner(step.op))};
+    call = {
+        runtime::Kind(cast<CollectiveOpInterface>(step.op).getKind()),
+        describe(group),
+        runtime::Combiner(cast<CollectiveOpInterface>(step.op).getCombiner())};
     call.isOverlapped = step.isAsync;
     if (isPermute && !described.empty())
       call.farthest = toInts(described[round].devices);

@@ -3,6 +3,7 @@ add_spmd_library(SpmdCost
   ClusterFile.cpp
   Loads.cpp
   Resharder.cpp
+  Work.cpp
 
-  LINK SpmdUtils
+  LINK SpmdRules SpmdSupport
 )

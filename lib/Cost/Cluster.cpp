@@ -105,24 +105,26 @@ Cluster Cluster::scaleBandwidth(double factor) const {
   return scaled;
 }
 
-double Cluster::getComputeSeconds(double count, Type elementType,
-                                  double bytes) const {
-  double modelled = getDeviceSeconds(count, elementType, bytes);
+double Cluster::getComputeSeconds(const Work &work) const {
+  double modelled = getDeviceSeconds(work);
   if (!model)
     return modelled;
-  return takeAnswer(
-      model->getComputeSeconds(count, elementType, bytes, modelled), modelled);
+  return takeAnswer(model->getComputeSeconds(work.flops, work.elementType,
+                                             work.bytes, modelled),
+                    modelled);
 }
 
-double Cluster::getDeviceSeconds(double count, Type elementType,
-                                 double bytes) const {
+double Cluster::getDeviceSeconds(const Work &work) const {
   if (flops.empty())
     return 0;
-  StringRef name = elementType.isF64()    ? "f64"
-                   : elementType.isBF16() ? "bf16"
-                   : elementType.isF16()
-                       ? (flops.contains("f16") ? "f16" : "bf16")
-                       : "f32";
-  double rate = flops.lookup(flops.contains(name) ? name : "f32");
-  return std::max(count / rate, bytes / memoryBandwidth) / slowestSpeed;
+  Type type = work.elementType;
+  StringRef name = type.isF64()    ? "f64"
+                   : type.isBF16() ? "bf16"
+                   : type.isF16()  ? (flops.contains("f16") ? "f16" : "bf16")
+                                   : "f32";
+  double plainRate = flops.lookup("f32");
+  double rate = flops.contains(name) ? flops.lookup(name) : plainRate;
+  // A rate counts the one instruction of a multiply-add as two FLOPs.
+  double arithmetic = work.flops / rate + 2 * work.instructions / plainRate;
+  return std::max(arithmetic, work.bytes / memoryBandwidth) / slowestSpeed;
 }

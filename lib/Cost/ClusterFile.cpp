@@ -1,10 +1,10 @@
 //===- ClusterFile.cpp - Read and record clusters -------------------------===//
 
 #include "Spmd/Cost/Cluster.h"
+#include "Spmd/Support/Text.h"
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/StringSwitch.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -191,16 +191,7 @@ llvm::Expected<Cluster> Cluster::fromJson(const json::Value &root) {
 }
 
 llvm::Expected<Cluster> Cluster::parse(StringRef text) {
-  std::string converted;
-  if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()}) &&
-      text.size() % 2 == 0 &&
-      llvm::convertUTF16ToUTF8String({text.data(), text.size()}, converted))
-    text = converted;
-  text.consume_front("\xEF\xBB\xBF");
-  // The parser recurses once for each bracket.
-  if (text.count('[') + text.count('{') > 4096)
-    return llvm::createStringError("it has over 4096 lists and objects");
-  llvm::Expected<json::Value> root = json::parse(text);
+  llvm::Expected<json::Value> root = parseJson(text);
   if (!root)
     return root.takeError();
   return Cluster::fromJson(*root);

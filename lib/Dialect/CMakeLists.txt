@@ -3,6 +3,7 @@ add_spmd_library(SpmdDialect
   Constants.cpp
   Exchange.cpp
   Order.cpp
+  PlanCost.cpp
   Sharding.cpp
   SpmdAttrs.cpp
   SpmdDeviceOps.cpp

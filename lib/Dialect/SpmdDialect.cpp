@@ -2,6 +2,7 @@
 
 #include "Bytecode.h"
 #include "Spmd/Dialect/Order.h"
+#include "Spmd/Dialect/PlanCost.h"
 #include "Spmd/Dialect/Sharding.h"
 #include "Verifiers.h"
 
@@ -253,8 +254,24 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
   if (name == kPhaseAttr)
     return expect(text && symbolizePhase(text), R"("forward" or "backward")");
-  if (llvm::is_contained({kIdAttr, kPlannedAttr, kCostAttr, kClusterAttr},
-                         name))
+  if (name == kCostAttr)
+    return expect(PlanCost::get(attr.getValue()).has_value(),
+                  "a dictionary of 'seconds' and 'lower_bound' in f64, and "
+                  "'memory_budget' in i64");
+  // The library that prices plans checks its keys.
+  if (name == kClusterAttr)
+    return expect(isa<DictionaryAttr>(attr.getValue()), "a dictionary");
+  if (name == kStrategyAttr) {
+    auto strategy = dyn_cast<StrategyAttr>(attr.getValue());
+    if (!strategy)
+      return expect(false, "a #spmd.strategy");
+    Shape factors(strategy.getFactors().getDims().size(), 1);
+    return verifySharding(
+        op, strategy.getFactors(),
+        RankedTensorType::get(factors, Float32Type::get(getContext())),
+        [&] { return op->emitOpError() << "strategy: "; });
+  }
+  if (name == kIdAttr || name == kPlannedAttr)
     return success();
   if (name != kShardingAttr)
     return mlir::emitError(op->getLoc())

@@ -16,5 +16,5 @@ add_spmd_library(SpmdImport
   TorchOps.cpp
   WindowOps.cpp
 
-  LINK SpmdUtils
+  LINK SpmdSupport SpmdUtils
 )

@@ -2,10 +2,11 @@
 
 #include "Spmd/Dialect/Spmd.h"
 #include "Spmd/Import/Import.h"
+#include "Spmd/Support/Errors.h"
+#include "Spmd/Support/Text.h"
 
 #include "mlir/Bytecode/BytecodeReader.h"
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -67,15 +68,11 @@ spmd::cleanProgramText(std::unique_ptr<MemoryBuffer> file) {
         name + ": this is XLA's HLO; save the StableHLO of "
                "'jax.jit(f).lower(...).as_text()', before 'compile()'");
 
-  std::string converted;
-  if (llvm::hasUTF16ByteOrderMark({text.data(), text.size()})) {
-    if (text.size() % 2 != 0 ||
-        !llvm::convertUTF16ToUTF8String({text.data(), text.size()}, converted))
-      return llvm::createStringError(name + ": the UTF-16 text is damaged");
-    file = MemoryBuffer::getMemBufferCopy(converted, name);
-  } else if (text.consume_front("\xEF\xBB\xBF")) {
+  std::string storage;
+  if (llvm::Error error = readText(text, storage).moveInto(text))
+    return addContext(name, std::move(error));
+  if (text.data() != file->getBufferStart())
     file = MemoryBuffer::getMemBufferCopy(text, name);
-  }
   if (file->getBuffer().trim().empty())
     return llvm::createStringError(name + ": the file is empty");
   if (llvm::Error error = checkLimits(name, file->getBuffer()))

@@ -1,6 +1,7 @@
 //===- MemoryOrder.cpp - Order ops to keep memory low ---------------------===//
 
 #include "Rewrites.h"
+#include "Spmd/Dialect/PlanCost.h"
 #include "Spmd/Schedule/Fusion.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Utils/Foreign.h"
@@ -128,11 +129,8 @@ void spmd::orderForMemory(func::FuncOp function) {
 }
 
 std::optional<int64_t> spmd::getMemoryBudget(func::FuncOp function) {
-  auto cost = function->getAttrOfType<DictionaryAttr>(kCostAttr);
-  auto budget = cost ? cost.getAs<IntegerAttr>("memory_budget") : nullptr;
-  if (!budget)
-    return std::nullopt;
-  return budget.getValue().getLimitedValue(INT64_MAX);
+  std::optional<PlanCost> cost = PlanCost::of(function);
+  return cost ? std::optional(cost->memoryBudget) : std::nullopt;
 }
 
 void spmd::arrange(func::FuncOp function, const Mesh &mesh,

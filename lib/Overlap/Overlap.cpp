@@ -27,7 +27,8 @@ OpTimes::OpTimes(const Schedule &schedule, const Mesh &mesh,
 }
 
 double OpTimes::getLatency(Operation *op) {
-  return cluster.getSeconds({getCollectiveKind(op), calls.getGroup(op), 0});
+  return cluster.getSeconds(
+      {cast<CollectiveOpInterface>(op).getKind(), calls.getGroup(op), 0});
 }
 
 Operation *OpTimes::getKin(Operation *op) {

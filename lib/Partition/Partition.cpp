@@ -5,6 +5,7 @@
 #include "ExchangeFolding.h"
 #include "Ownership.h"
 #include "Reasons.h"
+#include "Spmd/Plan/StoredStrategy.h"
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Utils/Program.h"
@@ -30,10 +31,8 @@ private:
   void partitionBlock(Block &block);
   void partitionOp(Operation *op);
   void partitionControlFlow(Operation *op);
-  /// The strategy that best suits what the operands are and the results must
-  /// be.
-  Strategy inferStrategy(Operation *op, const ShardingRule &rule,
-                         ArrayRef<std::optional<Sharding>> results) const;
+  Strategy getStrategy(Operation *op, const ShardingRule &rule,
+                       ArrayRef<std::optional<Sharding>> results) const;
   SmallVector<Value> buildLocal(Operation *op, const ShardingRule &rule,
                                 const Strategy &strategy);
   /// This device's block of the value of `use`, under `sharding`.
@@ -145,38 +144,19 @@ Value Partitioner::get(OpOperand &use, const Sharding &sharding) {
 }
 
 Strategy
-Partitioner::inferStrategy(Operation *op, const ShardingRule &rule,
-                           ArrayRef<std::optional<Sharding>> results) const {
-  Strategy strategy(rule);
-  for (auto [tensor, sharding] : llvm::zip(rule.results, results))
-    if (sharding)
-      adoptSharding(rule, tensor, *sharding, strategy);
-  SmallVector<const Sharding *> operands;
-  for (auto [tensor, operand] : llvm::zip(rule.operands, op->getOperands())) {
+Partitioner::getStrategy(Operation *op, const ShardingRule &rule,
+                         ArrayRef<std::optional<Sharding>> results) const {
+  if (std::optional<Strategy> stored = readStrategy(op, rule, mesh))
+    return *stored;
+  auto findSharding = [&](Value operand) -> const Sharding * {
     auto local = locals.find(operand);
-    operands.push_back(local == locals.end() ? nullptr
-                                             : &local->second.sharding);
-    if (operands.back())
-      adoptSharding(rule, tensor, *operands.back(), strategy);
-  }
-
-  if (results.empty() || !results[0] || results[0]->combiner != Combiner::Sum)
-    return strategy;
-  Axes pending = results[0]->partial.without(strategy.getUsedAxes());
-  auto getFit = [&](ArrayRef<unsigned> set) {
-    return llvm::count_if(set, [&](unsigned i) {
-      return operands[i] && operands[i]->partial.overlaps(pending);
-    });
+    return local == locals.end() ? nullptr : &local->second.sharding;
   };
-  const auto *best = llvm::max_element(
-      rule.linearSets, [&](ArrayRef<unsigned> a, ArrayRef<unsigned> b) {
-        return getFit(a) < getFit(b);
-      });
-  if (best != rule.linearSets.end() && getFit(*best) != 0) {
-    strategy.pending = pending;
-    strategy.linearSet = best - rule.linearSets.begin();
-  }
-  return strategy;
+  return inferStrategy(
+      rule, llvm::map_to_vector(op->getOperands(), findSharding),
+      llvm::map_to_vector(results, [](const std::optional<Sharding> &result) {
+        return result ? &*result : nullptr;
+      }));
 }
 
 SmallVector<Value> Partitioner::buildLocal(Operation *op,
@@ -281,7 +261,7 @@ void Partitioner::partitionOp(Operation *op) {
                   *planned[0]);
 
   ShardingRule rule = getShardingRule(op);
-  Strategy strategy = inferStrategy(op, rule, planned);
+  Strategy strategy = getStrategy(op, rule, planned);
   reportGathers(op, rule, strategy);
   Explainer explainer(*blocks.lookup(op->getBlock()), mesh);
   SmallVector<Value> results = buildLocal(op, rule, strategy);
@@ -391,6 +371,8 @@ LogicalResult Partitioner::run(Region *keep) {
     required[&operand] = describe(attrs, operand.get());
 
   partitionBlock(whole);
+  walkProgram(*entry,
+              [](Operation *op) { op->removeDiscardableAttr(kStrategyAttr); });
   ownership.apply();
   narrowAccumulators(*entry);
   eraseDeadOps(*entry);

@@ -4,6 +4,7 @@ add_spmd_library(SpmdPasses
   Passes.cpp
   Provenance.cpp
   ReportPass.cpp
+  RewritePasses.cpp
   Stages.cpp
 
   LINK SpmdBalance SpmdCodeGen SpmdReport SpmdSupport SpmdTensors

@@ -56,8 +56,20 @@ struct PreparePass
 struct PropagatePass
     : FalliblePass<PropagatePass, spmd::impl::SpmdPropagatePassBase> {
   LogicalResult run(ModuleOp module) {
-    return planModule(module, PlanKind::Propagate, {});
+    return planModule(module, PlanKind::Propagate, flags, prices);
   }
+  PlanningFlags flags{};
+};
+
+struct MinimizePass
+    : FalliblePass<MinimizePass, spmd::impl::SpmdMinimizeReshardsPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    return planModule(module, PlanKind::Minimize,
+                      flags.value_or(getPlanningFlags()), prices);
+  }
+  /// The pipeline's, in place of its own.
+  std::optional<PlanningFlags> flags;
 };
 
 struct InsertCollectivesPass
@@ -65,45 +77,65 @@ struct InsertCollectivesPass
                    spmd::impl::SpmdInsertCollectivesPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (failed(prepare(module)))
+    if (failed(whole ? resume(module) : prepare(module)))
       return failure();
-    return insertCollectives(module, gathers, keepWholeProgram());
+    return insertCollectives(
+        module, gathers, whole ? *whole : getAnalysis<WholeProgram>(), prices);
   }
-};
-
-struct MinimizePass
-    : FalliblePass<MinimizePass, spmd::impl::SpmdMinimizeReshardsPassBase> {
-  using FalliblePass::FalliblePass;
-  LogicalResult run(ModuleOp module) {
-    return planModule(
-        module, PlanKind::Minimize,
-        {cluster, memoryBudget, mesh, devices, seconds, partialSums});
-  }
+  /// Set by the pipeline, which has run the earlier stages.
+  WholeProgram *whole = nullptr;
 };
 
 struct OverlapPass
     : FalliblePass<OverlapPass, spmd::impl::SpmdOverlapPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (failed(recordCluster(module, cluster)) || failed(prepare(module)) ||
-        failed(insertCollectives(module, GatherPolicy::Remark,
-                                 keepWholeProgram())))
+    if (runsEarlierStages
+            ? failed(recordCluster(module, cluster)) ||
+                  failed(partitionModule(module, getAnalysis<WholeProgram>()))
+            : failed(resume(module)))
       return failure();
-    return overlapModule(module);
+    return overlapModule(module, prices);
   }
+  bool runsEarlierStages = true;
 };
 
 struct PipelinePass
     : FalliblePass<PipelinePass, spmd::impl::SpmdPipelinePassBase> {
   using FalliblePass::FalliblePass;
+  /// Each stage sets a host's symbols aside for itself.
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
+    // The last stage has been verified.
+    markAllAnalysesPreserved();
+  }
   LogicalResult run(ModuleOp module) {
-    if (failed(planModule(
-            module, plan,
-            {cluster, memoryBudget, mesh, devices, seconds, partialSums},
-            prices)) ||
-        failed(insertCollectives(module, gathers, keepWholeProgram(), prices)))
-      return failure();
-    return overlap == Switch::On ? overlapModule(module, prices) : success();
+    OpPassManager stages(ModuleOp::getOperationName());
+    auto add = [&]<typename PassT>(std::unique_ptr<PassT> pass) -> PassT & {
+      PassT &added = *pass;
+      added.prices = prices;
+      stages.addPass(std::move(pass));
+      return added;
+    };
+    PlanningFlags flags = getPlanningFlags();
+    flags.isPrepared = true;
+    // A nested pipeline ends by clearing the analyses.
+    WholeProgram whole = std::move(getAnalysis<WholeProgram>());
+    add(std::make_unique<PreparePass>(
+        SpmdPreparePassOptions{llvm::to_vector(flags.mesh)}));
+    if (plan == PlanKind::Propagate)
+      add(std::make_unique<PropagatePass>()).flags = flags;
+    else
+      add(std::make_unique<MinimizePass>()).flags = flags;
+    add(std::make_unique<InsertCollectivesPass>(
+            SpmdInsertCollectivesPassOptions{gathers}))
+        .whole = &whole;
+    if (overlap == Switch::On)
+      add(std::make_unique<OverlapPass>()).runsEarlierStages = false;
+    LogicalResult result = runPipeline(stages, module);
+    getAnalysis<WholeProgram>() = std::move(whole);
+    return result;
   }
 };
 
@@ -121,11 +153,9 @@ struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
   LogicalResult run(ModuleOp module) {
     FailureOr<Target> parsed = parseTarget(target, module.getLoc());
     WholeProgram whole(module);
-    return success(
-        succeeded(parsed) && succeeded(isolateProgram(module)) &&
-        succeeded(prepare(module)) &&
-        succeeded(insertCollectives(module, GatherPolicy::Remark, whole)) &&
-        succeeded(lowerModule(module, *parsed)));
+    return success(succeeded(parsed) && succeeded(isolateProgram(module)) &&
+                   succeeded(partitionModule(module, whole)) &&
+                   succeeded(lowerModule(module, *parsed)));
   }
 };
 } // namespace

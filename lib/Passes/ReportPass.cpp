@@ -1,5 +1,6 @@
 //===- ReportPass.cpp - Gather what a report says, and write it -----------===//
 
+#include "Spmd/Dialect/PlanCost.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Report/Render.h"
 #include "Spmd/Support/WriteFile.h"
@@ -22,20 +23,12 @@ namespace mlir::spmd {
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// A field of the planner's `spmd.cost`, or null.
-template <typename AttrT>
-static AttrT getCost(func::FuncOp function, StringRef field) {
-  auto cost = function->getAttrOfType<DictionaryAttr>(kCostAttr);
-  return cost ? cost.getAs<AttrT>(field) : AttrT();
-}
-
 static std::optional<std::pair<double, double>>
 getPlanSeconds(func::FuncOp function) {
-  auto seconds = getCost<FloatAttr>(function, "seconds"),
-       bound = getCost<FloatAttr>(function, "lower_bound");
-  if (!seconds || !bound)
+  std::optional<PlanCost> cost = PlanCost::of(function);
+  if (!cost)
     return std::nullopt;
-  return std::pair(seconds.getValueAsDouble(), bound.getValueAsDouble());
+  return std::pair(cost->seconds, cost->lowerBound);
 }
 
 static bool isPlanned(ModuleOp module) {
@@ -56,9 +49,6 @@ struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
   bool overlaps = true;
 
 private:
-  PlanningFlags getFlags() const {
-    return {cluster, memoryBudget, mesh, devices, seconds, partialSums};
-  }
   LogicalResult planIfNeeded(ModuleOp module);
   FailureOr<Conditions> getConditions(func::FuncOp function);
   /// Adds what takes the whole program.
@@ -77,7 +67,7 @@ LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
                      "plan=, mesh= or devices=");
   if (hasPlan)
     return prepare(module);
-  PlanningFlags flags = getFlags();
+  PlanningFlags flags = getPlanningFlags();
   // Propagation keeps to no budget, but its plan can still be held against one.
   if (plan == PlanKind::Propagate)
     flags.memoryBudget.clear();
@@ -88,7 +78,7 @@ LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
 
 FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
   auto module = function->getParentOfType<ModuleOp>();
-  FailureOr<PlannerOptions> options = getFlags().parse(module);
+  FailureOr<PlannerOptions> options = getPlanningFlags().parse(module);
   FailureOr<Cluster> priced = prices.getCluster(module);
   if (failed(options) || failed(priced))
     return failure();
@@ -141,7 +131,7 @@ LogicalResult ReportPass::run(ModuleOp module) {
                                         << "'; expected devices or bandwidth";
   if (!receive && failed(report(module, checkWritable(file))))
     return failure();
-  WholeProgram &kept = keepWholeProgram();
+  WholeProgram &kept = getAnalysis<WholeProgram>();
   bool runsPipeline = !isPlanned(module);
   if (failed(planIfNeeded(module)) ||
       failed(insertCollectives(module, gathers, kept, prices)) ||

@@ -77,6 +77,8 @@ FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
   return options;
 }
 
+LogicalResult spmd::resume(ModuleOp module) { return inlineCalls(module); }
+
 LogicalResult spmd::recordCluster(ModuleOp module, StringRef name) {
   if (name.empty() && module->hasAttr(kClusterAttr))
     return success();
@@ -108,7 +110,8 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
       failed(recordCluster(module, flags.cluster)))
     return failure();
   FailureOr<Cluster> cluster = prices.getCluster(module);
-  if (failed(cluster) || failed(prepare(module, *mesh)))
+  if (failed(cluster) ||
+      failed(flags.isPrepared ? resume(module) : prepare(module, *mesh)))
     return failure();
   if (options->devices.value_or(Mesh::of(module).getNumDevices()) > 1)
     for (auto function : module.getOps<func::FuncOp>())
@@ -146,6 +149,12 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
         arrange(function, resharder.getMesh(), resharder.getCluster());
         return success();
       });
+}
+
+LogicalResult spmd::partitionModule(ModuleOp module, WholeProgram &whole) {
+  return success(
+      succeeded(prepare(module)) &&
+      succeeded(insertCollectives(module, GatherPolicy::Remark, whole)));
 }
 
 LogicalResult spmd::overlapModule(ModuleOp module, const Prices &prices) {

@@ -29,9 +29,15 @@ struct PlanningFlags {
   double seconds;
   PartialSums partialSums = PartialSums::Auto;
   bool mustFit = true;
+  /// Whether the pass before has prepared the module, which leaves no mark.
+  bool isPrepared = false;
 
   FailureOr<PlannerOptions> parse(ModuleOp module) const;
 };
+
+/// In place of `prepare`, for a pass that follows it. It only drops the private
+/// functions of a host, which each pass sets aside anew.
+LogicalResult resume(ModuleOp module);
 
 /// Prepares `module`, and plans the functions that are not partitioned.
 LogicalResult planModule(ModuleOp module, PlanKind kind,
@@ -39,15 +45,22 @@ LogicalResult planModule(ModuleOp module, PlanKind kind,
 
 /// The planned functions of a module from before they were partitioned, which a
 /// later report compiles changes from. It cannot be worked out from the IR, so
-/// it is empty unless the pass that partitions fills it and preserves it.
+/// it is empty unless the pass that partitions fills it.
 struct WholeProgram {
   explicit WholeProgram(Operation *) {}
+  /// No later pass changes what the program was partitioned from.
+  bool isInvalidated(const AnalysisManager::PreservedAnalyses &) {
+    return false;
+  }
   OwningOpRef<ModuleOp> module;
 };
 
 /// Partitions a prepared module, after propagation where it has no plan.
 LogicalResult insertCollectives(ModuleOp module, GatherPolicy gathers,
                                 WholeProgram &whole, const Prices &prices = {});
+
+/// Runs whichever stages `module` needs to become a per-device program.
+LogicalResult partitionModule(ModuleOp module, WholeProgram &whole);
 
 /// Makes `module` record the cluster that `name` gives. If that is empty, it
 /// keeps its own, or else gets `h100`.
@@ -65,7 +78,11 @@ struct FalliblePass : Base<Derived> {
       this->signalPassFailure();
   }
 
-  /// For a pass that plans.
+  /// These two are for a pass that plans.
+  PlanningFlags getPlanningFlags() const {
+    return {this->cluster, this->memoryBudget, this->mesh,
+            this->devices, this->seconds,      this->partialSums};
+  }
   void setPlanningOptions(const PipelineOptions &options) {
     this->plan = options.plan;
     this->devices = options.devices;
@@ -80,14 +97,7 @@ struct FalliblePass : Base<Derived> {
     prices = {options.cluster, options.costModel};
   }
 
-protected:
   Prices prices;
-
-  /// It stays available to the next pass.
-  WholeProgram &keepWholeProgram() {
-    this->template markAnalysesPreserved<WholeProgram>();
-    return this->template getAnalysis<WholeProgram>();
-  }
 };
 
 } // namespace mlir::spmd

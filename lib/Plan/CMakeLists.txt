@@ -1,6 +1,7 @@
 add_spmd_library(SpmdPlan
   Graph.cpp
   Plan.cpp
+  StoredStrategy.cpp
 
   LINK SpmdCost SpmdRules
 )

@@ -70,6 +70,21 @@ void Graph::setPin(unsigned node, ShardingAttr attr) {
                              [](AxesAttr dim) { return dim.getPriority(); })};
 }
 
+/// A generated tensor has no node, since each user makes the part that it
+/// needs. So its arithmetic is added to `rule`, the user's.
+static void chargeGeneratedOperands(Operation *user, ShardingRule &rule,
+                                    const GeneratedValues &generated) {
+  double points = 1;
+  for (const Factor &factor : rule.factors)
+    points *= std::max<int64_t>(factor.size, 1);
+  llvm::SmallSetVector<Operation *, 4> ops;
+  ops.insert(user);
+  for (size_t i = 0; i < ops.size(); ++i)
+    for (Value operand : ops[i]->getOperands())
+      if (generated.contains(operand) && ops.insert(operand.getDefiningOp()))
+        rule.instructions += getInstructions(ops.back()) / points;
+}
+
 void Graph::addBlock(Block &block, double count) {
   for (Operation &op : block.without_terminator()) {
     if (isControlFlow(&op)) {
@@ -96,8 +111,10 @@ void Graph::addBlock(Block &block, double count) {
          llvm::none_of(op.getResults(), isTensor)) ||
         (op.getNumResults() == 1 && generated.contains(op.getResult(0))))
       continue;
+    ShardingRule rule = getShardingRule(&op);
+    chargeGeneratedOperands(&op, rule, generated);
     unsigned node =
-        addNode(&op, getShardingRule(&op),
+        addNode(&op, std::move(rule),
                 llvm::to_vector(llvm::make_pointer_range(op.getOpOperands())),
                 SmallVector<Value>(op.getResults()), count);
     if (auto constraint = dyn_cast<ConstraintOp>(op))

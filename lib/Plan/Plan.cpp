@@ -1,6 +1,7 @@
 //===- Plan.cpp - Write a plan into the program ---------------------------===//
 
 #include "Spmd/Plan/Graph.h"
+#include "Spmd/Plan/StoredStrategy.h"
 #include "Spmd/Utils/Program.h"
 
 using namespace mlir;
@@ -200,6 +201,10 @@ void spmd::applyPlan(const Graph &graph, const Plan &plan,
   for (auto &[op, shardings] : results)
     op->setDiscardableAttr(name, b.getArrayAttr(shardings));
 
+  for (auto [node, strategy] : llvm::zip(graph.nodes, plan.strategies))
+    if (node.op && !node.pin)
+      writeStrategy(node.op, strategy, graph.mesh);
+
   // Nothing else would say how a loop carries what starts as a splat.
   for (auto [number, node] : llvm::enumerate(graph.nodes)) {
     if (!node.isCarried || node.inputs[0] != Graph::kNone)
@@ -230,6 +235,7 @@ void spmd::removePlan(func::FuncOp function) {
   function->removeAttr(kCostAttr);
   walkProgram(function.front(), [](Operation *op) {
     op->removeDiscardableAttr(kShardingAttr);
+    op->removeDiscardableAttr(kStrategyAttr);
     if (isa<ReshardOp>(op)) {
       op->replaceAllUsesWith(op->getOperands());
       op->erase();

@@ -1,6 +1,7 @@
 add_spmd_library(SpmdPlanner
   Encoding.cpp
   Liveness.cpp
+  OpPrices.cpp
   Planner.cpp
   Strategies.cpp
 

@@ -88,78 +88,17 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
       getStrategies(*node.rule, free, first, pendingSets, limit));
 }
 
-/// Among how many devices the updates of a table are shared by their indices.
-static double countRowShards(const ShardingRule &rule,
-                             const Strategy &strategy) {
-  if (rule.results.empty() || !rule.results[0].isTable)
-    return 1;
-  double shards = 1;
-  for (const DimRule &dim : rule.results[0].dims)
-    if (llvm::none_of(rule.operands.back().dims, [&](const DimRule &update) {
-          return update.factors == dim.factors;
-        }))
-      shards *= getDimAxes(dim, strategy).getSize();
-  return shards;
-}
-
-/// Whether a product uses each element of `operand` once, and those are rows
-/// that were looked up. A device then has work only for the rows that it found.
-static bool isSparseOperand(const Graph &graph, const Graph::Node &product,
-                            unsigned operand) {
-  const Graph::Node &source =
-      graph.nodes[graph.tensors[product.inputs[operand]].producer];
-  return !source.rule->operands.empty() && source.rule->operands[0].isTable &&
-         product.rule->operands[operand].dims.size() ==
-             product.rule->factors.size();
-}
-
 /// The time of an op's arithmetic, its memory traffic and its own
 /// communication.
 std::vector<Cost> Encoding::getCosts(const Graph::Node &node,
                                      const std::vector<Strategy> &choices) {
-  const ShardingRule &rule = *node.rule;
   if (!node.op || node.pin)
     return std::vector<Cost>(choices.size());
-  // Fusion keeps what is inlined out of memory.
-  SmallVector<bool> isInMemory;
-  for (auto [i, tensor] :
-       llvm::enumerate(llvm::concat<const unsigned>(node.inputs, node.outputs)))
-    isInMemory.push_back(
-        tensor != Graph::kNone &&
-        (ranges[tensor].storage != LiveRange::Inlined ||
-         (rule.isProduct &&
-          (i >= node.inputs.size() || !isSparseOperand(graph, node, i)))));
-  std::vector<Cost> &costs = knownCosts[{&choices, isInMemory, node.count}];
-  for (const Strategy &strategy : llvm::drop_begin(choices, costs.size())) {
-    double points = 1, bytes = 0, largest = 0;
-    double rowShards = countRowShards(rule, strategy);
-    for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes))
-      points *= axes.getBlockSize(factor.size);
-    Type type = Float32Type::get(node.op->getContext());
-    for (auto [i, tensor] : llvm::enumerate(
-             llvm::concat<const TensorRule>(rule.operands, rule.results))) {
-      // Only the rows that are looked up are touched, once the table is there.
-      if (!tensor.type || (tensor.isTable && (i < rule.operands.size() ||
-                                              node.inputs[0] != Graph::kNone)))
-        continue;
-      double size = getByteWidth(tensor.type.getElementType());
-      for (const DimRule &dim : tensor.dims)
-        size *= getDimAxes(dim, strategy).getBlockSize(dim.size);
-      if (!tensor.isTable)
-        size /= rowShards;
-      bytes += isInMemory[i] ? size : 0;
-      largest = std::max(largest, size);
-      type = i == 0 ? tensor.type.getElementType() : type;
-    }
-    // Even a fused op is not quite free, or nothing would stop it being
-    // repeated.
-    bytes += largest / 16;
-    double seconds = resharder.getCluster().getComputeSeconds(
-        rule.isProduct ? 2 * points : 0, type, bytes);
+  SmallVector<Residence> residences = getResidences(graph, node, ranges);
+  std::vector<Cost> &costs = knownCosts[{&choices, residences, node.count}];
+  for (const Strategy &strategy : llvm::drop_begin(choices, costs.size()))
     costs.push_back(
-        toCost(node.count *
-               (seconds + getInternalSeconds(rule, strategy, resharder))));
-  }
+        toCost(getOpSeconds(node, strategy, residences, resharder)));
   return costs;
 }
 

@@ -15,7 +15,7 @@
 #ifndef SPMD_LIB_PLANNER_ENCODING_H
 #define SPMD_LIB_PLANNER_ENCODING_H
 
-#include "Liveness.h"
+#include "Spmd/Planner/OpPrices.h"
 #include "Spmd/Solver/Solver.h"
 #include "Strategies.h"
 
@@ -93,7 +93,7 @@ private:
   std::map<std::pair<const ShardingRule *, unsigned>,
            std::list<std::vector<Strategy>>>
       knownChoices;
-  std::map<std::tuple<const void *, SmallVector<bool>, double>,
+  std::map<std::tuple<const void *, SmallVector<Residence>, double>,
            std::vector<solver::Cost>>
       knownCosts;
   std::unordered_map<size_t, std::list<std::vector<Form>>> knownForms;

@@ -1,6 +1,6 @@
 //===- Liveness.cpp - When the tensors of a graph take memory -------------===//
 
-#include "Liveness.h"
+#include "Spmd/Planner/Liveness.h"
 #include "Spmd/Schedule/Fusion.h"
 #include "Spmd/Utils/Program.h"
 

@@ -8,6 +8,7 @@
 
 #include "Spmd/Planner/Planner.h"
 #include "Encoding.h"
+#include "Spmd/Dialect/PlanCost.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Propagation/Propagation.h"
@@ -266,26 +267,29 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
   solver::Cost lowerBound = chosen->solution.lowerBound;
   if (failed(search(*chosen)))
     return failure();
-  double cost = Encoding::toSeconds(best.cost);
-  double bound = Encoding::toSeconds(std::min(lowerBound, best.cost));
 
   // The result is never worse than propagation's.
   if (isRewritten)
     chosen = createCandidate(function, chosen->attr);
+  func::FuncOp solved = *best.function;
   if (failed(measure(*chosen, chosen->propagated)))
     return failure();
+  // With no axis free, the solver only prices that plan.
+  if (*best.function != solved) {
+    chosen->encoding = std::make_unique<Encoding>(
+        *chosen->graph, chosen->propagated, FreeAxes(), chosen->resharder);
+    solve(*chosen, INT64_MAX);
+    best.cost = chosen->solution.cost;
+  }
   if (best.peakBytes > budget && options.mustFit)
     return reportNoFit();
 
   meshOp.setAxesAttr(best.mesh);
   function.getBody().takeBody(best.function->getBody());
   function->setAttrs(best.function->getOperation()->getAttrDictionary());
-  Builder b(function.getContext());
-  function->setAttr(
-      kCostAttr,
-      b.getDictionaryAttr({{"seconds", b.getF64FloatAttr(cost)},
-                           {"lower_bound", b.getF64FloatAttr(bound)},
-                           {"memory_budget", b.getI64IntegerAttr(budget)}}));
+  PlanCost{Encoding::toSeconds(best.cost),
+           Encoding::toSeconds(std::min(lowerBound, best.cost)), budget}
+      .record(function);
   return success();
 }
 

@@ -78,7 +78,7 @@ static void shiftIndices(LocalBuilder &local, unsigned first, unsigned count) {
 bool spmd::splitsAsBalanced(Operation *op, const Strategy &strategy,
                             const Mesh &mesh) {
   auto load = op->getAttrOfType<LoadAttr>(kLoadAttr);
-  return load && isa<GatherOp, ScatterOp>(op) &&
+  return load && isa<LookupOpInterface>(op) &&
          llvm::any_of(
              ArrayRef(strategy.axes).take_back(getLookupIndices(op).size()),
              [&](const Axes &axes) {

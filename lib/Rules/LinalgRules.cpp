@@ -90,6 +90,7 @@ static ShardingRule getRule(GenericOp op) {
   if (!reduces || combiner == Combiner::Sum)
     rule.linearSets = getLinearSets(*op.getBody());
   rule.isProduct = isContraction(op);
+  rule.instructions = rule.isProduct ? 0 : countInstructions(op.getRegion());
   return rule;
 }
 

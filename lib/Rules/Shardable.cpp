@@ -1,6 +1,7 @@
 //===- Shardable.cpp - Attach sharding rules to ops -----------------------===//
 
 #include "Models.h"
+#include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -172,4 +173,20 @@ GeneratedValues::GeneratedValues(Block &body) {
     if (depth <= kMaxDepth)
       depths[op->getResult(0)] = depth;
   });
+}
+
+double spmd::getInstructions(Operation *op) {
+  // Each step of a schedule asks, and a whole rule is slow to make.
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    return isContraction(generic)
+               ? 0
+               : double(countInstructions(op->getRegion(0))) *
+                     llvm::product_of(getLoopSizes(generic));
+  if (op->getNumRegions() == 0 && !isForeign(op))
+    return 0;
+  ShardingRule rule = getShardingRule(op);
+  double instructions = rule.instructions;
+  for (const Factor &factor : rule.factors)
+    instructions *= factor.size;
+  return instructions;
 }

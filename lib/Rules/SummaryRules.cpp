@@ -48,6 +48,7 @@ static std::pair<ValueRange, ValueRange> fillWithInits(LocalBuilder &local) {
 static ShardingRule getReduceRule(ReduceOp op) {
   ShardingRule rule = ShardingRule::identity(op->getOperandTypes(), {});
   rule.linearSets.clear();
+  rule.instructions = countInstructions(op.getRegion());
   for (int64_t dim : op.getDims())
     rule.factors[dim] = {rule.factors[dim].size, Factor::Summarized, 1};
   for (Type type : op.getResultTypes()) {
@@ -103,6 +104,7 @@ static ShardingRule getScanRule(ScanOp op) {
   ShardingRule rule = getIdentityRule(op);
   Factor &factor = rule.factors[op.getDim()];
   factor = {factor.size, Factor::Summarized, 1};
+  rule.instructions = countInstructions(op.getRegion());
   Block &body = op.getRegion().front();
   if (!llvm::all_of(body.getArguments(), [&](Value argument) {
         return matchCombiner(body.back().getOperand(0), argument) ==
@@ -168,6 +170,9 @@ static ShardingRule getSortRule(SortOp op) {
   ShardingRule rule = getIdentityRule(op);
   rule.linearSets.clear();
   Factor &factor = rule.factors[op.getDim()];
+  // Each pass of a merge sort compares every element once.
+  rule.instructions = countInstructions(op.getRegion()) *
+                      llvm::bit_width(uint64_t(factor.size));
   int64_t kept = getShape(op.getResult(0))[op.getDim()];
   factor = {factor.size,
             kept < factor.size ? Factor::Summarized : Factor::Whole, kept};

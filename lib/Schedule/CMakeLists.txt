@@ -4,6 +4,7 @@ add_spmd_library(SpmdSchedule
   Lowerable.cpp
   Memory.cpp
   MemoryUse.cpp
+  Printing.cpp
   Schedule.cpp
   Simulation.cpp
   Views.cpp

@@ -8,21 +8,6 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-CollectiveKind spmd::getCollectiveKind(Operation *op) {
-  return isa<AllReduceOp>(op)       ? CollectiveKind::AllReduce
-         : isa<AllGatherOp>(op)     ? CollectiveKind::AllGather
-         : isa<ReduceScatterOp>(op) ? CollectiveKind::ReduceScatter
-         : isa<AllToAllOp>(op)      ? CollectiveKind::AllToAll
-                                    : CollectiveKind::Permute;
-}
-
-Combiner spmd::getCollectiveCombiner(Operation *op) {
-  return llvm::TypeSwitch<Operation *, Combiner>(op)
-      .Case<AllReduceOp, ReduceScatterOp>(
-          [](auto op) { return op.getCombiner(); })
-      .Default(Combiner::Sum);
-}
-
 const Traffic &CallDescriber::getTraffic(ExchangeOpInterface op) {
   std::unique_ptr<Traffic> &known =
       traffic[{op.getRoutes(),
@@ -50,13 +35,15 @@ bool CallDescriber::canJoin(Operation *first, Operation *next) {
   // Two permutes together would give a device two peers.
   return first->getName() == next->getName() &&
          !isa<CollectivePermuteOp>(next) &&
-         getCollectiveCombiner(first) == getCollectiveCombiner(next) &&
+         cast<CollectiveOpInterface>(first).getCombiner() ==
+             cast<CollectiveOpInterface>(next).getCombiner() &&
          getGroup(first) == getGroup(next);
 }
 
 SmallVector<CallDescriber::Described, 1>
 CallDescriber::describe(ArrayRef<Operation *> collectives) {
-  Call call{getCollectiveKind(collectives[0]), getGroup(collectives[0]), 0};
+  Call call{cast<CollectiveOpInterface>(collectives[0]).getKind(),
+            getGroup(collectives[0]), 0};
   if (call.group.empty())
     return {};
   SmallVector<Described, 1> calls;

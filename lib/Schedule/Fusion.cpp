@@ -17,24 +17,6 @@ static constexpr int64_t kMaxSharedCost = 64, kMaxRepeatedCost = 4,
 static constexpr int64_t kMaxDepth = 64;
 static constexpr size_t kMaxLeaves = 24;
 
-static int64_t getScalarCost(Operation &op) {
-  using namespace math;
-  if (isa<arith::ConstantOp, linalg::IndexOp, linalg::YieldOp>(op))
-    return 0;
-  if (isa<arith::DivFOp, SqrtOp, RsqrtOp>(op))
-    return 4;
-  if (isa<ExpOp, TanhOp, LogOp, ErfOp, ErfcOp, Log1pOp, ExpM1Op>(op) &&
-      !op.getResult(0).getType().isF64())
-    return 12;
-  // These are calls or slow instructions, which also stop vectorization.
-  if ((isa_and_nonnull<MathDialect>(op.getDialect()) &&
-       !isa<AbsFOp, AbsIOp, FloorOp, CeilOp>(op)) ||
-      isa<arith::DivSIOp, arith::DivUIOp, arith::RemSIOp, arith::RemUIOp,
-          arith::RemFOp>(op))
-    return 100;
-  return 1;
-}
-
 static int64_t getNumElements(Value value) {
   return llvm::product_of(getShape(value));
 }
@@ -58,9 +40,8 @@ static bool isRepeated(OpOperand &use) {
 
 Fusion::Tree Fusion::getTree(Operation *op) const {
   Tree tree;
-  if (auto generic = dyn_cast<GenericOp>(op))
-    for (Operation &scalar : *generic.getBody())
-      tree.cost += getScalarCost(scalar);
+  if (isa<GenericOp>(op))
+    tree.cost = countInstructions(op->getRegion(0));
   else if (isa<GatherOp>(op))
     tree.cost = 8;
   int64_t elements = getNumElements(op->getResult(0));

@@ -42,9 +42,9 @@ static bool canLower(Operation *op) {
     return op->getNumOperands() == 1 && isInProgram(op);
   return isScalarOp(op) || (isControlFlow(op) && isInProgram(op)) ||
          op->hasTrait<OpTrait::IsTerminator>() ||
-         isa<CollectiveOpInterface, GatherOp, ScatterOp, ReduceOp, ScanOp,
-             SortOp, SliceOp, func::FuncOp, tensor::CollapseShapeOp,
-             tensor::ConcatOp, tensor::EmptyOp, tensor::ExpandShapeOp>(op);
+         isa<CollectiveOpInterface, LookupOpInterface, ReduceOp, ScanOp, SortOp,
+             SliceOp, func::FuncOp, tensor::CollapseShapeOp, tensor::ConcatOp,
+             tensor::EmptyOp, tensor::ExpandShapeOp>(op);
 }
 
 LogicalResult

@@ -135,6 +135,8 @@ void Scheduler::addLeaves(Step &step, Value value, bool isInPlace,
     return;
   }
   Operation *op = value.getDefiningOp();
+  if (!visited.contains({value, !isInPlace}))
+    step.fused.push_back(op);
   if (auto gather = dyn_cast<GatherOp>(op);
       gather && !llvm::is_contained(step.gathers, gather))
     step.gathers.push_back(gather);
@@ -426,7 +428,7 @@ void Scheduler::addOp(Operation *op) {
   else if (isa<GatherOp>(op) || op->getNumResults() != 1 ||
            !fusion.isInlined(op->getResult(0)))
     awaitOperands(op);
-  if (isa<GatherOp, ScatterOp>(op) && !op->hasAttr(kKeepsOrderAttr)) {
+  if (isa<LookupOpInterface>(op) && !op->hasAttr(kKeepsOrderAttr)) {
     Step &step = addStep(Kind::CountLookups, op);
     DenseSet<unsigned> displaced;
     for (Value index : OperandRange(getLookupIndices(op)))

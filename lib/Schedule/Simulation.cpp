@@ -9,8 +9,7 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// The time of a kernel, which is that of its memory traffic.
-static double getKernelSeconds(const Step &step, const Cluster &cluster) {
+static Work getKernelWork(const Step &step, const Cluster &cluster) {
   auto scatter = step.value ? ScatterOp() : dyn_cast<ScatterOp>(step.op);
   double elements = INFINITY, bytes = 0;
   if (step.value || scatter)
@@ -34,20 +33,27 @@ static double getKernelSeconds(const Step &step, const Cluster &cluster) {
                                   : step.op->getResults();
   for (Value tensor : llvm::make_filter_range(written, isTensor))
     add(tensor, scatter ? getBusiestShare(scatter, cluster) : 1);
-  if (double flops = step.value ? 0 : getForeignFlops(step.op))
-    return cluster.getComputeSeconds(
-        flops, getElementTypeOrSelf(step.op->getOperand(0)), bytes);
-  return cluster.getComputeSeconds(0, Float32Type::get(step.op->getContext()),
-                                   bytes);
+
+  Work work{.elementType = Float32Type::get(step.op->getContext()),
+            .bytes = bytes};
+  // Of a fused value, only the elements that are used are computed.
+  for (Operation *op : step.fused)
+    if (double own = llvm::product_of(getShape(op->getResult(0))))
+      work.instructions += getInstructions(op) * std::min(1.0, elements / own);
+  if (step.value)
+    return work;
+  work.instructions += getInstructions(step.op);
+  if ((work.flops = getForeignFlops(step.op)) != 0)
+    work.elementType = getElementTypeOrSelf(step.op->getOperand(0));
+  return work;
 }
 
-static double getProductSeconds(const Step &step, const Cluster &cluster) {
-  double bytes = 0;
+static Work getProductWork(const Step &step) {
+  Work work{double(step.product.getFlops()),
+            getElementTypeOrSelf(step.op->getOperand(0))};
   for (Type type : step.op->getOperandTypes())
-    bytes += getNumBytes(type);
-  return cluster.getComputeSeconds(step.product.getFlops(),
-                                   getElementTypeOrSelf(step.op->getOperand(0)),
-                                   bytes);
+    work.bytes += getNumBytes(type);
+  return work;
 }
 
 Simulation::Simulation(const Schedule &schedule, const Mesh &mesh,
@@ -64,16 +70,17 @@ Simulation::Simulation(const Schedule &schedule, const Mesh &mesh,
   for (auto [number, step] : llvm::enumerate(schedule.steps)) {
     if (step.count == 0)
       continue;
-    auto compute = [&](double once) {
+    auto compute = [&](const Work &work) {
+      double once = cluster.getComputeSeconds(work);
       timeline.push_back(
           {unsigned(number), getStepSeconds(), step.count * once});
       computeSeconds += timeline.back().seconds;
     };
     if (step.kind == Step::Kind::Evaluate || step.kind == Step::Kind::Kernel) {
-      compute(getKernelSeconds(step, cluster));
+      compute(getKernelWork(step, cluster));
       matmulFlops += step.value ? 0 : step.count * getForeignFlops(step.op);
     } else if (step.kind == Step::Kind::Product) {
-      compute(getProductSeconds(step, cluster));
+      compute(getProductWork(step));
       if (!step.product.isConvolution)
         matmulFlops += step.count * step.product.getFlops();
     } else if (step.kind == Step::Kind::Collective) {

@@ -4,11 +4,11 @@
 #include "CountList.h"
 #include "Messages.h"
 #include "Npy.h"
+#include "Spmd/Support/Text.h"
 #include "Spmd/Support/WriteFile.h"
 #include "Zip.h"
 
 #include "llvm/ADT/Sequence.h"
-#include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/Format.h"
 
 #include <cmath>
@@ -103,12 +103,9 @@ Expected<std::vector<double>> readCounts(StringRef path, int64_t numRows,
         readArray(*file, numRows, noteOfFile);
     return counts ? std::move(counts) : addContext(path, counts.takeError());
   }
-  std::string converted;
-  if (hasUTF16ByteOrderMark({text.data(), text.size()}) &&
-      text.size() % 2 == 0 &&
-      convertUTF16ToUTF8String({text.data(), text.size()}, converted))
-    text = converted;
-  text.consume_front("\xEF\xBB\xBF");
+  std::string storage;
+  if (Error error = readText(text, storage).moveInto(text))
+    return addContext(path, std::move(error));
   if (isZip(text) || text.take_front(4096).contains('\0'))
     return makeError(
         "{0}: not .npy, CSV or text; save the counts as one of those", path);

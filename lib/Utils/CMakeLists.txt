@@ -1,6 +1,7 @@
 add_spmd_library(SpmdUtils
   Builders.cpp
   Foreign.cpp
+  Instructions.cpp
   Matchers.cpp
   Origin.cpp
   Program.cpp

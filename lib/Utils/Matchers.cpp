@@ -130,16 +130,13 @@ std::optional<Combiner> spmd::getScatterCombiner(ScatterOp op) {
 }
 
 MutableOperandRange spmd::getLookupIndices(Operation *lookup) {
-  auto gather = dyn_cast<GatherOp>(lookup);
-  return gather ? gather.getIndicesMutable()
-                : cast<ScatterOp>(lookup).getIndicesMutable();
+  return cast<LookupOpInterface>(lookup).getIndicesMutable();
 }
 
 SmallVector<AffineMap> spmd::getLookupMaps(Operation *lookup) {
-  auto gather = dyn_cast<GatherOp>(lookup);
-  ArrayAttr maps =
-      gather ? gather.getMaps() : cast<ScatterOp>(lookup).getMaps();
-  return llvm::to_vector(maps.getAsValueRange<AffineMapAttr>());
+  return llvm::to_vector(cast<LookupOpInterface>(lookup)
+                             .getMaps()
+                             .getAsValueRange<AffineMapAttr>());
 }
 
 std::optional<int64_t> spmd::findIndexBound(Operation *root) {
@@ -163,7 +160,7 @@ std::optional<int64_t> spmd::findIndexBound(Operation *root) {
            llvm::zip(read.getIndices(), getShape(read.getTensor())))
         if (!index.getDefiningOp<linalg::IndexOp>())
           consider(size);
-    if (!isa<GatherOp, ScatterOp>(op) || op->hasAttr(kKeepsOrderAttr))
+    if (!isa<LookupOpInterface>(op) || op->hasAttr(kKeepsOrderAttr))
       return WalkResult::advance();
     SmallVector<AffineMap> maps = getLookupMaps(op);
     for (auto [index, size] :

@@ -9,6 +9,7 @@
 #include "../Elements.h"
 #include "HostDevice.h"
 
+#include <map>
 #include <sys/prctl.h>
 
 using namespace spmd_runtime;
@@ -18,9 +19,11 @@ static constexpr int64_t kMaxThreads = 1024;
 namespace {
 /// What the other ranks see of one.
 struct alignas(64) Slot {
-  /// Goes up when a collective starts, and again when its share is done. Every
-  /// rank runs the same collectives in the same order.
-  std::atomic<int64_t> phase = 0;
+  /// For each set of axes. It goes up when a collective over them starts, and
+  /// again when its share is done. Only the members of a group need to agree on
+  /// their calls, so ranks may take different branches.
+  std::vector<std::atomic<int64_t>> phases;
+  int64_t collective = 0;
   std::span<char *const> buffers;
   /// When its delayed link can begin on them.
   Clock::time_point ready;
@@ -38,16 +41,27 @@ public:
         hasOwnCore(setup.manifest.devices <= countCores()) {
     if (const double *seconds = setup.options.collectiveSeconds)
       delays.assign(seconds, seconds + manifest.collectives.size());
+    std::map<std::pair<Ints, Ints>, size_t> numbers;
+    for (const Collective &collective : manifest.collectives) {
+      const Axes &group = collective.group;
+      groupNumbers.push_back(
+          numbers.try_emplace({group.strides, group.sizes}, numbers.size())
+              .first->second);
+    }
+    (*this->slots)[device].phases =
+        std::vector<std::atomic<int64_t>>(numbers.size());
   }
 
 private:
   void communicate(int64_t collective, std::span<char *const> buffers,
                    Clock::time_point started) override;
-  /// Goes to the next phase, and waits for the rest of `group` to.
-  void meet(const Axes &group, bool spins);
+  /// Goes to the next phase, and waits for the rest of the group to.
+  void meet(int64_t collective, bool spins);
   void runPart(const Collective &collective, size_t index);
 
   std::shared_ptr<Slots> slots;
+  /// For each collective, its place in `Slot::phases`.
+  std::vector<size_t> groupNumbers;
   bool hasOwnCore;
   std::vector<double> delays;
   Clock::time_point linkFree;
@@ -56,17 +70,21 @@ private:
 };
 } // namespace
 
-void ThreadDevice::meet(const Axes &group, bool spins) {
+void ThreadDevice::meet(int64_t collective, bool spins) {
+  const Axes &group = manifest.collectives[collective].group;
+  size_t number = groupNumbers[collective];
   Slot &own = (*slots)[device];
   {
     std::lock_guard lock(own.mutex);
-    ++own.phase;
+    ++own.phases[number];
   }
   own.changed.notify_all();
   for (int64_t i = 0; i < group.getSize(); ++i) {
     int64_t member = group.getMember(device, i);
     Slot &other = (*slots)[member];
-    auto hasArrived = [&] { return other.phase >= own.phase; };
+    auto hasArrived = [&] {
+      return other.phases[number] >= own.phases[number];
+    };
     // Waking takes longer than most waits, when the peer has a core to run on.
     for (int tries = 0; spins && tries < 4000 && !hasArrived(); ++tries)
       std::this_thread::yield();
@@ -141,7 +159,14 @@ void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
   bool spins = hasOwnCore && !collective.isOverlapped;
   (*slots)[device].buffers = buffers;
   (*slots)[device].ready = std::max(started, linkFree);
-  meet(collective.group, spins);
+  (*slots)[device].collective = number;
+  meet(number, spins);
+  for (int64_t i = 0; i < collective.group.getSize(); ++i)
+    if (int64_t member = collective.group.getMember(device, i);
+        (*slots)[member].collective != number)
+      throw Failure(nameRank(member) + " is in collective " +
+                    std::to_string((*slots)[member].collective) +
+                    "; the members of a group must take the same branch");
   for (size_t part = 0; part < collective.parts.size(); ++part)
     runPart(collective, part);
   if (!delays.empty()) {
@@ -154,7 +179,7 @@ void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
     prctl(PR_SET_TIMERSLACK, 1);
     std::this_thread::sleep_until(linkFree);
   }
-  meet(collective.group, spins);
+  meet(number, spins);
 }
 
 Devices spmd_runtime::createThreadDevices(const Setup &setup) {

@@ -58,7 +58,9 @@ func.func @main(%a: tensor<8x64xf32> {sdy.sharding = #columns}, %b: tensor<8x64x
 // Each tensor travels on the narrow side of its conversion. A sum may not: its
 // terms would be rounded.
 // REDEFINE: %{case} = NARROW
+// REDEFINE: %{cluster} = slow-links
 // RUN: %{check}
+// REDEFINE: %{cluster} = slow-arithmetic
 // NARROW-DAG: spmd.all_gather {{.*}} -> tensor<64xbf16>
 // NARROW-DAG: spmd.all_gather {{.*}} -> tensor<32xbf16>
 // NARROW-DAG: spmd.all_reduce sum {{.*}} : tensor<f32>
@@ -196,6 +198,7 @@ func.func @main(%a: tensor<64xf32> {sdy.sharding = #whole}) -> (tensor<64x64xf32
 //--- invariant.txt
 // A product that the loop does not change is reduced once, before it.
 // REDEFINE: %{case} = INVARIANT
+// REDEFINE: %{cluster} = slow-links
 // RUN: %{check}
 // INVARIANT: spmd.all_reduce sum
 // INVARIANT: scf.for

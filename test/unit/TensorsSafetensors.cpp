@@ -172,6 +172,6 @@ TEST_F(Shards, BadIndexes) {
   EXPECT_EQ(refusal(R"({"weight_map": {"arg0": 1}})"),
             "'weight_map' gives no file name for 'arg0'");
   EXPECT_EQ(refusal(pack<uint16_t>({0xFEFF, '{', 0xD800, '}'})),
-            "the JSON is not valid UTF-16");
+            "the UTF-16 text is damaged");
   EXPECT_TRUE(refusal("{\n\"a\" 1}").starts_with("invalid JSON: [2:"));
 }

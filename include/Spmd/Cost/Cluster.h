@@ -8,14 +8,6 @@
 
 namespace mlir::spmd {
 
-enum class CollectiveKind {
-  AllReduce,
-  AllGather,
-  ReduceScatter,
-  AllToAll,
-  Permute
-};
-
 /// As reports and cluster files spell it: "all_reduce".
 StringRef getName(CollectiveKind kind);
 
@@ -29,6 +21,17 @@ struct Call {
 
   /// What leaves one device.
   double getSentBytes() const;
+};
+
+/// What one kernel asks of a device.
+struct Work {
+  /// Of a product, whose operands have `elementType`.
+  double flops = 0;
+  Type elementType;
+  /// What it reads and writes.
+  double bytes = 0;
+  /// Its other arithmetic, in simple instructions.
+  double instructions = 0;
 };
 
 /// A host compiler's own prices. Each method is told what the cluster would
@@ -72,7 +75,10 @@ public:
     return getSeconds({call.kind, call.group, 0});
   }
   /// The time that the slowest device takes.
-  double getComputeSeconds(double flops, Type elementType, double bytes) const;
+  double getComputeSeconds(const Work &work) const;
+  double getComputeSeconds(double flops, Type elementType, double bytes) const {
+    return getComputeSeconds({flops, elementType, bytes});
+  }
   /// How many times as fast as the slowest one `device` is.
   double getRelativeSpeed(int64_t device) const {
     return speeds.empty() ? 1 : speeds[device % speeds.size()] / slowestSpeed;
@@ -104,7 +110,7 @@ private:
   friend class ClusterReader;
 
   double getLinkSeconds(const Call &call) const;
-  double getDeviceSeconds(double flops, Type elementType, double bytes) const;
+  double getDeviceSeconds(const Work &work) const;
 
   llvm::json::Value source = nullptr;
   SmallVector<Link, 2> links;

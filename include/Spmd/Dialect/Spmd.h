@@ -11,6 +11,16 @@
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 
+namespace mlir::spmd {
+enum class CollectiveKind {
+  AllReduce,
+  AllGather,
+  ReduceScatter,
+  AllToAll,
+  Permute
+};
+} // namespace mlir::spmd
+
 #include "Spmd/Dialect/SpmdDialect.h.inc"
 #include "Spmd/Dialect/SpmdEnums.h.inc"
 #define GET_ATTRDEF_CLASSES
@@ -23,6 +33,7 @@ namespace mlir::spmd {
 
 // The dialect's description says what each of these attributes means.
 constexpr StringLiteral kShardingAttr = "spmd.sharding";
+constexpr StringLiteral kStrategyAttr = "spmd.strategy";
 constexpr StringLiteral kAnnotationAttr = "spmd.annotation";
 constexpr StringLiteral kUnsignedAttr = "spmd.unsigned";
 constexpr StringLiteral kAliasAttr = "tf.aliasing_output";

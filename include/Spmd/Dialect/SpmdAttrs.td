@@ -157,6 +157,26 @@ def Spmd_OrderAttr : Spmd_Attr<"Order", "order"> {
   }];
 }
 
+def Spmd_StrategyAttr : Spmd_Attr<"Strategy", "strategy"> {
+  let summary = "How a plan splits an op";
+  let description = [{
+    It is a sharding of the op's factors, which for a linalg op are its loops.
+    Partial axes are those over which a sum stays pending through the op, and
+    `linear` then says which of its sets of linear operands carries that sum.
+
+    ```mlir
+    spmd.mesh @m = <x = 2>
+    func.func @planned(%a: tensor<8xf32>) -> tensor<8xf32> {
+      %0 = spmd.barrier %a {spmd.strategy = #spmd.strategy<#spmd.sharding<@m, [{x} ]>>}
+          : tensor<8xf32>
+      return %0 : tensor<8xf32>
+    }
+    ```
+  }];
+  let parameters = (ins "ShardingAttr":$factors, DefaultValuedParameter<"unsigned", "0">:$linear);
+  let assemblyFormat = "`<` qualified($factors) (`,` `linear` `=` $linear^)? `>`";
+}
+
 def Spmd_LoadAttr : Spmd_Attr<"Load", "load"> {
   let summary = "How the lookups in a table fall on the devices";
   let description = [{

@@ -14,9 +14,10 @@ class Spmd_DeviceOp<string mnemonic, list<Trait> traits = []>
     : Spmd_Op<mnemonic, traits # [NoMemoryEffect,
                                   DeclareOpInterfaceMethods<SymbolUserOpInterface>]>;
 
-class Spmd_CollectiveOp<string mnemonic, list<Trait> traits = []>
+class Spmd_CollectiveOp<string mnemonic, string kind, list<Trait> traits = []>
     : Spmd_DeviceOp<mnemonic, traits # [Spmd_CollectiveOpInterface]> {
   let results = (outs Spmd_Tensor:$result);
+  let extraClassDeclaration = "CollectiveKind getKind() { return CollectiveKind::" # kind # "; }";
 }
 
 def Spmd_CoordinateOp : Spmd_DeviceOp<"coordinate", [AlwaysSpeculatable]> {
@@ -56,7 +57,8 @@ def Spmd_SliceOp : Spmd_DeviceOp<"slice", [AlwaysSpeculatable]> {
   }];
 }
 
-def Spmd_AllReduceOp : Spmd_CollectiveOp<"all_reduce", [AllTypesMatch<["input", "result"]>]> {
+def Spmd_AllReduceOp : Spmd_CollectiveOp<"all_reduce", "AllReduce",
+    [AllTypesMatch<["input", "result"]>]> {
   let summary = "Combines the tensors of a group, and gives each member the result";
   let description = [{
     A group is the devices that differ only along the given axes. All members
@@ -86,7 +88,7 @@ def Spmd_AllReduceOp : Spmd_CollectiveOp<"all_reduce", [AllTypesMatch<["input", 
   }];
 }
 
-def Spmd_AllGatherOp : Spmd_CollectiveOp<"all_gather"> {
+def Spmd_AllGatherOp : Spmd_CollectiveOp<"all_gather", "AllGather"> {
   let summary = "Concatenates the tensors of a group";
   let description = [{
     Each dimension grows by the size of its axes.
@@ -107,7 +109,7 @@ def Spmd_AllGatherOp : Spmd_CollectiveOp<"all_gather"> {
   }];
 }
 
-def Spmd_ReduceScatterOp : Spmd_CollectiveOp<"reduce_scatter"> {
+def Spmd_ReduceScatterOp : Spmd_CollectiveOp<"reduce_scatter", "ReduceScatter"> {
   let summary = "Combines the tensors of a group, and gives each member a block";
   let description = [{
     Each dimension shrinks by the size of its axes, which must divide it.
@@ -128,7 +130,7 @@ def Spmd_ReduceScatterOp : Spmd_CollectiveOp<"reduce_scatter"> {
   }];
 }
 
-class Spmd_ExchangeOp<string mnemonic> : Spmd_CollectiveOp<mnemonic, [
+class Spmd_ExchangeOp<string mnemonic, string kind> : Spmd_CollectiveOp<mnemonic, kind, [
     Spmd_ExchangeOpInterface, AllTypesMatch<["dest", "result"]>]> {
   let arguments = (ins Spmd_Tensor:$dest, Variadic<Spmd_Tensor>:$sources,
                        FlatSymbolRefAttr:$mesh, Spmd_RoutesAttr:$routes,
@@ -139,7 +141,7 @@ class Spmd_ExchangeOp<string mnemonic> : Spmd_CollectiveOp<mnemonic, [
   }];
 }
 
-def Spmd_AllToAllOp : Spmd_ExchangeOp<"all_to_all"> {
+def Spmd_AllToAllOp : Spmd_ExchangeOp<"all_to_all", "AllToAll"> {
   let summary = "Moves elements to the devices that need them, in one call";
   let description = [{
     Each source has a route for each dimension, which says which of its elements
@@ -159,7 +161,7 @@ def Spmd_AllToAllOp : Spmd_ExchangeOp<"all_to_all"> {
   }];
 }
 
-def Spmd_CollectivePermuteOp : Spmd_ExchangeOp<"collective_permute"> {
+def Spmd_CollectivePermuteOp : Spmd_ExchangeOp<"collective_permute", "Permute"> {
   let summary = "Moves elements between pairs of devices";
   let description = [{
     It has the result of `spmd.all_to_all`, but takes rounds in each of which a

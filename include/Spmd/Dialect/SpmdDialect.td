@@ -24,6 +24,7 @@ def Spmd_Dialect : Dialect {
     | --- | --- | --- |
     | `spmd.sharding` | an argument or result | Its sharding. |
     | `spmd.sharding` | an op | An array with the sharding of each result. |
+    | `spmd.strategy` | an op | How the plan splits it. Without one that fits the op, that is inferred from the shardings. |
     | `spmd.annotation` | an argument or result | What the user wrote, where the plan has since completed it. |
     | `spmd.unsigned` | an argument or result | Its integers are unsigned in files. |
     | `tf.aliasing_output` | an argument | The result that replaces it, in its memory and with its sharding. |
@@ -38,7 +39,7 @@ def Spmd_Dialect : Dialect {
     | `spmd.origin` | an op | Where it comes from in the user's program. |
     | `spmd.reason` | a collective | Why it is needed, as a sentence. |
     | `spmd.planned` | a function | Every value has a sharding. |
-    | `spmd.cost` | a function | The modelled cost of a minimized plan, its lower bound, and its memory budget. |
+    | `spmd.cost` | a function | The modelled `seconds` of a minimized plan, their `lower_bound`, and its `memory_budget`. |
     | `spmd.per_device` | a function | It is the per-device program; the value is the format version. |
     | `spmd.global` | an argument or result | In a per-device program, the type of the whole tensor. |
     | `spmd.index_bound` | a function | In a per-device program, the fewest rows of a whole table that it looks up. Random indices stay below it. |

@@ -9,11 +9,24 @@ def Spmd_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
   let cppNamespace = "::mlir::spmd";
   let description = [{An op at which devices communicate.}];
   let methods = [
+    InterfaceMethod<"", "::mlir::spmd::CollectiveKind", "getKind">,
+    InterfaceMethod<"How it reduces. One that only moves elements gives a sum.",
+                    "::mlir::spmd::Combiner", "getCombiner", (ins), "",
+                    "return ::mlir::spmd::Combiner::Sum;">,
     InterfaceMethod<"Whether it asks to share a call with the op before it.",
                     "bool", "getJoined">,
     InterfaceMethod<"", "void", "setJoined", (ins "bool":$joined)>,
     InterfaceMethod<"Whether the ops after it may run before it ends.", "bool", "getAsync">,
     InterfaceMethod<"", "void", "setAsync", (ins "bool":$async)>,
+  ];
+}
+
+def Spmd_LookupOpInterface : OpInterface<"LookupOpInterface"> {
+  let cppNamespace = "::mlir::spmd";
+  let description = [{An op that reads or updates its first operand at computed indices.}];
+  let methods = [
+    InterfaceMethod<"", "::mlir::MutableOperandRange", "getIndicesMutable">,
+    InterfaceMethod<"The table's map, and then that of each index.", "::mlir::ArrayAttr", "getMaps">,
   ];
 }
 

@@ -4,9 +4,10 @@
 #define SPMD_DIALECT_SPMDTENSOROPS_TD
 
 include "Spmd/Dialect/SpmdAttrs.td"
+include "Spmd/Dialect/SpmdInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-def Spmd_GatherOp : Spmd_Op<"gather", [Pure]> {
+def Spmd_GatherOp : Spmd_Op<"gather", [Pure, Spmd_LookupOpInterface]> {
   let summary = "Reads a table at computed indices";
   let description = [{
     The maps take a position in the result to a position in each operand. In the
@@ -38,7 +39,7 @@ class Spmd_OpWithBody<string mnemonic, list<Trait> traits = []>
   let hasRegionVerifier = 1;
 }
 
-def Spmd_ScatterOp : Spmd_OpWithBody<"scatter", [AttrSizedOperandSegments]> {
+def Spmd_ScatterOp : Spmd_OpWithBody<"scatter", [AttrSizedOperandSegments, Spmd_LookupOpInterface]> {
   let summary = "Updates tables at computed indices";
   let description = [{
     The maps are as for `spmd.gather`, from a position in the updates. The body

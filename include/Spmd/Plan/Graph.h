@@ -109,7 +109,8 @@ struct Plan {
   Sharding getRequired(const Graph &graph, Graph::Use use) const;
 };
 
-/// Writes `plan` into the function: shardings on values, reshards before uses.
+/// Writes `plan` into the function: strategies on ops, shardings on values, and
+/// reshards before uses.
 void applyPlan(const Graph &graph, const Plan &plan, Resharder &resharder);
 
 /// Undoes `applyPlan`, and leaves what the user wrote.

@@ -74,6 +74,8 @@ struct ShardingRule {
   SmallVector<SmallVector<unsigned, 2>, 2> linearSets;
   /// Whether each point of the factors costs a multiplication and an addition.
   bool isProduct = false;
+  /// The other arithmetic at each point, in simple instructions.
+  double instructions = 0;
 
   /// With these tensors, every dimension whole.
   static ShardingRule whole(TypeRange operands, TypeRange results);

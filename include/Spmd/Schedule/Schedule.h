@@ -79,6 +79,8 @@ struct Step {
   SmallVector<View, 0> sources, targets;
   /// The stored values that its inlined operands come to.
   SmallVector<std::pair<Value, View>, 0> leaves;
+  /// The ops that make those inlined operands.
+  SmallVector<Operation *, 0> fused;
   /// The gathers among those inlined operands.
   SmallVector<GatherOp, 0> gathers;
 
@@ -120,6 +122,8 @@ struct Schedule {
   const Buffer &getHome(unsigned buffer) const {
     return buffers[buffers[buffer].leader];
   }
+  /// A line for each step, with the buffers that it reads and writes.
+  void print(raw_ostream &os) const;
   int64_t getPeakBytes() const {
     return argumentBytes + arenaBytes + copiedBytes;
   }
@@ -147,9 +151,6 @@ private:
   const Mesh &mesh;
   DenseMap<std::pair<Attribute, Type>, std::unique_ptr<Traffic>> traffic;
 };
-
-CollectiveKind getCollectiveKind(Operation *op);
-Combiner getCollectiveCombiner(Operation *op);
 
 } // namespace mlir::spmd
 

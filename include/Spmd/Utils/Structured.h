@@ -55,6 +55,8 @@ SmallVector<AffineMap> getLookupMaps(Operation *lookup);
 /// The shortest dimension of a whole tensor that `root` looks up by an index
 /// from its data, if it still shows one. Random integers should be below it.
 std::optional<int64_t> findIndexBound(Operation *root);
+/// About how many simple instructions one run of a scalar body takes.
+int64_t countInstructions(Region &body);
 /// The size of each loop.
 Shape getLoopSizes(linalg::GenericOp op);
 

@@ -1,7 +1,7 @@
 //===- PlannedGraph.cpp - A graph with the plan that it had ---------------===//
 
 #include "PlannedGraph.h"
-#include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Plan/StoredStrategy.h"
 #include "Spmd/Utils/Program.h"
 
 using namespace mlir;
@@ -46,11 +46,17 @@ FailureOr<PlannedGraph> PlannedGraph::build(func::FuncOp planned,
   DenseMap<Value, ShardingAttr> values;
   DenseMap<OpOperand *, ShardingAttr> operands;
   readPlan(*result.function, values, operands);
+  walkProgram(result.function->front(), [&](Operation *op) {
+    if (op->hasAttr(kStrategyAttr))
+      if (auto strategy = readStrategy(op, getShardingRule(op), mesh))
+        result.stored.try_emplace(op, *strategy);
+  });
   FailureOr<std::unique_ptr<Graph>> graph =
       Graph::build(*result.function, mesh);
   if (failed(graph))
     return failure();
   result.graph = std::move(*graph);
+  result.ranges = estimateLiveRanges(*result.graph);
 
   auto resolve = [&](ShardingAttr attr, RankedTensorType type) {
     int64_t rank = type ? type.getRank() : 0;
@@ -68,50 +74,41 @@ FailureOr<PlannedGraph> PlannedGraph::build(func::FuncOp planned,
   return result;
 }
 
-Strategy PlannedGraph::getStrategy(unsigned number) const {
-  const Graph::Node &node = graph->nodes[number];
-  Strategy strategy(*node.rule);
-  for (auto [tensor, rule] : llvm::zip(node.outputs, node.rule->results))
-    if (tensor != Graph::kNone)
-      adoptSharding(*node.rule, rule, produced[tensor], strategy);
-  for (auto [sharding, rule] : llvm::zip(required[number], node.rule->operands))
-    adoptSharding(*node.rule, rule, sharding, strategy);
-  return strategy;
-}
-
 double PlannedGraph::getSeconds(unsigned number, const Strategy &strategy,
                                 Resharder &resharder) const {
   const Graph::Node &node = graph->nodes[number];
   const ShardingRule &rule = *node.rule;
-  double seconds = getInternalSeconds(rule, strategy, resharder), bytes = 0;
-  for (auto [i, input] : llvm::enumerate(node.inputs)) {
-    if (input == Graph::kNone)
-      continue;
-    RankedTensorType type = graph->tensors[input].type;
-    Sharding sharding = getOperandSharding(rule, strategy, i);
-    seconds += resharder.getSeconds(type, produced[input], sharding);
-    if (!rule.operands[i].isTable)
-      bytes += getNumBytes(sharding.getLocalType(type));
-  }
+  double seconds = 0;
+  for (auto [i, input] : llvm::enumerate(node.inputs))
+    if (input != Graph::kNone)
+      seconds +=
+          resharder.getSeconds(graph->tensors[input].type, produced[input],
+                               getOperandSharding(rule, strategy, i));
   for (auto [i, output] : llvm::enumerate(node.outputs)) {
     if (output == Graph::kNone)
       continue;
     const Graph::Tensor &tensor = graph->tensors[output];
     Sharding made = getResultSharding(rule, strategy, i);
-    bytes += getNumBytes(made.getLocalType(tensor.type));
     SmallVector<Sharding> served;
     for (Graph::Use use : tensor.uses)
       if (!llvm::is_contained(served, getRequired(use)))
         seconds += resharder.getSeconds(tensor.type, made,
                                         served.emplace_back(getRequired(use)));
   }
-  if (!node.op)
-    return node.count * seconds;
-  double flops = rule.isProduct ? 2 : 0;
-  for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes))
-    flops *= axes.getBlockSize(factor.size);
-  Type type = rule.isProduct ? rule.operands[0].type.getElementType()
-                             : Float32Type::get(node.op->getContext());
-  return node.count * (seconds + resharder.getCluster().getComputeSeconds(
-                                     flops, type, bytes));
+  seconds *= node.count;
+  if (node.op)
+    seconds += getOpSeconds(node, strategy, getResidences(*graph, node, ranges),
+                            resharder);
+  return seconds;
+}
+
+Strategy PlannedGraph::getStrategy(unsigned number) const {
+  const Graph::Node &node = graph->nodes[number];
+  if (auto found = stored.find(node.op); found != stored.end())
+    return found->second;
+  return inferStrategy(
+      *node.rule, llvm::to_vector(llvm::make_pointer_range(required[number])),
+      llvm::map_to_vector(node.outputs, [&](unsigned tensor) {
+        return tensor == Graph::kNone ? nullptr : &produced[tensor];
+      }));
 }

@@ -3,7 +3,7 @@
 #ifndef SPMD_REPORT_ADVISOR_PLANNEDGRAPH_H
 #define SPMD_REPORT_ADVISOR_PLANNEDGRAPH_H
 
-#include "Spmd/Plan/Graph.h"
+#include "Spmd/Planner/OpPrices.h"
 
 namespace mlir::spmd {
 
@@ -29,6 +29,8 @@ public:
 private:
   OwningOpRef<func::FuncOp> function;
   std::unique_ptr<Graph> graph;
+  DenseMap<Operation *, Strategy> stored;
+  std::vector<LiveRange> ranges;
   std::vector<Sharding> produced;
   std::vector<SmallVector<Sharding, 0>> required;
 };

@@ -97,6 +97,7 @@ void spmd::normalizeAnnotations(Operation *op) {
   ImplicitLocOpBuilder b(op->getLoc(), op->getContext());
   b.setInsertionPointAfter(op);
   op->removeDiscardableAttr(kIdAttr);
+  op->removeDiscardableAttr(kStrategyAttr);
   if (Attribute shardings = op->removeDiscardableAttr(kShardingAttr))
     for (auto [result, attr] :
          llvm::zip(op->getResults(), cast<ArrayAttr>(shardings)))

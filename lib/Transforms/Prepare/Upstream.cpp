@@ -35,6 +35,10 @@ void spmd::registerUpstreamDialects(DialectRegistry &registry) {
   registry.insert<bufferization::BufferizationDialect, memref::MemRefDialect,
                   ml_program::MLProgramDialect, shard::ShardDialect,
                   tosa::TosaDialect>();
+  // Its conversion builds these, and a pass may not load a dialect.
+  registry.addExtension(+[](MLIRContext *context, tosa::TosaDialect *) {
+    context->loadDialect<index::IndexDialect>();
+  });
 }
 
 bool spmd::isFromUpstreamDialect(Operation *op) {
@@ -241,7 +245,6 @@ collect(func::FuncOp function, function_ref<bool(Operation *)> select) {
 static LogicalResult convertTosa(func::FuncOp function,
                                  ArrayRef<Operation *> ops) {
   MLIRContext *context = function.getContext();
-  context->loadDialect<index::IndexDialect>();
   TypeConverter types;
   tosa::populateTosaTypeConversion(types);
   RewritePatternSet patterns(context);

@@ -1,0 +1,51 @@
+//===- Work.cpp - What an op asks of one device ---------------------------===//
+
+#include "Spmd/Cost/Work.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// The share of its largest tensor that any op is charged for. Were a fused op
+/// free, nothing would stop every device from repeating all of it.
+static constexpr double kLeastTraffic = 1.0 / 16;
+
+/// Among how many devices the updates of a table are shared by their indices.
+static double countRowShards(const ShardingRule &rule,
+                             const Strategy &strategy) {
+  if (rule.results.empty() || !rule.results[0].isTable)
+    return 1;
+  double shards = 1;
+  for (const DimRule &dim : rule.results[0].dims)
+    if (llvm::none_of(rule.operands.back().dims, [&](const DimRule &update) {
+          return update.factors == dim.factors;
+        }))
+      shards *= getDimAxes(dim, strategy).getSize();
+  return shards;
+}
+
+Work spmd::getLocalWork(const ShardingRule &rule, const Strategy &strategy,
+                        ArrayRef<Residence> residences, MLIRContext *context) {
+  double points = 1, largest = 0, rowShards = countRowShards(rule, strategy);
+  for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes))
+    points *= axes.getBlockSize(factor.size);
+  Work work{.flops = rule.isProduct ? 2 * points : 0,
+            .elementType = rule.isProduct
+                               ? rule.operands[0].type.getElementType()
+                               : Float32Type::get(context),
+            .instructions = rule.instructions * points};
+  for (auto [tensor, residence] :
+       llvm::zip(llvm::concat<const TensorRule>(rule.operands, rule.results),
+                 residences)) {
+    if (!tensor.type || residence == Residence::Table)
+      continue;
+    double bytes = getByteWidth(tensor.type.getElementType());
+    for (const DimRule &dim : tensor.dims)
+      bytes *= getDimAxes(dim, strategy).getBlockSize(dim.size);
+    if (!tensor.isTable)
+      bytes /= rowShards;
+    work.bytes += residence == Residence::Memory ? bytes : 0;
+    largest = std::max(largest, bytes);
+  }
+  work.bytes += kLeastTraffic * largest;
+  return work;
+}

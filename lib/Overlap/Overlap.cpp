@@ -15,6 +15,9 @@ using Function = OwningOpRef<func::FuncOp>;
 
 /// A smaller gain is not worth a less orderly program.
 static constexpr double kLeastGain = 0.002;
+/// Cutting a product costs more than it could gain once this much of its
+/// collective is hidden.
+static constexpr double kHiddenShare = 0.7;
 
 OpTimes::OpTimes(const Schedule &schedule, const Mesh &mesh,
                  const Cluster &cluster)
@@ -124,7 +127,7 @@ static DenseSet<Operation *> findExposed(const Schedule &schedule,
          next != computing.end() && (*next)->start < end; ++next)
       hidden += std::min(end, (*next)->start + (*next)->seconds) -
                 std::max(span.start, (*next)->start);
-    if (hidden < 0.7 * span.seconds)
+    if (hidden < kHiddenShare * span.seconds)
       exposed.insert_range(schedule.steps[span.step].collectives);
   }
   return exposed;

@@ -77,12 +77,13 @@ struct InsertCollectivesPass
                    spmd::impl::SpmdInsertCollectivesPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (failed(whole ? resume(module) : prepare(module)))
+    if (failed(isStage ? resume(module) : prepare(module)))
       return failure();
-    return insertCollectives(
-        module, gathers, whole ? *whole : getAnalysis<WholeProgram>(), prices);
+    return insertCollectives(module, gathers,
+                             isStage ? *whole : getAnalysis<WholeProgram>(),
+                             prices);
   }
-  /// Set by the pipeline, which has run the earlier stages.
+  /// The pipeline's.
   WholeProgram *whole = nullptr;
 };
 
@@ -90,14 +91,13 @@ struct OverlapPass
     : FalliblePass<OverlapPass, spmd::impl::SpmdOverlapPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (runsEarlierStages
-            ? failed(recordCluster(module, cluster)) ||
-                  failed(partitionModule(module, getAnalysis<WholeProgram>()))
-            : failed(resume(module)))
+    if (isStage
+            ? failed(resume(module))
+            : failed(recordCluster(module, cluster)) ||
+                  failed(partitionModule(module, getAnalysis<WholeProgram>())))
       return failure();
     return overlapModule(module, prices);
   }
-  bool runsEarlierStages = true;
 };
 
 struct PipelinePass
@@ -107,14 +107,13 @@ struct PipelinePass
   void runOnOperation() override {
     if (failed(run(getOperation())))
       signalPassFailure();
-    // The last stage has been verified.
-    markAllAnalysesPreserved();
   }
   LogicalResult run(ModuleOp module) {
     OpPassManager stages(ModuleOp::getOperationName());
     auto add = [&]<typename PassT>(std::unique_ptr<PassT> pass) -> PassT & {
       PassT &added = *pass;
       added.prices = prices;
+      added.isStage = true;
       stages.addPass(std::move(pass));
       return added;
     };
@@ -132,7 +131,7 @@ struct PipelinePass
             SpmdInsertCollectivesPassOptions{gathers}))
         .whole = &whole;
     if (overlap == Switch::On)
-      add(std::make_unique<OverlapPass>()).runsEarlierStages = false;
+      add(std::make_unique<OverlapPass>());
     LogicalResult result = runPipeline(stages, module);
     getAnalysis<WholeProgram>() = std::move(whole);
     return result;

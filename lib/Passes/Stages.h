@@ -76,6 +76,10 @@ struct FalliblePass : Base<Derived> {
     HostSymbols setAside(this->getOperation());
     if (failed(static_cast<Derived *>(this)->run(this->getOperation())))
       this->signalPassFailure();
+    // Verifying takes half as long as a stage, so only the pipeline's result
+    // is. It clears the analyses itself.
+    if (isStage)
+      this->markAllAnalysesPreserved();
   }
 
   /// These two are for a pass that plans.
@@ -98,6 +102,8 @@ struct FalliblePass : Base<Derived> {
   }
 
   Prices prices;
+  /// Whether the pipeline runs it, after the stages that it needs.
+  bool isStage = false;
 };
 
 } // namespace mlir::spmd

@@ -12,6 +12,13 @@ using solver::Cost;
 /// Costs are picoseconds.
 static constexpr double kCostPerSecond = 1e12;
 
+/// For one op. An edge has the square of it, which only a small graph can
+/// afford to raise.
+static constexpr size_t kMaxStrategies = 64, kMaxStrategiesIfSmall = 160,
+                        kSmallGraph = 300;
+/// Weighs a reshard whose result fusion would keep in memory unseen.
+static constexpr double kRereadPenalty = 16;
+
 static Cost toCost(double seconds) {
   return std::llround(std::min(seconds * kCostPerSecond, 1e15));
 }
@@ -47,8 +54,8 @@ Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
 const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
                                                   const Strategy &first,
                                                   unsigned pendingSets) {
-  // A small program can afford to try more.
-  size_t limit = graph.nodes.size() < 300 ? 160 : 64;
+  size_t limit =
+      graph.nodes.size() < kSmallGraph ? kMaxStrategiesIfSmall : kMaxStrategies;
   auto intern =
       [&](std::vector<Strategy> allowed) -> const std::vector<Strategy> & {
     auto &known = knownChoices[{node.rule, ~0u}];
@@ -325,14 +332,14 @@ void Encoding::addTensor(unsigned number) {
   for (ArrayRef<size_t> all :
        {ArrayRef(order).take_front(split), ArrayRef(order).drop_front(split)}) {
     // What a later pass reads again must come from the copy that is kept. Any
-    // other would stay in memory unseen, so it is made dear.
+    // other would stay in memory unseen, so it is penalized.
     SmallVector<size_t> group;
     for (size_t i : all) {
       if (kept < 0 || !isRereadLater(tensor.uses[i])) {
         group.push_back(i);
         continue;
       }
-      addEdge(number, source, getUser(tensor.uses[i]), /*weight=*/16);
+      addEdge(number, source, getUser(tensor.uses[i]), kRereadPenalty);
       relays.push_back({number, {.uses = {tensor.uses[i]}, .source = kept}});
     }
     if (group.empty())

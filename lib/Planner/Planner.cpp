@@ -33,6 +33,19 @@ static constexpr double kEffort = 0.3;
 static constexpr size_t kMaxNodeTurns = 25000;
 /// A smaller gain in cost is not worth another solve.
 static constexpr double kNegligible = 0.005;
+/// Limits that differ by a smaller factor give the same plan.
+static constexpr double kLimitResolution = 1.01;
+/// A limit of which a plan uses less did not shape that plan.
+static constexpr double kBindingShare = 0.9;
+/// A plan that uses more of the budget has nothing to gain from a higher limit.
+static constexpr double kFullShare = 0.98;
+/// The share of the budget by which a new limit aims low, since the solver's
+/// error in memory changes with the plan.
+static constexpr double kUndershoot = 0.005;
+/// A solve of fewer nodes ends too soon to need a sign of progress.
+static constexpr size_t kSlowProblem = 2000;
+/// How many tensors an error about memory names.
+static constexpr size_t kNumLargest = 5;
 
 namespace {
 /// A planned function, and what it comes to once it is scheduled.
@@ -114,7 +127,7 @@ void Planner::solve(Candidate &candidate, int64_t limit) {
   solver::Options settings{options.seconds, kEffort, encoding.initial};
   bool hasShownProgress = false;
   if (llvm::sys::Process::StandardErrIsDisplayed() &&
-      encoding.problem.nodes.size() > 2000)
+      encoding.problem.nodes.size() > kSlowProblem)
     settings.progress = [&](const solver::Progress &progress) {
       llvm::errs() << llvm::formatv("\rplanning @{0}: {1,3:P0} ",
                                     function.getName(), progress.fraction);
@@ -154,7 +167,7 @@ void Planner::solveInTurns(Candidate &candidate) {
 static SmallVector<std::pair<Type, Location>, 0>
 findLargest(const Schedule &schedule) {
   return llvm::map_to_vector<0>(
-      ArrayRef(MemoryUse(schedule).liveAtPeak).take_front(5),
+      ArrayRef(MemoryUse(schedule).liveAtPeak).take_front(kNumLargest),
       [](const MemoryUse::Live &live) {
         return std::pair(live.value.getType(), live.value.getLoc());
       });
@@ -204,7 +217,7 @@ LogicalResult Planner::search(Candidate &candidate) {
               measure(candidate, candidate.encoding->decode(solution.choices))))
         return failure();
       isAtLeast = true;
-      solve(candidate, limit = 1.01 * solution.peakUsage);
+      solve(candidate, limit = kLimitResolution * solution.peakUsage);
     }
     FailureOr<int64_t> peak =
         measure(candidate, candidate.encoding->decode(solution.choices));
@@ -213,9 +226,8 @@ LogicalResult Planner::search(Candidate &candidate) {
     double change =
         std::abs(std::exchange(previousCost, solution.cost) - solution.cost);
     if (*peak <= budget) {
-      // A limit that leaves much unused did not shape the plan.
-      if (solution.peakUsage < 0.9 * limit || *peak > 0.98 * budget ||
-          change < kNegligible * solution.cost)
+      if (solution.peakUsage < kBindingShare * limit ||
+          *peak > kFullShare * budget || change < kNegligible * solution.cost)
         break;
       fitting = std::max(limit, solution.peakUsage);
     } else {
@@ -225,11 +237,11 @@ LogicalResult Planner::search(Candidate &candidate) {
     }
     // Until a plan fits, aim low, and lower each time.
     limit = solution.peakUsage + (budget - *peak) -
-            0.005 * budget * (fitting ? 1 : 1 << round);
+            kUndershoot * budget * (fitting ? 1 : 1 << round);
     if (limit <= fitting || limit >= failing)
       limit =
           failing == INT64_MAX ? fitting : fitting + (failing - fitting) / 2;
-    if (fitting && limit <= 1.01 * fitting)
+    if (fitting && limit <= kLimitResolution * fitting)
       break;
   }
   return success();
@@ -303,8 +315,10 @@ static SmallVector<MeshAttr> getMeshes(int64_t devices, const Cluster &cluster,
     // Within a node, the order of the axes does not matter.
     if (devices % size == 0 && (devices > node || size * size >= devices))
       inner.push_back(size);
+  // At an equal distance, an axis that stays inside a node comes first.
+  constexpr double kCrossingPenalty = 1.1;
   auto getDistance = [&](int64_t size) {
-    return std::max<double>(1.1 * size / node, 1.0 * node / size);
+    return std::max<double>(kCrossingPenalty * size / node, 1.0 * node / size);
   };
   llvm::stable_sort(inner, [&](int64_t a, int64_t b) {
     return getDistance(a) < getDistance(b);
@@ -318,6 +332,14 @@ static SmallVector<MeshAttr> getMeshes(int64_t devices, const Cluster &cluster,
                              {b.getStringAttr("x"), b.getStringAttr("y")},
                              {devices / size, size});
       });
+}
+
+/// How many meshes to try. Each takes a solve, which grows with the program.
+static size_t countMeshes(func::FuncOp function) {
+  constexpr size_t kMediumProgram = 2000, kLargeProgram = 12000;
+  size_t ops = 0;
+  walkProgram(function.front(), [&](Operation *) { ++ops; });
+  return ops > kLargeProgram ? 2 : ops > kMediumProgram ? 3 : 8;
 }
 
 LogicalResult spmd::minimizeReshards(ModuleOp module, const Cluster &cluster,
@@ -334,12 +356,7 @@ LogicalResult spmd::minimizeReshards(ModuleOp module, const Cluster &cluster,
       continue;
     SmallVector<MeshAttr> meshes{mesh.getAxes()};
     if (std::exchange(choosesMesh, false)) {
-      size_t ops = 0;
-      walkProgram(function.front(), [&](Operation *) { ++ops; });
-      meshes = getMeshes(*options.devices, cluster,
-                         ops > 12000  ? 2
-                         : ops > 2000 ? 3
-                                      : 8,
+      meshes = getMeshes(*options.devices, cluster, countMeshes(function),
                          module.getContext());
     }
     if (failed(Planner(function, cluster, options).run(meshes)))

@@ -16,6 +16,16 @@ static constexpr int64_t kMaxSharedCost = 64, kMaxRepeatedCost = 4,
                          kMaxCost = 1000;
 static constexpr int64_t kMaxDepth = 64;
 static constexpr size_t kMaxLeaves = 24;
+/// An index, its bounds check and a load.
+static constexpr int64_t kGatherCost = 8;
+/// Of a value's own size, what biases and scales beside it come to.
+static constexpr double kSmallShare = 0.25;
+/// Inlining may keep or reread one tensor of the value's size. For a while, it
+/// may keep anything short of two.
+static constexpr double kMaxGrowth = 1 + kSmallShare,
+                        kMaxBriefGrowth = 2 - kSmallShare;
+/// To rematerialize an activation, rereading three tensors is worth the memory.
+static constexpr double kMaxRereading = 3 + kSmallShare;
 
 static int64_t getNumElements(Value value) {
   return llvm::product_of(getShape(value));
@@ -43,7 +53,7 @@ Fusion::Tree Fusion::getTree(Operation *op) const {
   if (isa<GenericOp>(op))
     tree.cost = countInstructions(op->getRegion(0));
   else if (isa<GatherOp>(op))
-    tree.cost = 8;
+    tree.cost = kGatherCost;
   int64_t elements = getNumElements(op->getResult(0));
   auto addLeaf = [&](Value leaf, int64_t bytes) {
     bytes =
@@ -112,10 +122,13 @@ bool Fusion::shouldInline(Value value, const Tree &tree) const {
       dying += getNumBytes(leaf.getType());
   }
   double own = getNumBytes(value.getType());
-  if (kept > 1.25 * own || (dying > 1.75 * own && isInterrupted(value, last)))
+  if (kept > kMaxGrowth * own ||
+      (dying > kMaxBriefGrowth * own && isInterrupted(value, last)))
     return false;
-  return !isShared || (tree.cost <= kMaxSharedCost &&
-                       read <= (isFar && kept < own / 4 ? 3.25 : 1.25) * own);
+  bool savesMemory = isFar && kept < kSmallShare * own;
+  return !isShared ||
+         (tree.cost <= kMaxSharedCost &&
+          read <= (savesMemory ? kMaxRereading : kMaxGrowth) * own);
 }
 
 bool Fusion::isSparseProduct(GenericOp op) const {

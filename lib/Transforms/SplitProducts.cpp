@@ -17,6 +17,12 @@ using namespace mlir;
 using namespace mlir::spmd;
 using linalg::GenericOp;
 
+/// The ops between a product and its slice, such as a bias and a scale. All of
+/// them are copied for each slice.
+static constexpr unsigned kMaxDepth = 4;
+/// A fused projection has few parts, and each becomes a product of its own.
+static constexpr unsigned kMaxParts = 4;
+
 static int64_t getNumElements(Value value) {
   return llvm::product_of(getShape(value));
 }
@@ -73,7 +79,7 @@ static bool endsInWeights(Value value, int64_t dim, int64_t size,
   auto op = value.getDefiningOp<GenericOp>();
   std::optional<unsigned> loop =
       op ? getLoop(*op.getDpsInitOperand(0), dim) : std::nullopt;
-  if (!loop || depth > 4 || (depth > 0 && !value.hasOneUse()))
+  if (!loop || depth > kMaxDepth || (depth > 0 && !value.hasOneUse()))
     return false;
   bool hasProduct = isContraction(op);
   for (OpOperand *input : op.getDpsInputOperands()) {
@@ -141,7 +147,7 @@ static bool takesParts(OpOperand &use, int64_t dim) {
 
 static bool sinkConcat(tensor::ConcatOp concat) {
   int64_t dim = concat.getDim();
-  if (concat->use_empty() || concat->getNumOperands() > 4 ||
+  if (concat->use_empty() || concat->getNumOperands() > kMaxParts ||
       !llvm::all_of(concat->getUses(),
                     [&](OpOperand &use) { return takesParts(use, dim); }))
     return false;

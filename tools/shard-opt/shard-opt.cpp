@@ -17,6 +17,19 @@
 
 using namespace mlir;
 
+static constexpr char kOverview[] =
+    R"(shard-opt: splits a tensor program across devices
+
+  --spmd-pipeline           Plan, partition and overlap, as in
+                            --spmd-pipeline="devices=8 cluster=h100"
+  --spmd-report             Explain what a device sends, multiplies and holds
+  --spmd-balance            Even out the lookups in a sharded table
+  --spmd-lower              Lower to the LLVM dialect and calls of the runtime
+  --spmd-to-mpi             Lower to upstream dialects and MPI
+
+Their options, each stage's own pass and MLIR's flags follow.
+)";
+
 static llvm::cl::opt<bool> listImportedOps(
     "list-imported-ops",
     llvm::cl::desc("Print the StableHLO and Shardy ops that can be read"));
@@ -50,9 +63,8 @@ int main(int argc, char **argv) {
   spmd::registerSpmdPasses();
   spmd::registerSpmdConversionPasses();
   registerTransformsPasses();
-  auto [input, output] = registerAndParseCLIOptions(
-      argc, argv, "shard-opt: splits a tensor program across devices\n",
-      registry);
+  auto [input, output] =
+      registerAndParseCLIOptions(argc, argv, kOverview, registry);
   if (listImportedOps) {
     for (StringRef name : spmd::getImportedOps())
       llvm::outs() << name << "\n";

@@ -18,7 +18,13 @@ from numpy.typing import NDArray
 
 from ._array import Array, hold
 from ._jax_arguments import Argument, Parameters
-from ._jax_meshes import add_sharding, find_typed_spec, free_unsplit_program, trace_under_mesh
+from ._jax_meshes import (
+    add_sharding,
+    find_typed_spec,
+    free_unsplit_program,
+    refuse_manual_regions,
+    trace_under_mesh,
+)
 from ._options import Options
 from ._program import Program, Tensor
 from ._sharded import Call, Sharded
@@ -259,6 +265,7 @@ class ShardedFunction(Sharded):
             lifted, constants = _lift_constants(traced, typed)
             module = lifted.lower(lowering_platforms=("cpu",)).compiler_ir()
             if jax.sharding.get_abstract_mesh().explicit_axes:
+                refuse_manual_regions(module)
                 free_unsplit_program(module)
             return module, traced.out_info, constants
 

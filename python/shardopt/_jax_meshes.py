@@ -45,8 +45,8 @@ def trace_under_mesh(options: Options, trace: Callable[[], _Result]) -> _Result:
         except Exception:
             raise refusal from None
         warnings.warn(
-            "JAX refuses this function on the mesh's explicit axes, so it was traced as if they "
-            f"were automatic; to ask for that, give mesh= a dict. JAX said: {refusal}",
+            "This function does not work on the mesh's explicit axes, so it was traced as if they "
+            f"were automatic; to ask for that, give mesh= a dict. The reason: {refusal}",
             stacklevel=2,
         )
         return result
@@ -73,16 +73,27 @@ def add_sharding(kind: Any, pin: Dims | None) -> Any:
     return kind.update(sharding=NamedSharding(mesh, PartitionSpec(*dims)))
 
 
-def free_unsplit_program(module: Any) -> None:
-    """Explicit types pin every value. If they split none, this leaves all to the planner."""
-    constraints = []
+def _find_ops(module: Any, name: str) -> list[Any]:
+    found = []
 
     def collect(op: Any) -> Any:
-        if op.name == "sdy.sharding_constraint":
-            constraints.append(op)
+        if op.name == name:
+            found.append(op)
         return ir.WalkResult.ADVANCE
 
     module.operation.walk(collect)
+    return found
+
+
+def refuse_manual_regions(module: Any) -> None:
+    """Some of JAX's own functions, such as `random.gamma`, use these only on explicit axes."""
+    if _find_ops(module, "sdy.manual_computation"):
+        raise NotImplementedError("it has a shard_map region, and those are not supported")
+
+
+def free_unsplit_program(module: Any) -> None:
+    """Explicit types pin every value. If they split none, this leaves all to the planner."""
+    constraints = _find_ops(module, "sdy.sharding_constraint")
     # Only the name of an axis is quoted.
     if not any('"' in str(op.attributes["sharding"]) for op in constraints):
         for op in constraints:

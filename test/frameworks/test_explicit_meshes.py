@@ -1,5 +1,7 @@
 """Meshes whose axes are explicit, as `jax.make_mesh` gives them."""
 
+import warnings
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -47,11 +49,12 @@ def test_says_so_if_it_needs_automatic_axes(draw):
     np.testing.assert_allclose(have, x.T @ x, atol=1e-5)
 
 
-@pytest.mark.filterwarnings("ignore:.*as if they were automatic")
 def test_runs_what_jax_itself_maps_over_explicit_axes(draw):
     def sample(x):
         return jax.random.gamma(jax.random.key(0), x * x + 1)
 
     x = draw(4, 6)
+    # Only later releases of JAX do so.
+    warnings.filterwarnings("ignore", ".*as if they were automatic")
     have = shardopt.jit(sample, mesh=MESH, in_shardings=P("x"))(x)
     np.testing.assert_allclose(have, sample(x), rtol=1e-3)

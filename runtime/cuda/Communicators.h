@@ -1,5 +1,4 @@
-//===- Communicators.h - The communicators of a process ---------*- C++ -*-===//
-//-*-===//
+//===- Communicators.h - A process's NCCL communicators ---------*- C++ -*-===//
 //
 // Making a communicator takes seconds and memory, and ending one involves every
 // rank, whereas a garbage collector ends sessions at other times in each

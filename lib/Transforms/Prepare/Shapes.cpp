@@ -42,7 +42,7 @@ static void resolveInputs(tensor::ConcatOp op) {
       erasure->erase();
 }
 
-static bool hasDynamicShape(TypeRange types) {
+bool spmd::hasDynamicShape(TypeRange types) {
   return llvm::any_of(types, [](Type type) {
     auto tensor = dyn_cast<TensorType>(type);
     return tensor && !tensor.hasStaticShape();

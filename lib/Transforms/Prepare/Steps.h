@@ -22,6 +22,8 @@ LogicalResult convertShardAnnotations(ModuleOp module);
 /// and results tensors. What it does not know, it leaves.
 LogicalResult convertUpstreamOps(func::FuncOp function);
 
+bool hasDynamicShape(TypeRange types);
+
 /// Refines the dynamic types that only casts have made so.
 void resolveShapes(func::FuncOp function);
 

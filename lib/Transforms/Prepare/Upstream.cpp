@@ -149,15 +149,9 @@ getIndexing(ImplicitLocOpBuilder &b, Value table, Value coordinates,
   return {shape, indices, b.getAffineMapArrayAttr(maps)};
 }
 
-static bool hasStaticShapes(Operation *op) {
-  return llvm::all_of(op->getOperandTypes(), [](Type type) {
-    return cast<ShapedType>(type).hasStaticShape();
-  });
-}
-
 static LogicalResult lowerGather(tensor::GatherOp op,
                                  PatternRewriter &rewriter) {
-  if (!hasStaticShapes(op))
+  if (hasDynamicShape(op->getOperandTypes()))
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   auto [shape, indices, maps] =
@@ -170,7 +164,7 @@ static LogicalResult lowerGather(tensor::GatherOp op,
 
 static LogicalResult lowerScatter(tensor::ScatterOp op,
                                   PatternRewriter &rewriter) {
-  if (!hasStaticShapes(op))
+  if (hasDynamicShape(op->getOperandTypes()))
     return failure();
   ImplicitLocOpBuilder b(op.getLoc(), rewriter);
   auto [shape, indices, maps] =

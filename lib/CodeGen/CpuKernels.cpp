@@ -1,4 +1,4 @@
-//===- CpuKernels.cpp - The loops of one step, for a CPU ------------------===//
+//===- CpuKernels.cpp - The loops of one task, for a CPU ------------------===//
 //
 // The innermost loop follows memory, so that LLVM vectorizes it.
 //
@@ -108,7 +108,7 @@ Probe CpuEmitter::probeTerms(
     Value neutral, Indices loops, ArrayRef<int64_t> inner,
     function_ref<Value(ArrayRef<AffineExpr>)> getTerm) {
   Probe probe{buildNumber(b, b.getI1Type(), 1)};
-  if (!neutral || inner.empty() || step.gathers.empty())
+  if (!neutral || inner.empty() || task.gathers.empty())
     return probe;
   auto getAnyTerm = [&](AffineExpr any) {
     for (int64_t loop : inner)
@@ -190,27 +190,27 @@ void CpuEmitter::emitBusyNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
 
 void CpuEmitter::emitEvaluate() {
   Shape order = getTargetOrder();
-  Indices loops = getZeros(step.sizes.size());
+  Indices loops = getZeros(task.sizes.size());
   auto copyElement = [&] {
-    elements.store(elements.getElement(step.value, apply(step.map, loops)),
-                   step.targets[0], loops);
+    elements.store(elements.getElement(task.value, apply(task.map, loops)),
+                   task.targets[0], loops);
   };
   std::optional<int64_t> cross = findCrossLoop();
-  if (!cross || step.sizes[order.back()] <= kCrossTile)
-    return emitParallelNest(order, step.sizes, loops, copyElement);
+  if (!cross || task.sizes[order.back()] <= kCrossTile)
+    return emitParallelNest(order, task.sizes, loops, copyElement);
 
   // Within a square, both the lines that are read and written stay cached.
   int64_t inner = order.back();
-  Shape sizes = step.sizes;
+  Shape sizes = task.sizes;
   for (int64_t loop : {*cross, inner})
     sizes[loop] = llvm::divideCeil(sizes[loop], kCrossTile);
   sizes.push_back(kCrossTile * kCrossTile);
   emitParallelNest(order, sizes, loops, [&] {
     AffineExpr row = loops[*cross] * kCrossTile,
                column = loops[inner] * kCrossTile;
-    emitTile(row, kCrossTile, step.sizes[*cross], [&](Value i) {
+    emitTile(row, kCrossTile, task.sizes[*cross], [&](Value i) {
       loops[*cross] = row + elements.addVariable(i);
-      emitTile(column, kCrossTile, step.sizes[inner], [&](Value j) {
+      emitTile(column, kCrossTile, task.sizes[inner], [&](Value j) {
         loops[inner] = column + elements.addVariable(j);
         copyElement();
       });
@@ -267,10 +267,10 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
       });
     };
     // The hardware prefetches rows that take several tiles.
-    bool sifts = neutral && !step.gathers.empty() && sizes[column] == 1;
+    bool sifts = neutral && !task.gathers.empty() && sizes[column] == 1;
     emitBusyNest(reduction.reduced, sizes, loops,
                  sifts ? sizes.back() * getByteWidth(getElementTypeOrSelf(
-                                            step.op->getResult(0)))
+                                            task.op->getResult(0)))
                        : 0,
                  probe, addRow);
     forEachColumn(true, [&](ValueRange totals) {
@@ -314,7 +314,7 @@ void CpuEmitter::emitScan(ScanOp op) {
 }
 
 void CpuEmitter::emitLookupCount() {
-  Lookup lookup(step.op);
+  Lookup lookup(task.op);
   Indices loops = getZeros(lookup.sizes.size());
   Value counter = elements.getExtra(spmd_runtime::Extra::Lookups),
         zero = scalars.getIndex(0);
@@ -328,12 +328,12 @@ void CpuEmitter::emitLookupCount() {
 }
 
 void CpuEmitter::emitScatter() {
-  Lookup lookup(step.op);
+  Lookup lookup(task.op);
   Indices loops = getZeros(lookup.sizes.size());
   Shape outer = getLoops(lookup.sizes.size(), [&](int64_t loop) {
     return !llvm::is_contained(lookup.inner, loop);
   });
-  auto op = cast<ScatterOp>(step.op);
+  auto op = cast<ScatterOp>(task.op);
   Value updates = op.getUpdates().front(), neutral;
   if (std::optional<Combiner> combiner = getScatterCombiner(op))
     neutral = arith::ConstantOp::create(
@@ -350,7 +350,7 @@ void CpuEmitter::emitScatter() {
     Probe terms = probeTerms(neutral, loops, lookup.inner, getUpdate);
     auto [position, isInside] = getPosition(loops);
     return Probe{arith::AndIOp::create(b, isInside, terms.isBusy),
-                 {elements.getAddress(type, step.targets[0], position)}};
+                 {elements.getAddress(type, task.targets[0], position)}};
   };
   emitBusyNest(outer, lookup.sizes, loops,
                countPoints(lookup.inner, lookup.sizes) * getByteWidth(type),
@@ -364,15 +364,15 @@ void CpuEmitter::emitScatter() {
 /// A bottom-up merge sort of each row, back and forth between two halves of the
 /// scratch space, in which every element takes 8 bytes.
 Launch CpuEmitter::run() {
-  if (step.kind == Step::Kind::CountLookups)
+  if (task.kind == Task::Kind::CountLookups)
     emitLookupCount();
-  else if (step.kind == Step::Kind::Evaluate)
+  else if (task.kind == Task::Kind::Evaluate)
     emitEvaluate();
-  else if (isa<ScatterOp>(step.op))
+  else if (isa<ScatterOp>(task.op))
     emitScatter();
-  else if (auto scan = dyn_cast<ScanOp>(step.op))
+  else if (auto scan = dyn_cast<ScanOp>(task.op))
     emitScan(scan);
-  else if (auto sort = dyn_cast<SortOp>(step.op))
+  else if (auto sort = dyn_cast<SortOp>(task.op))
     emitCpuSort(*this, sort);
   else
     emitReduction();

@@ -12,7 +12,7 @@ class SortEmitter : KernelEmitter {
 public:
   SortEmitter(KernelEmitter &kernel, SortOp op)
       : KernelEmitter(kernel), op(op), layout(op),
-        scratch(elements.getBase(step.targets.back())),
+        scratch(elements.getBase(task.targets.back())),
         zero(scalars.getIndex(0)), one(scalars.getIndex(1)) {}
   void run();
 
@@ -95,7 +95,7 @@ void SortEmitter::sortWindow(Indices row, Value start, bool isFirstRound) {
   forEach(zero, count, one, [&](Value i) {
     moveTo(i);
     Values element;
-    for (auto [input, target] : llvm::zip(op.getInputs(), step.targets))
+    for (auto [input, target] : llvm::zip(op.getInputs(), task.targets))
       element.push_back(
           isFirstRound
               ? elements.getElement(input, row)

@@ -17,8 +17,8 @@ Indices spmd::apply(AffineMap map, ArrayRef<AffineExpr> loops) {
 }
 
 ElementEmitter::ElementEmitter(ImplicitLocOpBuilder &b, const Mesh &mesh,
-                               const Schedule &schedule, const Step &step)
-    : scalars(b, mesh, b.getBlock()->getArgument(0)), b(b), step(step),
+                               const Schedule &schedule, const Task &task)
+    : scalars(b, mesh, b.getBlock()->getArgument(0)), b(b), task(task),
       schedule(schedule), entry(b.getBlock()) {}
 
 Value ElementEmitter::getParameter(Parameter parameter, Type type) {
@@ -276,8 +276,8 @@ Value ElementEmitter::compute(Operation *op, ArrayRef<AffineExpr> indices) {
 
 const View *ElementEmitter::findLeaf(Value tensor) const {
   const auto *leaf = llvm::find_if(
-      step.leaves, [&](const auto &entry) { return entry.first == tensor; });
-  return leaf == step.leaves.end() ? nullptr : &leaf->second;
+      task.leaves, [&](const auto &entry) { return entry.first == tensor; });
+  return leaf == task.leaves.end() ? nullptr : &leaf->second;
 }
 
 Value ElementEmitter::getElement(Value tensor, ArrayRef<AffineExpr> indices) {

@@ -25,13 +25,13 @@ using Values = SmallVector<Value>;
 /// The ends of the part of a loop that one core takes.
 enum class Bound { Begin, End };
 
-/// A function being emitted for one step. It takes the device number, then
+/// A function being emitted for one task. It takes the device number, then
 /// whichever buffers and scalars it turns out to need.
 class ElementEmitter {
 public:
   /// `b` stands in the entry block, which so far has just the device number.
   ElementEmitter(ImplicitLocOpBuilder &b, const Mesh &mesh,
-                 const Schedule &schedule, const Step &step);
+                 const Schedule &schedule, const Task &task);
 
   /// Each is a pointer or a word: the leader of a buffer, an extra, a scalar of
   /// the per-device program, a bound, or a constant.
@@ -71,7 +71,7 @@ public:
   Shape countContiguousReads(ArrayRef<int64_t> sizes,
                              function_ref<void(ArrayRef<AffineExpr>)> emit);
 
-  /// Whether the step's lookups all miss, and the element that `emit` gives is
+  /// Whether the task's lookups all miss, and the element that `emit` gives is
   /// then `neutral` for every index of some inner loops, for which it is given
   /// a stand-in. False if only the inner loops themselves could tell. Adds to
   /// `rows` the addresses at which those loops start to read tables.
@@ -80,7 +80,7 @@ public:
 
   ScalarEmitter scalars;
   ImplicitLocOpBuilder &b;
-  const Step &step;
+  const Task &task;
 
 private:
   Value compute(Operation *op, ArrayRef<AffineExpr> indices);

@@ -37,14 +37,14 @@ int64_t KernelLibrary::intern(LLVMFuncOp function) {
 }
 
 KernelLibrary::Call
-KernelLibrary::add(const Mesh &mesh, const Schedule &schedule, const Step &step,
+KernelLibrary::add(const Mesh &mesh, const Schedule &schedule, const Task &task,
                    function_ref<Launch(ElementEmitter &)> emit) {
-  ImplicitLocOpBuilder b(step.op->getLoc(), step.op->getContext());
+  ImplicitLocOpBuilder b(task.op->getLoc(), task.op->getContext());
   auto function =
       LLVMFuncOp::create(b, "kernel", getProcedureType(b.getContext(), {}));
   Block *entry =
       b.createBlock(&function.getBody(), {}, b.getI64Type(), b.getLoc());
-  ElementEmitter elements(b, mesh, schedule, step);
+  ElementEmitter elements(b, mesh, schedule, task);
   Launch launch = emit(elements);
   LLVM::ReturnOp::create(b, ValueRange());
 

@@ -21,8 +21,8 @@ public:
     /// They follow the device number.
     SmallVector<ElementEmitter::Parameter> parameters;
   };
-  /// Makes a function with the body that `emit` gives for `step`.
-  Call add(const Mesh &mesh, const Schedule &schedule, const Step &step,
+  /// Makes a function with the body that `emit` gives for `task`.
+  Call add(const Mesh &mesh, const Schedule &schedule, const Task &task,
            function_ref<Launch(ElementEmitter &)> emit);
   /// A function for `spmdSpread`, which passes its words on to `call`'s.
   LLVM::LLVMFuncOp getUnpacker(const Call &call);

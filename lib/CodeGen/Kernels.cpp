@@ -73,21 +73,21 @@ Values KernelEmitter::getAll(ValueRange tensors, ArrayRef<AffineExpr> indices) {
 Values KernelEmitter::combine(ValueRange running, ValueRange next) {
   Values arguments(running);
   llvm::append_range(arguments, next);
-  return elements.emitBody(step.op->getRegion(0).front(), arguments);
+  return elements.emitBody(task.op->getRegion(0).front(), arguments);
 }
 
 void KernelEmitter::storeResults(ValueRange values,
                                  ArrayRef<AffineExpr> position) {
   for (auto [value, result, target] :
-       llvm::zip(values, step.op->getResults(), step.targets))
+       llvm::zip(values, task.op->getResults(), task.targets))
     elements.store(scalars.convert(value, getElementTypeOrSelf(result)), target,
                    position);
 }
 
 Shape KernelEmitter::getTargetOrder() const {
-  ArrayRef<int64_t> strides = step.targets[0].strides;
-  Shape order = getLoops(step.sizes.size(),
-                         [&](int64_t loop) { return step.sizes[loop] != 1; });
+  ArrayRef<int64_t> strides = task.targets[0].strides;
+  Shape order = getLoops(task.sizes.size(),
+                         [&](int64_t loop) { return task.sizes[loop] != 1; });
   llvm::stable_sort(
       order, [&](int64_t a, int64_t c) { return strides[a] > strides[c]; });
   return order;
@@ -98,27 +98,27 @@ std::optional<int64_t> KernelEmitter::findCrossLoop() {
   if (order.size() < 2)
     return std::nullopt;
   Shape reads = elements.countContiguousReads(
-      step.sizes, [&](ArrayRef<AffineExpr> loops) {
-        elements.getElement(step.value, apply(step.map, loops));
+      task.sizes, [&](ArrayRef<AffineExpr> loops) {
+        elements.getElement(task.value, apply(task.map, loops));
       });
   reads[order.back()] = 0;
   auto *most = llvm::max_element(reads);
   // A small operand stays in the cache however it is read.
-  if (4 * *most < llvm::product_of(step.sizes))
+  if (4 * *most < llvm::product_of(task.sizes))
     return std::nullopt;
   return most - reads.begin();
 }
 
 Values KernelEmitter::startScan() {
-  Values initial = getAll(cast<ScanOp>(step.op).getInits(), {});
-  if (isPlainReduction(step.op))
+  Values initial = getAll(cast<ScanOp>(task.op).getInits(), {});
+  if (isPlainReduction(task.op))
     initial[0] = scalars.convert(
         initial[0], ScalarEmitter::getWideType(initial[0].getType()));
   return initial;
 }
 
 Indices KernelEmitter::getScanPosition(ArrayRef<AffineExpr> loops) {
-  auto op = cast<ScanOp>(step.op);
+  auto op = cast<ScanOp>(task.op);
   Indices position(loops);
   if (op.getReverse())
     position[op.getDim()] =
@@ -127,7 +127,7 @@ Indices KernelEmitter::getScanPosition(ArrayRef<AffineExpr> loops) {
 }
 
 void KernelEmitter::emitScanRow(Indices &loops) {
-  auto op = cast<ScanOp>(step.op);
+  auto op = cast<ScanOp>(task.op);
   emitNest(int64_t(op.getDim()), getShape(op.getResult(0)), loops, startScan(),
            [&](ValueRange running) {
              Indices position = getScanPosition(loops);
@@ -173,22 +173,22 @@ Value KernelEmitter::countFound(const Lookup &lookup,
 
 void KernelEmitter::applyUpdate(const Lookup &lookup, Indices position,
                                 ArrayRef<AffineExpr> loops) {
-  auto op = cast<ScatterOp>(step.op);
+  auto op = cast<ScatterOp>(task.op);
   for (auto [index, expr] :
        llvm::zip(position,
                  cast<AffineMapAttr>(lookup.maps[0]).getValue().getResults()))
     if (isa<AffineDimExpr>(expr))
       index = expr.replaceDims(loops);
   Values old;
-  for (auto [table, target] : llvm::zip(op.getTables(), step.targets))
+  for (auto [table, target] : llvm::zip(op.getTables(), task.targets))
     old.push_back(elements.load(getElementTypeOrSelf(table), target, position));
   storeResults(combine(old, getAll(op.getUpdates(), loops)), position);
 }
 
 Reduction::Reduction(KernelEmitter &kernel)
-    : isPlain(isPlainReduction(kernel.step.op)), kernel(kernel),
-      generic(dyn_cast<linalg::GenericOp>(kernel.step.op)) {
-  Operation *op = kernel.step.op;
+    : isPlain(isPlainReduction(kernel.task.op)), kernel(kernel),
+      generic(dyn_cast<linalg::GenericOp>(kernel.task.op)) {
+  Operation *op = kernel.task.op;
   if (generic) {
     sizes = getLoopSizes(generic);
     maps = generic.getIndexingMapsArray();
@@ -214,7 +214,7 @@ Values Reduction::getInitial(ArrayRef<AffineExpr> loops) const {
       generic ? kernel.elements.getElements(
                     generic->getOperands().take_back(types.size()), resultMaps,
                     loops)
-              : kernel.getAll(cast<ReduceOp>(kernel.step.op).getInits(), {});
+              : kernel.getAll(cast<ReduceOp>(kernel.task.op).getInits(), {});
   for (auto [value, type] : llvm::zip(values, types))
     value = kernel.scalars.convert(value, type);
   return values;
@@ -222,7 +222,7 @@ Values Reduction::getInitial(ArrayRef<AffineExpr> loops) const {
 
 Values Reduction::accumulate(ArrayRef<AffineExpr> loops,
                              ValueRange running) const {
-  Operation *op = kernel.step.op;
+  Operation *op = kernel.task.op;
   if (!generic)
     return kernel.combine(running,
                           kernel.getAll(cast<ReduceOp>(op).getInputs(), loops));
@@ -233,12 +233,12 @@ Values Reduction::accumulate(ArrayRef<AffineExpr> loops,
 }
 
 void Reduction::finish(ArrayRef<AffineExpr> loops, ValueRange totals) const {
-  const Step &step = kernel.step;
+  const Task &task = kernel.task;
   for (auto [i, total] : llvm::enumerate(totals))
     kernel.elements.store(
         kernel.scalars.convert(total,
-                               getElementTypeOrSelf(step.op->getResult(i))),
-        step.targets[i], apply(resultMaps[i], loops));
+                               getElementTypeOrSelf(task.op->getResult(i))),
+        task.targets[i], apply(resultMaps[i], loops));
 }
 
 Values Reduction::getNeutral() const {

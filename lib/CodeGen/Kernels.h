@@ -15,18 +15,18 @@ struct Launch {
   int64_t scratchBytes = 0;
 };
 
-/// Adds a kernel to the current step, with the body that its argument emits.
+/// Adds a kernel to the current task, with the body that its argument emits.
 using AddKernelFn = function_ref<void(function_ref<Launch(ElementEmitter &)>)>;
 
 void emitCpuKernels(AddKernelFn addKernel);
-void emitGpuKernels(const Step &step, AddKernelFn addKernel);
+void emitGpuKernels(const Task &task, AddKernelFn addKernel);
 
 /// Loops, and the parts of each op that do not depend on how they are run.
 class KernelEmitter {
 public:
   explicit KernelEmitter(ElementEmitter &elements)
       : elements(elements), scalars(elements.scalars), b(elements.b),
-        step(elements.step) {}
+        task(elements.task) {}
 
   using LoopFn = function_ref<Values(Value, ValueRange)>;
   Values emitLoop(Value begin, Value end, Value stride, ValueRange carried,
@@ -44,7 +44,7 @@ public:
     return Indices(count, b.getAffineConstantExpr(0));
   }
   Values getAll(ValueRange tensors, ArrayRef<AffineExpr> indices);
-  /// What the body of the step's op makes of the running values and the next.
+  /// What the body of the task's op makes of the running values and the next.
   Values combine(ValueRange running, ValueRange next);
   /// Rounds `values` to the types of the op's results, and stores them.
   void storeResults(ValueRange values, ArrayRef<AffineExpr> position);
@@ -85,7 +85,7 @@ public:
   ElementEmitter &elements;
   ScalarEmitter &scalars;
   ImplicitLocOpBuilder &b;
-  const Step &step;
+  const Task &task;
 };
 
 /// A linalg op or an `spmd.reduce`, over a box of loops.

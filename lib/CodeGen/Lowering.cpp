@@ -16,7 +16,7 @@ using namespace mlir;
 using namespace mlir::spmd;
 using LLVM::LLVMFuncOp;
 using spmd_runtime::Extra;
-using Kind = Step::Kind;
+using Kind = Task::Kind;
 
 namespace {
 class StepEmitter {
@@ -29,15 +29,15 @@ public:
   void run();
 
 private:
-  void emitStep(const Step &step);
-  void emitKernels(const Step &step);
+  void emitTask(const Task &task);
+  void emitKernels(const Task &task);
   void emitCall(const KernelLibrary::Call &call);
-  void emitScalar(const Step &step);
+  void emitScalar(const Task &task);
   void emitProgram(LLVMFuncOp step);
-  void emitCollectives(const Step &step);
-  void emitWait(const Step &step);
-  void enter(const Step &step);
-  void leave(const Step &step);
+  void emitCollectives(const Task &task);
+  void emitWait(const Task &task);
+  void enter(const Task &task);
+  void leave(const Task &task);
   Value getHome(unsigned buffer);
   Value getExtra(Extra extra) {
     return scalars->load(pointerType, arguments,
@@ -69,7 +69,7 @@ private:
   LLVM::AllocaOp words;
   size_t mostWords = 1;
   IRMapping mapping;
-  /// By the first op of a step, its collectives in the manifest.
+  /// By the first op of a task, its collectives in the manifest.
   DenseMap<Operation *, SmallVector<int64_t>> calls;
 };
 } // namespace
@@ -149,42 +149,42 @@ void StepEmitter::emitCall(const KernelLibrary::Call &call) {
     LLVM::CallOp::create(b, call.function, operands);
 }
 
-void StepEmitter::emitKernels(const Step &step) {
+void StepEmitter::emitKernels(const Task &task) {
   auto addKernel = [&](function_ref<Launch(ElementEmitter &)> emit) {
-    emitCall(kernels.add(mesh, schedule, step, emit));
+    emitCall(kernels.add(mesh, schedule, task, emit));
   };
   if (kernels.target == Target::Cuda)
-    emitGpuKernels(step, addKernel);
+    emitGpuKernels(task, addKernel);
   else
     emitCpuKernels(addKernel);
 }
 
-void StepEmitter::emitCollectives(const Step &step) {
-  const View *source = step.sources.begin();
+void StepEmitter::emitCollectives(const Task &task) {
+  const View *source = task.sources.begin();
   Values buffers;
-  for (auto [op, target] : llvm::zip(step.collectives, step.targets)) {
+  for (auto [op, target] : llvm::zip(task.collectives, task.targets)) {
     size_t count = op->getNumOperands() - isa<ExchangeOpInterface>(op);
     for (const View *end = source + count; source != end; ++source)
       buffers.append({getHome(source->buffer), getHome(target.buffer)});
   }
   Value pointers = storeWords(buffers);
-  for (int64_t call : calls[step.op] = manifest.addCollectives(step))
+  for (int64_t call : calls[task.op] = manifest.addCollectives(task))
     callExternal(b, "spmdStart", {}, {rank, getNumber(call), pointers});
-  if (!step.isAsync)
-    emitWait(step);
+  if (!task.isAsync)
+    emitWait(task);
 }
 
-void StepEmitter::emitWait(const Step &step) {
-  for (int64_t call : calls[step.op])
+void StepEmitter::emitWait(const Task &task) {
+  for (int64_t call : calls[task.op])
     callExternal(b, "spmdWait", {}, {rank, getNumber(call)});
 }
 
-void StepEmitter::emitScalar(const Step &step) {
-  Operation *op = step.op;
+void StepEmitter::emitScalar(const Task &task) {
+  Operation *op = task.op;
   if (!isa<tensor::ExtractOp>(op))
     return mapping.map(op->getResults(),
                        scalars->emit(op, getScalars(op->getOperands())));
-  Value address = getAddress(step.sources[0], op->getOperand(0));
+  Value address = getAddress(task.sources[0], op->getOperand(0));
   Type type = op->getResult(0).getType();
   Value word = callExternal(b, "spmdFetch", b.getI64Type(),
                             {rank, address, getNumber(getByteWidth(type))});
@@ -204,9 +204,9 @@ void StepEmitter::mapScalars(ValueRange values, ValueRange lowered) {
 }
 
 /// A loop or branch is copied without its tensors, which have homes already.
-void StepEmitter::enter(const Step &step) {
-  Operation *op = step.op;
-  if (step.region == 0) {
+void StepEmitter::enter(const Task &task) {
+  Operation *op = task.op;
+  if (task.region == 0) {
     auto types = llvm::filter_to_vector(
         op->getResultTypes(), [](Type type) { return !isa<TensorType>(type); });
     Operation *copy = b.insert(Operation::create(
@@ -216,8 +216,8 @@ void StepEmitter::enter(const Step &step) {
     mapScalars(op->getResults(), copy->getResults());
     mapping.map(op, copy);
   }
-  for (Block &block : op->getRegion(step.region)) {
-    Block *copy = b.createBlock(&mapping.lookup(op)->getRegion(step.region));
+  for (Block &block : op->getRegion(task.region)) {
+    Block *copy = b.createBlock(&mapping.lookup(op)->getRegion(task.region));
     for (Value argument : block.getArguments())
       if (!isTensor(argument))
         mapping.map(argument,
@@ -225,8 +225,8 @@ void StepEmitter::enter(const Step &step) {
   }
 }
 
-void StepEmitter::leave(const Step &step) {
-  for (Block &block : step.op->getRegion(step.region)) {
+void StepEmitter::leave(const Task &task) {
+  for (Block &block : task.op->getRegion(task.region)) {
     Values operands = getScalars(block.back().getOperands());
     if (isa<scf::ConditionOp>(block.back())) {
       Value isHealthy = callExternal(b, "spmdIsHealthy", b.getI32Type(), rank);
@@ -235,34 +235,34 @@ void StepEmitter::leave(const Step &step) {
     }
     b.create(b.getLoc(), block.back().getName().getIdentifier(), operands);
   }
-  b.setInsertionPointAfter(mapping.lookup(step.op));
+  b.setInsertionPointAfter(mapping.lookup(task.op));
 }
 
-void StepEmitter::emitStep(const Step &step) {
-  Operation *op = step.op;
+void StepEmitter::emitTask(const Task &task) {
+  Operation *op = task.op;
   b.setLoc(op->getLoc());
-  switch (step.kind) {
+  switch (task.kind) {
   case Kind::Evaluate:
   case Kind::Kernel:
   case Kind::CountLookups:
-    return emitKernels(step);
+    return emitKernels(task);
   case Kind::Product:
     callExternal(b, "spmdMultiply", {},
-                 {rank, getNumber(manifest.addProduct(step)),
-                  getAddress(step.sources[0], op->getOperand(0)),
-                  getAddress(step.sources[1], op->getOperand(1)),
-                  getAddress(step.targets[0], op->getResult(0))});
+                 {rank, getNumber(manifest.addProduct(task)),
+                  getAddress(task.sources[0], op->getOperand(0)),
+                  getAddress(task.sources[1], op->getOperand(1)),
+                  getAddress(task.targets[0], op->getResult(0))});
     return;
   case Kind::Collective:
-    return emitCollectives(step);
+    return emitCollectives(task);
   case Kind::Wait:
-    return emitWait(step);
+    return emitWait(task);
   case Kind::Scalar:
-    return emitScalar(step);
+    return emitScalar(task);
   case Kind::Enter:
-    return enter(step);
+    return enter(task);
   case Kind::Leave:
-    return leave(step);
+    return leave(task);
   case Kind::Nothing:
     return;
   }
@@ -312,8 +312,8 @@ void StepEmitter::run() {
   arena = entry->getArgument(3);
   words = LLVM::AllocaOp::create(b, pointerType, pointerType, getNumber(1), 8);
 
-  for (const Step &step : schedule.steps)
-    emitStep(step);
+  for (const Task &task : schedule.tasks)
+    emitTask(task);
   LLVM::ReturnOp::create(b, ValueRange());
   b.setInsertionPoint(words);
   words.getArraySizeMutable().assign(getNumber(mostWords));

@@ -168,23 +168,23 @@ void ManifestBuilder::addPieces(ExchangeOpInterface op,
   }
 }
 
-SmallVector<int64_t> ManifestBuilder::addCollectives(const Step &step) {
-  Axes group = calls.getGroup(step.op);
-  auto described = calls.describe(step.collectives);
-  bool isPermute = isa<CollectivePermuteOp>(step.op);
+SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
+  Axes group = calls.getGroup(task.op);
+  auto described = calls.describe(task.collectives);
+  bool isPermute = isa<CollectivePermuteOp>(task.op);
   SmallVector<int64_t> numbers;
   for (unsigned round :
        llvm::seq<unsigned>(std::max<size_t>(described.size(), 1))) {
     numbers.push_back(manifest.collectives.size());
     runtime::Collective &call = manifest.collectives.emplace_back();
     call = {
-        runtime::Kind(cast<CollectiveOpInterface>(step.op).getKind()),
+        runtime::Kind(cast<CollectiveOpInterface>(task.op).getKind()),
         describe(group),
-        runtime::Combiner(cast<CollectiveOpInterface>(step.op).getCombiner())};
-    call.isOverlapped = step.isAsync;
+        runtime::Combiner(cast<CollectiveOpInterface>(task.op).getCombiner())};
+    call.isOverlapped = task.isAsync;
     if (isPermute && !described.empty())
       call.farthest = toInts(described[round].devices);
-    for (Operation *op : step.collectives) {
+    for (Operation *op : task.collectives) {
       if (auto exchange = dyn_cast<ExchangeOpInterface>(op))
         addPieces(exchange, isPermute ? std::optional(round) : std::nullopt,
                   call);
@@ -195,10 +195,10 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Step &step) {
   return numbers;
 }
 
-int64_t ManifestBuilder::addProduct(const Step &step) {
-  runtime::Product &product = manifest.products.emplace_back(step.product);
-  product.inputType = describeElements(step.op->getOperand(0).getType());
-  product.resultType = describeElements(step.op->getResult(0).getType());
-  product.needsFullPrecision = step.op->hasAttr(kFullPrecisionAttr);
+int64_t ManifestBuilder::addProduct(const Task &task) {
+  runtime::Product &product = manifest.products.emplace_back(task.product);
+  product.inputType = describeElements(task.op->getOperand(0).getType());
+  product.resultType = describeElements(task.op->getResult(0).getType());
+  product.needsFullPrecision = task.op->hasAttr(kFullPrecisionAttr);
   return manifest.products.size() - 1;
 }

@@ -15,9 +15,9 @@ public:
   /// Returns where `elements` are among the program's constants.
   int64_t addConstant(ElementsAttr elements);
   StringRef getConstants() const { return constants; }
-  /// Returns the numbers of the step's calls, to be made in that order.
-  SmallVector<int64_t> addCollectives(const Step &step);
-  int64_t addProduct(const Step &step);
+  /// Returns the numbers of the task's calls, to be made in that order.
+  SmallVector<int64_t> addCollectives(const Task &task);
+  int64_t addProduct(const Task &task);
   void reserveScratch(int64_t bytes) {
     manifest.scratchBytes = std::max(manifest.scratchBytes, bytes);
   }

@@ -14,8 +14,8 @@ static constexpr int64_t kMaxListedPairs = 1 << 16;
 /// Each round of permutes is a call with a list for every device, even on links
 /// that are priced with no latency.
 static constexpr size_t kMaxRounds = 64;
-/// Among paths of one price, this prefers the one of fewest steps.
-static constexpr double kStepSeconds = 1e-15;
+/// Among paths of one price, this prefers the one of fewest edges.
+static constexpr double kEdgeSeconds = 1e-15;
 
 /// If `fine` splits each block that `coarse` makes of `size`, by which axes.
 static std::optional<Axes> getRefinement(const Axes &coarse, const Axes &fine,
@@ -80,7 +80,7 @@ static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
   return bytes;
 }
 
-/// What turns `from` into `to` in one step. An empty group stands for a slice.
+/// What turns `from` into `to` in one edge. An empty group stands for a slice.
 static std::optional<Call> getCall(RankedTensorType type, const Sharding &from,
                                    const Sharding &to) {
   if (from.partial != to.partial) {
@@ -102,13 +102,13 @@ static std::optional<Call> getCall(RankedTensorType type, const Sharding &from,
   return getExchangeCall(type, from, to);
 }
 
-std::optional<ReshardStep> Resharder::getStep(RankedTensorType type,
+std::optional<ReshardEdge> Resharder::getEdge(RankedTensorType type,
                                               const Sharding &from,
                                               const Sharding &to) {
   std::optional<Call> call = getCall(type, from, to);
   if (!call)
     return std::nullopt;
-  return ReshardStep{call->bytes ? call : std::nullopt, to};
+  return ReshardEdge{call->bytes ? call : std::nullopt, to};
 }
 
 /// Shortest paths among some shardings of one tensor, all partial by a sum.
@@ -150,7 +150,7 @@ ArrayRef<double> Resharder::Graph::getEdges(unsigned from) {
   if (edges[from].empty())
     for (const Sharding &to : nodes) {
       std::optional<Call> call = getCall(type, nodes[from], to);
-      edges[from].push_back(call ? cluster.getSeconds(*call) + kStepSeconds
+      edges[from].push_back(call ? cluster.getSeconds(*call) + kEdgeSeconds
                                  : INFINITY);
     }
   return edges[from];
@@ -177,11 +177,11 @@ const Resharder::Graph::Tree &Resharder::Graph::getTree(unsigned from,
     if (std::isinf(tree.seconds[node]))
       break;
     open.erase(nearest);
-    ArrayRef<double> steps = getEdges(node);
+    ArrayRef<double> edges = getEdges(node);
     for (unsigned next : open) {
-      if (tree.seconds[node] + steps[next] >= tree.seconds[next])
+      if (tree.seconds[node] + edges[next] >= tree.seconds[next])
         continue;
-      tree.seconds[next] = tree.seconds[node] + steps[next];
+      tree.seconds[next] = tree.seconds[node] + edges[next];
       tree.previous[next] = node;
     }
   }
@@ -343,19 +343,19 @@ double Resharder::getSeconds(RankedTensorType type, const Sharding &from,
   });
 }
 
-std::vector<ReshardStep> Resharder::findPath(RankedTensorType type,
+std::vector<ReshardEdge> Resharder::findPath(RankedTensorType type,
                                              const Sharding &from,
                                              const Sharding &to) {
   if (from == to)
     return {};
   return search(type, from, to, [&](Graph &graph, unsigned a, unsigned b) {
     const Graph::Tree &tree = graph.getTree(a, b);
-    std::vector<ReshardStep> path;
+    std::vector<ReshardEdge> path;
     for (; b != a; b = tree.previous[b]) {
-      ReshardStep step =
-          *getStep(type, graph.nodes[tree.previous[b]], graph.nodes[b]);
-      step.result = step.result.withPartial(step.result.partial, from.combiner);
-      path.insert(path.begin(), step);
+      ReshardEdge edge =
+          *getEdge(type, graph.nodes[tree.previous[b]], graph.nodes[b]);
+      edge.result = edge.result.withPartial(edge.result.partial, from.combiner);
+      path.insert(path.begin(), edge);
     }
     return path;
   });

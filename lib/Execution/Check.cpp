@@ -77,10 +77,10 @@ static void unrollLoops(func::FuncOp reference, func::FuncOp local) {
 static void locateMismatch(ModuleOp module, ModuleOp whole, StringRef entry,
                            ArrayRef<HostTensor> inputs,
                            const SpmdOptions &options) {
-  bool isOpaque = !module || getStage(module) == Stage::Lowered;
+  bool isOpaque = !module || getForm(module) == Form::Lowered;
   OwningOpRef<ModuleOp> probe = (isOpaque ? whole : module).clone();
-  if (failed(prepare(whole)) || (getStage(*probe) == Stage::Whole &&
-                                 failed(partitionWithDefaults(*probe))))
+  if (failed(prepare(whole)) ||
+      (getForm(*probe) == Form::Whole && failed(partitionWithDefaults(*probe))))
     return;
   func::FuncOp reference = *findEntry(whole, entry),
                local = *findEntry(*probe, entry);

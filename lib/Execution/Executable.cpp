@@ -13,14 +13,14 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-Stage spmd::getStage(ModuleOp module) {
+Form spmd::getForm(ModuleOp module) {
   if (module.getOps<func::FuncOp>().empty() &&
       !module.getOps<LLVM::LLVMFuncOp>().empty())
-    return Stage::Lowered;
+    return Form::Lowered;
   for (auto function : module.getOps<func::FuncOp>())
     if (function->hasAttr(kPerDeviceAttr))
-      return Stage::PerDevice;
-  return Stage::Whole;
+      return Form::PerDevice;
+  return Form::Whole;
 }
 
 static LogicalResult runPass(ModuleOp module, std::unique_ptr<Pass> pass) {
@@ -47,14 +47,14 @@ LogicalResult spmd::partitionEntry(ModuleOp module, StringRef entry) {
   for (auto other : module.getOps<func::FuncOp>())
     other.setVisibility(other == *function ? SymbolTable::Visibility::Public
                                            : SymbolTable::Visibility::Private);
-  return getStage(module) == Stage::Whole ? partitionWithDefaults(module)
-                                          : success();
+  return getForm(module) == Form::Whole ? partitionWithDefaults(module)
+                                        : success();
 }
 
 /// Lowers `module`, and returns the symbol of its entry.
 static FailureOr<std::string> lower(ModuleOp module, StringRef entry,
                                     StringRef backend) {
-  if (getStage(module) != Stage::Lowered &&
+  if (getForm(module) != Form::Lowered &&
       (failed(partitionEntry(module, entry)) ||
        failed(runPass(
            module, createSpmdLowerPass({backend == "cuda" ? "cuda" : "cpu"})))))

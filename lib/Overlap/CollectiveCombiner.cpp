@@ -150,23 +150,23 @@ static bool isFinishingTouch(Operation *op) {
   return bytes <= kSmallBytes;
 }
 
-/// Moves the ops that take no step out of the way: to the top if they depend
+/// Moves the ops that take no task out of the way: to the top if they depend
 /// only on arguments, and otherwise down to their first user.
 static void clearInlinedOps(Block &block, const Fusion &fusion) {
-  auto takesNoStep = [&](Operation *op) {
+  auto takesNoTask = [&](Operation *op) {
     return isMovable(op) && fusion.isInlined(op->getResult(0));
   };
   auto ops = llvm::to_vector(llvm::make_pointer_range(block));
   DenseMap<Operation *, size_t> slots;
   for (auto [position, op] : llvm::enumerate(ops)) {
     bool isFree =
-        takesNoStep(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
+        takesNoTask(op) && llvm::all_of(op->getOperands(), [&](Value operand) {
           return slots.lookup(operand.getDefiningOp()) == 0;
         });
     slots[op] = isFree ? 0 : position + 1;
   }
   for (Operation *op : llvm::reverse(ops)) {
-    if (slots[op] == 0 || (!takesNoStep(op) && !isFinishingTouch(op)))
+    if (slots[op] == 0 || (!takesNoTask(op) && !isFinishingTouch(op)))
       continue;
     size_t first = ops.size();
     for (Operation *user : op->getUsers())

@@ -1,13 +1,13 @@
 //===- LatencyHiding.cpp - Order ops for two streams ----------------------===//
 //
-// This is list scheduling. Of the tasks that are ready, the one with the
+// This is list scheduling. Of the nodes that are ready, the one with the
 // longest path to the end goes first. A collective starts when the links would
 // otherwise fall idle, so a more urgent one that comes later does not find a
 // long queue.
 //
 // Calls that are ready together share one, up to a size.
 //
-// The order that a block has keeps its memory low. So only tasks within a
+// The order that a block has keeps its memory low. So only nodes within a
 // window of the first that is left are considered, and the narrowest window
 // that does about as well as any is taken.
 //
@@ -24,7 +24,7 @@ using namespace mlir::spmd;
 
 namespace {
 /// An op that takes time. Other ops go wherever their first user does.
-struct Task {
+struct Node {
   Operation *op;
   bool isCall = false, isControlFlow = false;
   double compute = 0, transfer = 0, latency = 0;
@@ -40,16 +40,16 @@ struct Task {
   double urgency = 0;
 };
 
-/// A task, or several that share a call.
+/// A node, or several that share a call.
 using Turn = SmallVector<unsigned, 1>;
 
-class TaskGraph {
+class DependenceGraph {
 public:
-  TaskGraph(Block &block, OpTimes &times);
+  DependenceGraph(Block &block, OpTimes &times);
   void apply(ArrayRef<Turn> order);
 
   /// The last is the terminator.
-  std::vector<Task> tasks;
+  std::vector<Node> nodes;
   int64_t peakBytes = 0;
 
 private:
@@ -64,29 +64,29 @@ private:
 class ListScheduler {
 public:
   /// A joined call takes at most `bucket` times its latency.
-  ListScheduler(ArrayRef<Task> tasks, double window, double bucket,
+  ListScheduler(ArrayRef<Node> nodes, double window, double bucket,
                 int64_t memoryLimit);
 
   std::vector<Turn> order;
   double now = 0;
 
 private:
-  /// The calls that may go next, best first, and the best other task or -1.
+  /// The calls that may go next, best first, and the best other node or -1.
   std::pair<Turn, int> findCandidates() const;
   /// The first of `calls`, and those that can go with it.
   Turn fillBucket(ArrayRef<unsigned> calls) const;
   void run(const Turn &turn);
-  /// When the inputs of a task that is ready will have arrived.
+  /// When the inputs of a node that is ready will have arrived.
   double getArrival(unsigned number) const {
     return std::max(now,
-                    tasks[number].isControlFlow ? linksFree : arrivals[number]);
+                    nodes[number].isControlFlow ? linksFree : arrivals[number]);
   }
 
-  ArrayRef<Task> tasks;
+  ArrayRef<Node> nodes;
   double window, bucket;
   int64_t memoryLimit;
   std::vector<double> arrivals;
-  /// For each task, how many of its inputs and of its users have yet to run.
+  /// For each node, how many of its inputs and of its users have yet to run.
   std::vector<int> missingInputs, missingUsers;
   std::vector<bool> isDone;
   unsigned first = 0;
@@ -109,8 +109,8 @@ static SmallVector<Operation *> getProducers(Operation *op) {
   return producers;
 }
 
-TaskGraph::TaskGraph(Block &block, OpTimes &times) : block(block) {
-  // The tasks that one who uses an op depends on.
+DependenceGraph::DependenceGraph(Block &block, OpTimes &times) : block(block) {
+  // The nodes that one who uses an op depends on.
   DenseMap<Operation *, SmallVector<unsigned, 4>> sources;
   auto merge = [&](Operation *op, SmallVector<unsigned, 4> &inputs) {
     for (Operation *producer : getProducers(op))
@@ -129,42 +129,42 @@ TaskGraph::TaskGraph(Block &block, OpTimes &times) : block(block) {
       sources[&op] = std::move(inputs);
       continue;
     }
-    Task &task = tasks.emplace_back(&op, bool(collective), isControlFlow(&op));
-    op.walk([&](Operation *inner) { task.compute += times.getCompute(inner); });
-    if ((task.transfer = times.getTransfer(&op)) > 0) {
-      task.latency = times.getLatency(&op);
-      task.kin = times.getKin(&op);
+    Node &node = nodes.emplace_back(&op, bool(collective), isControlFlow(&op));
+    op.walk([&](Operation *inner) { node.compute += times.getCompute(inner); });
+    if ((node.transfer = times.getTransfer(&op)) > 0) {
+      node.latency = times.getLatency(&op);
+      node.kin = times.getKin(&op);
     }
     for (Value result : llvm::make_filter_range(op.getResults(), isTensor))
-      task.bytes += getNumBytes(result.getType());
+      node.bytes += getNumBytes(result.getType());
     if (isOrdered && lastEffect)
-      task.inputs.push_back(*lastEffect);
+      node.inputs.push_back(*lastEffect);
     if (isOrdered)
-      lastEffect = tasks.size() - 1;
-    merge(&op, task.inputs);
-    sources[&op] = {unsigned(tasks.size() - 1)};
+      lastEffect = nodes.size() - 1;
+    merge(&op, node.inputs);
+    sources[&op] = {unsigned(nodes.size() - 1)};
   }
 
-  for (auto [number, task] : llvm::enumerate(tasks))
-    for (unsigned input : task.inputs)
-      tasks[input].users.push_back(number);
+  for (auto [number, node] : llvm::enumerate(nodes))
+    for (unsigned input : node.inputs)
+      nodes[input].users.push_back(number);
   double time = 0;
   int64_t live = 0;
-  for (auto [number, task] : llvm::enumerate(tasks)) {
-    task.start = std::exchange(time, time + task.compute + task.transfer);
-    task.liveBytes = std::exchange(live, live + task.bytes);
+  for (auto [number, node] : llvm::enumerate(nodes)) {
+    node.start = std::exchange(time, time + node.compute + node.transfer);
+    node.liveBytes = std::exchange(live, live + node.bytes);
     peakBytes = std::max(peakBytes, live);
-    for (unsigned input : task.inputs)
-      live -= tasks[input].users.back() == number ? tasks[input].bytes : 0;
+    for (unsigned input : node.inputs)
+      live -= nodes[input].users.back() == number ? nodes[input].bytes : 0;
   }
-  for (Task &task : llvm::reverse(tasks)) {
-    for (unsigned user : task.users)
-      task.urgency = std::max(task.urgency, tasks[user].urgency);
-    task.urgency += task.compute + task.transfer;
+  for (Node &node : llvm::reverse(nodes)) {
+    for (unsigned user : node.users)
+      node.urgency = std::max(node.urgency, nodes[user].urgency);
+    node.urgency += node.compute + node.transfer;
   }
 }
 
-void TaskGraph::moveOperandsToEnd(Operation *op) {
+void DependenceGraph::moveOperandsToEnd(Operation *op) {
   // A chain of ops that take no time may be too long to recurse on.
   SmallVector<std::pair<Operation *, bool>> stack{{op, false}};
   while (!stack.empty()) {
@@ -180,19 +180,19 @@ void TaskGraph::moveOperandsToEnd(Operation *op) {
   }
 }
 
-void TaskGraph::moveToEnd(Operation *op) {
+void DependenceGraph::moveToEnd(Operation *op) {
   if (moved.insert(op).second)
     op->moveBefore(&block, block.end());
 }
 
-void TaskGraph::apply(ArrayRef<Turn> order) {
+void DependenceGraph::apply(ArrayRef<Turn> order) {
   auto all = llvm::to_vector(llvm::make_pointer_range(block));
   for (const Turn &turn : order) {
     for (unsigned number : turn)
-      moveOperandsToEnd(tasks[number].op);
+      moveOperandsToEnd(nodes[number].op);
     for (unsigned number : turn) {
-      moveToEnd(tasks[number].op);
-      if (auto call = dyn_cast<CollectiveOpInterface>(tasks[number].op)) {
+      moveToEnd(nodes[number].op);
+      if (auto call = dyn_cast<CollectiveOpInterface>(nodes[number].op)) {
         call.setAsync(number == turn.front());
         call.setJoined(number != turn.front());
       }
@@ -202,21 +202,21 @@ void TaskGraph::apply(ArrayRef<Turn> order) {
     moveToEnd(op);
 }
 
-ListScheduler::ListScheduler(ArrayRef<Task> tasks, double window, double bucket,
+ListScheduler::ListScheduler(ArrayRef<Node> nodes, double window, double bucket,
                              int64_t memoryLimit)
-    : tasks(tasks), window(window), bucket(bucket), memoryLimit(memoryLimit),
-      arrivals(tasks.size()), isDone(tasks.size()) {
-  for (const Task &task : tasks) {
-    missingInputs.push_back(task.inputs.size());
-    missingUsers.push_back(task.users.size());
+    : nodes(nodes), window(window), bucket(bucket), memoryLimit(memoryLimit),
+      arrivals(nodes.size()), isDone(nodes.size()) {
+  for (const Node &node : nodes) {
+    missingInputs.push_back(node.inputs.size());
+    missingUsers.push_back(node.users.size());
   }
-  while (first + 1 < tasks.size()) {
+  while (first + 1 < nodes.size()) {
     auto [calls, other] = findCandidates();
     // Starting a call whose operand is on its way would stall the other stream.
     bool startsCall =
         other < 0 ||
         (!calls.empty() && getArrival(calls[0]) <= getArrival(other) &&
-         linksFree < getArrival(other) + tasks[other].compute);
+         linksFree < getArrival(other) + nodes[other].compute);
     run(startsCall ? fillBucket(calls) : Turn{unsigned(other)});
   }
   now = std::max(now, linksFree);
@@ -224,40 +224,40 @@ ListScheduler::ListScheduler(ArrayRef<Task> tasks, double window, double bucket,
 
 std::pair<Turn, int> ListScheduler::findCandidates() const {
   auto isBetter = [&](unsigned a, unsigned b) {
-    return std::tuple(getArrival(a), -tasks[a].urgency, a) <
-           std::tuple(getArrival(b), -tasks[b].urgency, b);
+    return std::tuple(getArrival(a), -nodes[a].urgency, a) <
+           std::tuple(getArrival(b), -nodes[b].urgency, b);
   };
   Turn calls;
   int other = -1;
-  const Task &head = tasks[first];
+  const Node &head = nodes[first];
   double horizon = head.start + head.compute + head.transfer + window;
   // What runs early stays live through all that it overtakes.
   int64_t excess = liveBytes - head.liveBytes, highest = 0;
-  for (unsigned i = first; i + 1 < tasks.size() && tasks[i].start <= horizon;
+  for (unsigned i = first; i + 1 < nodes.size() && nodes[i].start <= horizon;
        ++i) {
-    const Task &task = tasks[i];
+    const Node &node = nodes[i];
     if (!isDone[i] && missingInputs[i] == 0 &&
-        (i == first || highest + excess + task.bytes <= memoryLimit)) {
-      if (task.isCall)
+        (i == first || highest + excess + node.bytes <= memoryLimit)) {
+      if (node.isCall)
         calls.push_back(i);
       else if (other < 0 || isBetter(i, other))
         other = i;
       // Any of the calls may start together.
-      excess += task.isCall && i != first ? task.bytes : 0;
+      excess += node.isCall && i != first ? node.bytes : 0;
     }
-    highest = std::max(highest, task.liveBytes + task.bytes);
+    highest = std::max(highest, node.liveBytes + node.bytes);
   }
   llvm::sort(calls, isBetter);
   return {calls, other};
 }
 
 Turn ListScheduler::fillBucket(ArrayRef<unsigned> calls) const {
-  const Task &leader = tasks[calls[0]];
+  const Node &leader = nodes[calls[0]];
   Turn turn{calls[0]};
   double seconds = leader.transfer;
   for (unsigned number : calls.drop_front()) {
-    double added = tasks[number].transfer - leader.latency;
-    if (!leader.kin || tasks[number].kin != leader.kin ||
+    double added = nodes[number].transfer - leader.latency;
+    if (!leader.kin || nodes[number].kin != leader.kin ||
         getArrival(number) > getArrival(calls[0]) ||
         seconds + added > bucket * leader.latency)
       continue;
@@ -268,24 +268,24 @@ Turn ListScheduler::fillBucket(ArrayRef<unsigned> calls) const {
 }
 
 void ListScheduler::run(const Turn &turn) {
-  const Task &leader = tasks[turn.front()];
+  const Node &leader = nodes[turn.front()];
   now = getArrival(turn.front());
   double transfer = leader.latency;
   for (unsigned number : turn) {
-    now += tasks[number].compute;
-    transfer += tasks[number].transfer - leader.latency;
+    now += nodes[number].compute;
+    transfer += nodes[number].transfer - leader.latency;
   }
   if (leader.isCall)
     linksFree = std::max(linksFree, now) + transfer;
   for (unsigned number : turn) {
-    const Task &task = tasks[number];
-    for (unsigned user : task.users) {
+    const Node &node = nodes[number];
+    for (unsigned user : node.users) {
       --missingInputs[user];
-      arrivals[user] = std::max(arrivals[user], task.isCall ? linksFree : now);
+      arrivals[user] = std::max(arrivals[user], node.isCall ? linksFree : now);
     }
-    liveBytes += task.bytes;
-    for (unsigned input : task.inputs)
-      liveBytes -= --missingUsers[input] == 0 ? tasks[input].bytes : 0;
+    liveBytes += node.bytes;
+    for (unsigned input : node.inputs)
+      liveBytes -= --missingUsers[input] == 0 ? nodes[input].bytes : 0;
     isDone[number] = true;
   }
   order.push_back(turn);
@@ -302,17 +302,17 @@ void spmd::hideLatency(Block &block, OpTimes &times, int64_t spareBytes) {
   if (block.getOps<CollectiveOpInterface>().empty())
     return;
 
-  TaskGraph graph(block, times);
-  // Each task looks through its window, so a long block has only narrow ones.
+  DependenceGraph graph(block, times);
+  // Each node looks through its window, so a long block has only narrow ones.
   constexpr double kMostInWindow = 1000, kTolerance = 1.005;
-  double total = graph.tasks.back().start;
-  double widest = total * std::min(1.0, kMostInWindow / graph.tasks.size());
+  double total = graph.nodes.back().start;
+  double widest = total * std::min(1.0, kMostInWindow / graph.nodes.size());
   int64_t limit = graph.peakBytes + std::min(spareBytes, INT64_MAX / 2);
   std::vector<ListScheduler> runs;
   for (double window :
        {widest / 81, widest / 27, widest / 9, widest / 3, widest})
     for (double bucket : {2, 6, 30})
-      runs.emplace_back(graph.tasks, window, bucket, limit);
+      runs.emplace_back(graph.nodes, window, bucket, limit);
   double best = llvm::min_element(runs, [](const ListScheduler &a,
                                            const ListScheduler &b) {
                   return a.now < b.now;

@@ -24,8 +24,8 @@ OpTimes::OpTimes(const Schedule &schedule, const Mesh &mesh,
     : cluster(cluster), calls(mesh) {
   Simulation simulation(schedule, mesh, cluster);
   for (const Span &span : simulation.timeline) {
-    const Step &step = schedule.steps[span.step];
-    (span.call ? transfer : compute)[step.op] += span.seconds / step.count;
+    const Task &task = schedule.tasks[span.task];
+    (span.call ? transfer : compute)[task.op] += span.seconds / task.count;
   }
 }
 
@@ -128,7 +128,7 @@ static DenseSet<Operation *> findExposed(const Schedule &schedule,
       hidden += std::min(end, (*next)->start + (*next)->seconds) -
                 std::max(span.start, (*next)->start);
     if (hidden < kHiddenShare * span.seconds)
-      exposed.insert_range(schedule.steps[span.step].collectives);
+      exposed.insert_range(schedule.tasks[span.task].collectives);
   }
   return exposed;
 }

@@ -37,19 +37,19 @@ static RankedTensorType getTiledType(RankedTensorType block,
   return block.clone(shape);
 }
 
-Value CollectiveBuilder::buildStep(ImplicitLocOpBuilder &b, Value local,
+Value CollectiveBuilder::buildEdge(ImplicitLocOpBuilder &b, Value local,
                                    RankedTensorType type, const Sharding &from,
-                                   const ReshardStep &step) {
-  const Sharding &to = step.result;
+                                   const ReshardEdge &edge) {
+  const Sharding &to = edge.result;
   RankedTensorType resultType = to.getLocalType(type);
   FlatSymbolRefAttr symbol = mesh.getSymbol();
-  if (!step.call)
+  if (!edge.call)
     return SliceOp::create(b, resultType, local, symbol,
                            mesh.getAttr(getExtraAxes(from, to)));
   auto combiner = CombinerAttr::get(b.getContext(), from.combiner);
-  switch (step.call->kind) {
+  switch (edge.call->kind) {
   case CollectiveKind::AllReduce:
-    return AllReduceOp::create(b, local, symbol, mesh.getAttr(step.call->group),
+    return AllReduceOp::create(b, local, symbol, mesh.getAttr(edge.call->group),
                                combiner, UnitAttr());
   case CollectiveKind::AllGather: {
     SmallVector<Axes> dims = getExtraAxes(to, from);
@@ -71,7 +71,7 @@ Value CollectiveBuilder::buildStep(ImplicitLocOpBuilder &b, Value local,
     Exchange::Source source{Shape(getShape(local))};
     for (auto [size, a, c] : llvm::zip(type.getShape(), from.dims, to.dims))
       source.routes.push_back({size, a, c});
-    return create(b, step.call->kind, {{source}, Shape(resultType.getShape())},
+    return create(b, edge.call->kind, {{source}, Shape(resultType.getShape())},
                   local, Value());
   }
 }
@@ -107,9 +107,9 @@ Value CollectiveBuilder::buildReshard(ImplicitLocOpBuilder &b, Value local,
     return buildEmpty(b, to.getLocalShape(type.getShape()),
                       type.getElementType());
   Sharding current = from;
-  for (const ReshardStep &step : resharder.findPath(type, from, to)) {
-    local = buildStep(b, local, type, current, step);
-    current = step.result;
+  for (const ReshardEdge &edge : resharder.findPath(type, from, to)) {
+    local = buildEdge(b, local, type, current, edge);
+    current = edge.result;
   }
   return buildPartial(b, local, to.partial.without(current.partial),
                       to.combiner);

@@ -33,8 +33,8 @@ public:
   const Mesh &getMesh() const { return mesh; }
 
 private:
-  Value buildStep(ImplicitLocOpBuilder &b, Value local, RankedTensorType type,
-                  const Sharding &from, const ReshardStep &step);
+  Value buildEdge(ImplicitLocOpBuilder &b, Value local, RankedTensorType type,
+                  const Sharding &from, const ReshardEdge &edge);
   Value create(ImplicitLocOpBuilder &b, CollectiveKind kind,
                const Exchange &exchange, ValueRange sources, Value dest);
 

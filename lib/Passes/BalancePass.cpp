@@ -1,10 +1,10 @@
 //===- BalancePass.cpp - Balance a table by a file of counts --------------===//
 
+#include "PassSupport.h"
 #include "Spmd/Balance/Balance.h"
 #include "Spmd/Tensors/Counts.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Utils/Program.h"
-#include "Stages.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"

@@ -5,7 +5,7 @@ add_spmd_library(SpmdPasses
   Provenance.cpp
   ReportPass.cpp
   RewritePasses.cpp
-  Stages.cpp
+  PassSupport.cpp
 
   LINK SpmdBalance SpmdCodeGen SpmdReport SpmdSupport SpmdTensors
 )

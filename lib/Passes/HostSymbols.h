@@ -8,7 +8,7 @@
 
 namespace mlir::spmd {
 
-/// The stages take every function of a module for a tensor program, and drop
+/// The passes take every function of a module for a tensor program, and drop
 /// the private ones. While this object lives, what belongs to a host is kept
 /// from them: nested modules, LLVM's symbols, and the private functions that a
 /// foreign op refers to. A module with no public function is left as it is.

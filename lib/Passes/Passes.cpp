@@ -1,14 +1,14 @@
 //===- Passes.cpp - The passes, and the pipeline --------------------------===//
 //
-// Each pass first runs whichever earlier stages the module has not had.
+// Each pass first runs whichever earlier passes the module has not had.
 //
 //===----------------------------------------------------------------------===//
 
 #include "Spmd/Passes.h"
+#include "PassSupport.h"
 #include "Spmd/CodeGen/Lowering.h"
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Transforms/Prepare.h"
-#include "Stages.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -77,11 +77,11 @@ struct InsertCollectivesPass
                    spmd::impl::SpmdInsertCollectivesPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (failed(isStage ? resume(module) : prepare(module)))
+    if (failed(isInPipeline ? resume(module) : prepare(module)))
       return failure();
-    return insertCollectives(module, gathers,
-                             isStage ? *whole : getAnalysis<WholeProgram>(),
-                             prices);
+    return insertCollectives(
+        module, gathers, isInPipeline ? *whole : getAnalysis<WholeProgram>(),
+        prices);
   }
   /// The pipeline's.
   WholeProgram *whole = nullptr;
@@ -91,7 +91,7 @@ struct OverlapPass
     : FalliblePass<OverlapPass, spmd::impl::SpmdOverlapPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (isStage
+    if (isInPipeline
             ? failed(resume(module))
             : failed(recordCluster(module, cluster)) ||
                   failed(partitionModule(module, getAnalysis<WholeProgram>())))
@@ -103,18 +103,18 @@ struct OverlapPass
 struct PipelinePass
     : FalliblePass<PipelinePass, spmd::impl::SpmdPipelinePassBase> {
   using FalliblePass::FalliblePass;
-  /// Each stage sets a host's symbols aside for itself.
+  /// Each pass sets a host's symbols aside for itself.
   void runOnOperation() override {
     if (failed(run(getOperation())))
       signalPassFailure();
   }
   LogicalResult run(ModuleOp module) {
-    OpPassManager stages(ModuleOp::getOperationName());
+    OpPassManager passes(ModuleOp::getOperationName());
     auto add = [&]<typename PassT>(std::unique_ptr<PassT> pass) -> PassT & {
       PassT &added = *pass;
       added.prices = prices;
-      added.isStage = true;
-      stages.addPass(std::move(pass));
+      added.isInPipeline = true;
+      passes.addPass(std::move(pass));
       return added;
     };
     PlanningFlags flags = getPlanningFlags();
@@ -132,7 +132,7 @@ struct PipelinePass
         .whole = &whole;
     if (overlap == Switch::On)
       add(std::make_unique<OverlapPass>());
-    LogicalResult result = runPipeline(stages, module);
+    LogicalResult result = runPipeline(passes, module);
     getAnalysis<WholeProgram>() = std::move(whole);
     return result;
   }

@@ -1,5 +1,6 @@
 //===- ReportPass.cpp - Gather what a report says, and write it -----------===//
 
+#include "PassSupport.h"
 #include "Spmd/Dialect/PlanCost.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Report/Render.h"
@@ -7,7 +8,6 @@
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
-#include "Stages.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/Math/IR/Math.h"

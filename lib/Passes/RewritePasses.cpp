@@ -1,11 +1,11 @@
-//===- RewritePasses.cpp - A pass for each rewrite inside a stage ---------===//
+//===- RewritePasses.cpp - A pass for each rewrite inside a pass ---------===//
 
+#include "PassSupport.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Plan/Graph.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/Rewrites.h"
-#include "Stages.h"
 
 namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDWIDENACCUMULATORSPASS

@@ -27,42 +27,42 @@ Totals &Totals::operator+=(const Totals &other) {
   return *this;
 }
 
-/// The op that best stands for `step`.
-static Operation *getMainOp(const Step &step) {
-  if (step.kind == Step::Kind::Collective)
-    return *llvm::max_element(step.collectives, [](Operation *a, Operation *b) {
+/// The op that best stands for `task`.
+static Operation *getMainOp(const Task &task) {
+  if (task.kind == Task::Kind::Collective)
+    return *llvm::max_element(task.collectives, [](Operation *a, Operation *b) {
       return getNumBytes(a->getResultTypes()[0]) <
              getNumBytes(b->getResultTypes()[0]);
     });
   // A value is often written only when its user needs it.
-  Operation *maker = step.value ? step.value.getDefiningOp() : nullptr;
-  return maker && step.op->hasTrait<OpTrait::IsTerminator>() ? maker : step.op;
+  Operation *maker = task.value ? task.value.getDefiningOp() : nullptr;
+  return maker && task.op->hasTrait<OpTrait::IsTerminator>() ? maker : task.op;
 }
 
-static Phase getPhase(const Step &step) {
-  OriginAttr origin = getOrigin(getMainOp(step)->getLoc());
+static Phase getPhase(const Task &task) {
+  OriginAttr origin = getOrigin(getMainOp(task)->getLoc());
   return origin ? origin.getPhase() : Phase::Forward;
 }
 
-static Breakdown::Row makeRow(const Step &step, const Span &span,
+static Breakdown::Row makeRow(const Task &task, const Span &span,
                               const Cluster &cluster) {
-  Operation *main = getMainOp(step);
+  Operation *main = getMainOp(task);
   auto reason = main->getAttrOfType<StringAttr>(kReasonAttr);
   Breakdown::Row row{span.call->call,
                      span.call->devices,
-                     getPhase(step),
+                     getPhase(task),
                      reason ? reason.str()
                             : "the per-device program asks for it",
                      {getSourceLine(main->getLoc())}};
-  for (Operation *op : step.collectives)
+  for (Operation *op : task.collectives)
     if (op != main)
       row.sources.push_back(getSourceLine(op->getLoc()));
-  if (step.collectives.size() > 1)
+  if (task.collectives.size() > 1)
     row.reason +=
-        llvm::formatv("; {0} tensors share the call", step.collectives.size());
-  double latency = step.count * cluster.getLatency(row.call);
-  row.totals = {{{row.call.kind, step.count}},
-                step.count * row.call.getSentBytes(),
+        llvm::formatv("; {0} tensors share the call", task.collectives.size());
+  double latency = task.count * cluster.getLatency(row.call);
+  row.totals = {{{row.call.kind, task.count}},
+                task.count * row.call.getSentBytes(),
                 span.seconds - latency,
                 latency};
   return row;
@@ -134,12 +134,12 @@ Breakdown::Breakdown(const Schedule &schedule, const Simulation &simulation,
   MemoryUse memory(schedule);
   std::vector<Row> calls;
   for (const Span &span : simulation.timeline) {
-    const Step &step = schedule.steps[span.step];
-    moments.push_back({getPhase(step), memory.liveBytes[span.step]});
+    const Task &task = schedule.tasks[span.task];
+    moments.push_back({getPhase(task), memory.liveBytes[span.task]});
     if (span.call)
-      calls.push_back(makeRow(step, span, cluster));
+      calls.push_back(makeRow(task, span, cluster));
     else
-      byPhase[getPhase(step)].computeSeconds += span.seconds;
+      byPhase[getPhase(task)].computeSeconds += span.seconds;
   }
   collectives = fold(calls);
   for (const Row &row : collectives) {
@@ -155,6 +155,6 @@ Breakdown::Breakdown(const Schedule &schedule, const Simulation &simulation,
 
   liveAtPeak = fold(memory.liveAtPeak);
   OriginAttr origin =
-      getOrigin(getMainOp(schedule.steps[memory.peakStep])->getLoc());
+      getOrigin(getMainOp(schedule.tasks[memory.peakTask])->getLoc());
   peakOp = origin ? describe(origin) : "the start of the step";
 }

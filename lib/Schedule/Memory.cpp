@@ -1,6 +1,6 @@
 //===- Memory.cpp - Give buffers their homes ------------------------------===//
 //
-// This is a register allocator's coalescing. Step s reads at time 2s and writes
+// This is a register allocator's coalescing. Task s reads at time 2s and writes
 // at 2s + 1, and two homes merge if they are never live together. A read counts
 // as lasting until the write unless it is known to be safe in place.
 //
@@ -28,8 +28,8 @@ private:
   unsigned findLeader(unsigned buffer);
   /// The two may both be live at time `excused`.
   bool canMerge(unsigned a, unsigned b, int64_t excused) const;
-  /// Whether `step` uses just two buffers from the homes `a` and `b`.
-  bool isOnlyPair(unsigned step, unsigned a, unsigned b);
+  /// Whether `task` uses just two buffers from the homes `a` and `b`.
+  bool isOnlyPair(unsigned task, unsigned a, unsigned b);
   void merge(unsigned a, unsigned b);
 
   Schedule &schedule;
@@ -41,7 +41,7 @@ private:
 } // namespace
 
 void MemoryPlanner::findLives() {
-  // For each step, the loops around it, as their first and last steps.
+  // For each task, the loops around it, as their first and last tasks.
   struct Loop {
     int64_t first, last;
     int parent;
@@ -49,15 +49,15 @@ void MemoryPlanner::findLives() {
   SmallVector<Loop> loops;
   SmallVector<int> innermost;
   int current = -1;
-  for (auto [number, step] : llvm::enumerate(schedule.steps)) {
-    if (step.kind == Step::Kind::Enter && isa<LoopLikeOpInterface>(step.op) &&
-        step.region == 0) {
+  for (auto [number, task] : llvm::enumerate(schedule.tasks)) {
+    if (task.kind == Task::Kind::Enter && isa<LoopLikeOpInterface>(task.op) &&
+        task.region == 0) {
       loops.push_back({int64_t(number), 0, current});
       current = loops.size() - 1;
     }
     innermost.push_back(current);
-    if (step.kind == Step::Kind::Leave && isa<LoopLikeOpInterface>(step.op) &&
-        step.region + 1 == step.op->getNumRegions()) {
+    if (task.kind == Task::Kind::Leave && isa<LoopLikeOpInterface>(task.op) &&
+        task.region + 1 == task.op->getNumRegions()) {
       loops[current].last = number;
       current = loops[current].parent;
     }
@@ -69,24 +69,24 @@ void MemoryPlanner::findLives() {
     if (buffer.home != Buffer::Home::Arena)
       span = {-1, -1};
   DenseSet<std::pair<unsigned, unsigned>> safe;
-  for (auto [step, source, target] : sharing.inPlace)
-    if (schedule.steps[step].targets.size() == 1)
-      safe.insert({step, source});
-  auto touch = [&](unsigned step, unsigned buffer) {
+  for (auto [task, source, target] : sharing.inPlace)
+    if (schedule.tasks[task].targets.size() == 1)
+      safe.insert({task, source});
+  auto touch = [&](unsigned task, unsigned buffer) {
     auto &[first, last] = spans[buffer];
-    int64_t time = 2 * step + !safe.contains({step, buffer});
+    int64_t time = 2 * task + !safe.contains({task, buffer});
     first = std::min(first, time);
     last = std::max(last, time);
     // What a loop reads from before it must last through every iteration.
-    for (int loop = innermost[step]; loop >= 0 && first < 2 * loops[loop].first;
+    for (int loop = innermost[task]; loop >= 0 && first < 2 * loops[loop].first;
          loop = loops[loop].parent)
       last = std::max(last, 2 * loops[loop].last + 1);
   };
   const auto *extra = sharing.touches.begin();
-  for (auto [number, step] : llvm::enumerate(schedule.steps)) {
-    for (const View &view : llvm::concat<View>(step.sources, step.targets))
+  for (auto [number, task] : llvm::enumerate(schedule.tasks)) {
+    for (const View &view : llvm::concat<View>(task.sources, task.targets))
       touch(number, view.buffer);
-    for (const auto &[value, view] : step.leaves)
+    for (const auto &[value, view] : task.leaves)
       touch(number, view.buffer);
     for (; extra != sharing.touches.end() && extra->first == number; ++extra)
       touch(number, extra->second);
@@ -124,8 +124,8 @@ bool MemoryPlanner::canMerge(unsigned a, unsigned b, int64_t excused) const {
 }
 
 bool MemoryPlanner::isOnlyPair(unsigned number, unsigned a, unsigned b) {
-  Step &step = schedule.steps[number];
-  return llvm::count_if(llvm::concat<View>(step.sources, step.targets),
+  Task &task = schedule.tasks[number];
+  return llvm::count_if(llvm::concat<View>(task.sources, task.targets),
                         [&](const View &view) {
                           return llvm::is_contained({a, b},
                                                     findLeader(view.buffer));
@@ -137,7 +137,7 @@ void MemoryPlanner::merge(unsigned a, unsigned b) {
     std::swap(a, b);
   if (lives[a].size() < lives[b].size())
     std::swap(lives[a], lives[b]);
-  // Spans that meet in an excused step may start together.
+  // Spans that meet in an excused task may start together.
   for (auto [first, last] : std::exchange(lives[b], {}))
     lives[a][first] = std::max(lives[a][first], last);
   buffers[b].leader = a;
@@ -148,22 +148,22 @@ void MemoryPlanner::coalesce() {
     merge(findLeader(a), findLeader(b));
   // Removing a copy saves time as well as memory, so copies choose first.
   for (bool copies : {true, false}) {
-    for (auto [step, source, target] : sharing.inPlace) {
+    for (auto [task, source, target] : sharing.inPlace) {
       unsigned a = findLeader(source), b = findLeader(target);
       // Each part of a joined all-reduce is in place only with its own target.
-      bool isJoined = schedule.steps[step].targets.size() > 1;
-      if (sharing.copies.contains(step) == copies && a != b &&
+      bool isJoined = schedule.tasks[task].targets.size() > 1;
+      if (sharing.copies.contains(task) == copies && a != b &&
           canMerge(a, b,
-                   isJoined && isOnlyPair(step, a, b) ? 2 * step + 1 : -2))
+                   isJoined && isOnlyPair(task, a, b) ? 2 * task + 1 : -2))
         merge(a, b);
     }
   }
   for (unsigned buffer : llvm::seq<unsigned>(buffers.size()))
     buffers[buffer].leader = findLeader(buffer);
-  for (auto [step, source, target] : sharing.inPlace)
-    if (sharing.copies.contains(step) &&
+  for (auto [task, source, target] : sharing.inPlace)
+    if (sharing.copies.contains(task) &&
         buffers[source].leader == buffers[target].leader)
-      schedule.steps[step].kind = Step::Kind::Nothing;
+      schedule.tasks[task].kind = Task::Kind::Nothing;
 }
 
 void MemoryPlanner::pack() {

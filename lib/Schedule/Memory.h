@@ -11,15 +11,15 @@ namespace mlir::spmd {
 struct Sharing {
   /// Pairs that must share, as a loop's carried value does at each end.
   SmallVector<std::pair<unsigned, unsigned>> ties;
-  /// A step that reads `source` only where it then writes `target`.
+  /// A task that reads `source` only where it then writes `target`.
   struct InPlace {
-    unsigned step, source, target;
+    unsigned task, source, target;
   };
   /// These may share.
   SmallVector<InPlace> inPlace;
-  /// The steps among those that are plain copies.
+  /// The tasks among those that are plain copies.
   DenseSet<unsigned> copies;
-  /// Pairs of a step and a buffer that it uses without naming it.
+  /// Pairs of a task and a buffer that it uses without naming it.
   SmallVector<std::pair<unsigned, unsigned>> touches;
   /// The arguments that may be overwritten.
   DenseSet<unsigned> donated;

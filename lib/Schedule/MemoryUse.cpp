@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace mlir::spmd;
 
 MemoryUse::MemoryUse(const Schedule &schedule)
-    : liveBytes(schedule.steps.size() + 1) {
+    : liveBytes(schedule.tasks.size() + 1) {
   auto leaders =
       llvm::make_filter_range(schedule.buffers, [&](const Buffer &buffer) {
         return &schedule.buffers[buffer.leader] == &buffer;
@@ -22,12 +22,12 @@ MemoryUse::MemoryUse(const Schedule &schedule)
   }
   std::partial_sum(liveBytes.begin(), liveBytes.end(), liveBytes.begin());
   liveBytes.pop_back();
-  peakStep = llvm::max_element(liveBytes) - liveBytes.begin();
+  peakTask = llvm::max_element(liveBytes) - liveBytes.begin();
 
   // Values take turns in a home, which holds the one that was written last.
   DenseMap<unsigned, Value> holders;
-  for (const Step &step : ArrayRef(schedule.steps).take_front(peakStep + 1)) {
-    for (const View &target : step.targets) {
+  for (const Task &task : ArrayRef(schedule.tasks).take_front(peakTask + 1)) {
+    for (const View &target : task.targets) {
       const Buffer &buffer = schedule.buffers[target.buffer];
       holders[buffer.leader] = buffer.value;
     }
@@ -35,8 +35,8 @@ MemoryUse::MemoryUse(const Schedule &schedule)
   for (const Buffer &buffer : leaders) {
     if (buffer.home == Buffer::Home::Argument)
       liveAtPeak.push_back({buffer.value, buffer.bytes});
-    else if (buffer.home == Buffer::Home::Arena && buffer.first <= peakStep &&
-             peakStep <= buffer.last)
+    else if (buffer.home == Buffer::Home::Arena && buffer.first <= peakTask &&
+             peakTask <= buffer.last)
       liveAtPeak.push_back(
           {holders.lookup_or(buffer.leader, buffer.value), buffer.bytes});
   }

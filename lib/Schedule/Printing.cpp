@@ -5,30 +5,30 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-static StringRef getName(const Step &step) {
-  switch (step.kind) {
-  case Step::Kind::Evaluate:
+static StringRef getName(const Task &task) {
+  switch (task.kind) {
+  case Task::Kind::Evaluate:
     return "evaluate";
-  case Step::Kind::Kernel:
+  case Task::Kind::Kernel:
     return "kernel";
-  case Step::Kind::CountLookups:
+  case Task::Kind::CountLookups:
     return "count lookups";
-  case Step::Kind::Product:
+  case Task::Kind::Product:
     return "product";
-  case Step::Kind::Collective:
-    return step.isAsync ? "start" : "collective";
-  case Step::Kind::Wait:
+  case Task::Kind::Collective:
+    return task.isAsync ? "start" : "collective";
+  case Task::Kind::Wait:
     return "wait";
-  case Step::Kind::Scalar:
+  case Task::Kind::Scalar:
     return "scalar";
-  case Step::Kind::Enter:
+  case Task::Kind::Enter:
     return "enter";
-  case Step::Kind::Leave:
+  case Task::Kind::Leave:
     return "leave";
-  case Step::Kind::Nothing:
+  case Task::Kind::Nothing:
     return "";
   }
-  llvm_unreachable("unknown kind of step");
+  llvm_unreachable("unknown kind of task");
 }
 
 void Schedule::print(raw_ostream &os) const {
@@ -45,16 +45,16 @@ void Schedule::print(raw_ostream &os) const {
            << home.position;
     }
   };
-  for (const Step &step : steps) {
-    if (step.kind == Step::Kind::Nothing)
+  for (const Task &task : tasks) {
+    if (task.kind == Task::Kind::Nothing)
       continue;
-    os << "  " << ::getName(step) << " " << step.op->getName();
+    os << "  " << ::getName(task) << " " << task.op->getName();
     printHomes(", reads ",
-               llvm::concat<const View>(step.sources,
-                                        llvm::make_second_range(step.leaves)));
-    printHomes(", writes ", step.targets);
-    if (step.count != 1)
-      os << ", " << step.count << " times";
+               llvm::concat<const View>(task.sources,
+                                        llvm::make_second_range(task.leaves)));
+    printHomes(", writes ", task.targets);
+    if (task.count != 1)
+      os << ", " << task.count << " times";
     os << "\n";
   }
 }

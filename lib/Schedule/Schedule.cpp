@@ -1,4 +1,4 @@
-//===- Schedule.cpp - Turn the per-device program into steps --------------===//
+//===- Schedule.cpp - Turn the per-device program into tasks --------------===//
 //
 // Every op writes a fresh buffer here, after a copy of its destination if it
 // updates one. Memory planning then removes the copies that it can.
@@ -21,11 +21,11 @@
 using namespace mlir;
 using namespace mlir::spmd;
 using linalg::GenericOp;
-using Kind = Step::Kind;
+using Kind = Task::Kind;
 
 /// A copy of an inlined value that waits longer than this is made again
 /// instead.
-static constexpr size_t kMaxIdleSteps = 6;
+static constexpr size_t kMaxIdleTasks = 6;
 
 namespace {
 class Scheduler {
@@ -49,15 +49,15 @@ private:
   /// Copies the operands of a terminator to fresh buffers, all at once.
   SmallVector<View> addHandOver(ArrayRef<OpOperand *> operands);
 
-  Step &addStep(Kind kind, Operation *op);
+  Task &addTask(Kind kind, Operation *op);
   View allocate(Value value, int64_t bytes, Shape strides);
   View allocate(Value value) {
     return allocate(value, getNumBytes(value.getType()),
                     getRowMajorStrides(getShape(value)));
   }
-  /// Marks `view` as in use at the latest step.
+  /// Marks `view` as in use at the latest task.
   void touch(const View &view) {
-    sharing.touches.push_back({schedule.steps.size() - 1, view.buffer});
+    sharing.touches.push_back({schedule.tasks.size() - 1, view.buffer});
   }
   /// Where `value` can be read as it is, if anywhere.
   std::optional<View> findView(Value value);
@@ -67,9 +67,9 @@ private:
   void evaluate(Value value, const View &target, AffineMap map = {},
                 Shape sizes = {});
   View copy(Value value);
-  /// Adds the stored values that `value` reads to `step`. Those that it reads
+  /// Adds the stored values that `value` reads to `task`. Those that it reads
   /// at another position than its own are added to `displaced`.
-  void addLeaves(Step &step, Value value, bool isInPlace,
+  void addLeaves(Task &task, Value value, bool isInPlace,
                  DenseSet<unsigned> &displaced);
 
   func::FuncOp function;
@@ -79,20 +79,20 @@ private:
   Schedule schedule;
   Sharing sharing;
   DenseMap<Value, View> views;
-  /// Copies of inlined values, each with the step that last used it.
+  /// Copies of inlined values, each with the task that last used it.
   DenseMap<Value, std::pair<View, size_t>> recent;
   DenseSet<std::pair<Value, char>> visited;
-  /// The steps that started the calls that are under way, oldest first.
+  /// The tasks that started the calls that are under way, oldest first.
   std::deque<size_t> underWay;
   Operation *current = nullptr;
   int64_t count = 1;
 };
 } // namespace
 
-Step &Scheduler::addStep(Kind kind, Operation *op) {
+Task &Scheduler::addTask(Kind kind, Operation *op) {
   visited.clear();
-  schedule.steps.push_back({.kind = kind, .op = op, .count = count});
-  return schedule.steps.back();
+  schedule.tasks.push_back({.kind = kind, .op = op, .count = count});
+  return schedule.tasks.back();
 }
 
 View Scheduler::allocate(Value value, int64_t bytes, Shape strides) {
@@ -117,29 +117,29 @@ View Scheduler::getView(Value value, bool dense) {
     return *view;
   auto known = recent.find(value);
   bool isRecent = known != recent.end() &&
-                  schedule.steps.size() - known->second.second <= kMaxIdleSteps;
+                  schedule.tasks.size() - known->second.second <= kMaxIdleTasks;
   View made = isRecent ? known->second.first : copy(value);
-  recent[value] = {made, schedule.steps.size()};
+  recent[value] = {made, schedule.tasks.size()};
   return made;
 }
 
-void Scheduler::addLeaves(Step &step, Value value, bool isInPlace,
+void Scheduler::addLeaves(Task &task, Value value, bool isInPlace,
                           DenseSet<unsigned> &displaced) {
   if (!isTensor(value) || !visited.insert({value, isInPlace}).second)
     return;
   if (auto stored = views.find(value); stored != views.end()) {
-    if (!llvm::is_contained(llvm::make_first_range(step.leaves), value))
-      step.leaves.push_back({value, stored->second});
+    if (!llvm::is_contained(llvm::make_first_range(task.leaves), value))
+      task.leaves.push_back({value, stored->second});
     if (!isInPlace || !stored->second.isDense(getShape(value)))
       displaced.insert(stored->second.buffer);
     return;
   }
   Operation *op = value.getDefiningOp();
   if (!visited.contains({value, !isInPlace}))
-    step.fused.push_back(op);
+    task.fused.push_back(op);
   if (auto gather = dyn_cast<GatherOp>(op);
-      gather && !llvm::is_contained(step.gathers, gather))
-    step.gathers.push_back(gather);
+      gather && !llvm::is_contained(task.gathers, gather))
+    task.gathers.push_back(gather);
   auto generic = dyn_cast<GenericOp>(op);
   SmallVector<AffineMap> maps;
   if (generic)
@@ -147,7 +147,7 @@ void Scheduler::addLeaves(Step &step, Value value, bool isInPlace,
   for (OpOperand &operand : op->getOpOperands())
     if (isRead(operand))
       addLeaves(
-          step, operand.get(),
+          task, operand.get(),
           isInPlace &&
               (generic
                    ? maps[operand.getOperandNumber()] == maps.back() &&
@@ -161,22 +161,22 @@ void Scheduler::evaluate(Value value, const View &target, AffineMap map,
   bool isWhole =
       !map && target.isDense(getShape(value)) &&
       schedule.buffers[target.buffer].bytes == getNumBytes(value.getType());
-  unsigned number = schedule.steps.size();
+  unsigned number = schedule.tasks.size();
   // Even with nothing to write, the target's life starts here.
   bool isUnset = value.getDefiningOp<tensor::EmptyOp>() ||
                  getNumBytes(value.getType()) == 0;
-  Step &step = addStep(isUnset ? Kind::Nothing : Kind::Evaluate, current);
-  step.targets = {target};
+  Task &task = addTask(isUnset ? Kind::Nothing : Kind::Evaluate, current);
+  task.targets = {target};
   if (isUnset)
     return;
-  step.value = value;
-  step.map = map ? map
+  task.value = value;
+  task.map = map ? map
                  : AffineMap::getMultiDimIdentityMap(getRank(value),
                                                      value.getContext());
-  step.sizes = map ? sizes : Shape(getShape(value));
+  task.sizes = map ? sizes : Shape(getShape(value));
   DenseSet<unsigned> displaced;
-  addLeaves(step, value, isWhole, displaced);
-  for (const auto &[leaf, view] : step.leaves)
+  addLeaves(task, value, isWhole, displaced);
+  for (const auto &[leaf, view] : task.leaves)
     if (!displaced.contains(view.buffer) &&
         getByteWidth(getElementTypeOrSelf(leaf)) ==
             getByteWidth(getElementTypeOrSelf(value)))
@@ -205,12 +205,12 @@ void Scheduler::addKernel(Operation *op, ValueRange destinations) {
     targets.push_back(
         allocate(op->getResult(0), layout.getScratchBytes(layout.window), {1}));
   }
-  Step &step = addStep(Kind::Kernel, op);
-  step.targets.assign(targets.begin(), targets.end());
+  Task &task = addTask(Kind::Kernel, op);
+  task.targets.assign(targets.begin(), targets.end());
   DenseSet<unsigned> displaced;
   for (OpOperand &operand : op->getOpOperands())
     if (operand.getOperandNumber() >= destinations.size() && isRead(operand))
-      addLeaves(step, operand.get(), /*isInPlace=*/false, displaced);
+      addLeaves(task, operand.get(), /*isInPlace=*/false, displaced);
   for (auto [result, target] : llvm::zip(results, targets))
     views[result] = target;
 }
@@ -271,15 +271,15 @@ void Scheduler::addProduct(GenericOp op) {
     evaluate(init, target);
   product->isConvolution = !isMatrixProduct(op);
 
-  Step &step = addStep(Kind::Product, op);
-  step.product = *product;
-  step.sources = sources;
-  step.targets = {views[result] = target};
+  Task &task = addTask(Kind::Product, op);
+  task.product = *product;
+  task.sources = sources;
+  task.targets = {views[result] = target};
 }
 
 Operation *Scheduler::addCollectives(Operation *first) {
   SmallVector<Operation *, 0> ops{first};
-  // Splats and empty tensors may stand between, since they take no step.
+  // Splats and empty tensors may stand between, since they take no task.
   for (Operation *next = first->getNextNode();; next = next->getNextNode()) {
     if (next->getNumOperands() == 0 && next->getNumResults() == 1 &&
         fusion.isInlined(next->getResult(0)))
@@ -311,36 +311,36 @@ Operation *Scheduler::addCollectives(Operation *first) {
   for (auto [source, target] : llvm::zip(sources, targets))
     if (isa<AllReduceOp>(first) && !isAsync)
       sharing.inPlace.push_back(
-          {unsigned(schedule.steps.size()), source.buffer, target.buffer});
+          {unsigned(schedule.tasks.size()), source.buffer, target.buffer});
   for (auto [op, target] : llvm::zip(ops, targets))
     views[op->getResult(0)] = target;
-  Step &step = addStep(Kind::Collective, first);
-  step.collectives = ops;
-  step.sources = sources;
-  step.targets = targets;
-  if ((step.isAsync = isAsync))
-    underWay.push_back(schedule.steps.size() - 1);
+  Task &task = addTask(Kind::Collective, first);
+  task.collectives = ops;
+  task.sources = sources;
+  task.targets = targets;
+  if ((task.isAsync = isAsync))
+    underWay.push_back(schedule.tasks.size() - 1);
   return ops.back();
 }
 
 void Scheduler::addWaits(size_t count) {
   for (; count > 0; --count, underWay.pop_front()) {
-    Step wait = schedule.steps[underWay.front()];
+    Task wait = schedule.tasks[underWay.front()];
     wait.kind = Kind::Wait;
-    schedule.steps.push_back(std::move(wait));
+    schedule.tasks.push_back(std::move(wait));
   }
 }
 
 void Scheduler::awaitOperands(Operation *op) {
   if (underWay.empty())
     return;
-  Step reads;
+  Task reads;
   DenseSet<unsigned> buffers;
   visited.clear();
   for (Value operand : op->getOperands())
     addLeaves(reads, operand, /*isInPlace=*/false, buffers);
   auto latest = llvm::find_if(llvm::reverse(underWay), [&](size_t start) {
-    return llvm::any_of(schedule.steps[start].targets, [&](const View &target) {
+    return llvm::any_of(schedule.tasks[start].targets, [&](const View &target) {
       return buffers.contains(target.buffer);
     });
   });
@@ -389,8 +389,8 @@ void Scheduler::addControlFlow(Operation *op) {
         llvm::make_pointer_range(from->getOpOperands()),
         [&](OpOperand *operand) { return homes.contains(operand); });
     SmallVector<View> targets = addHandOver(operands);
-    // This step keeps them all alive until the last is written.
-    addStep(Kind::Nothing, from);
+    // This task keeps them all alive until the last is written.
+    addTask(Kind::Nothing, from);
     for (auto [operand, target] : llvm::zip(operands, targets)) {
       sharing.ties.push_back({target.buffer, homes[operand]});
       touch(target);
@@ -405,7 +405,7 @@ void Scheduler::addControlFlow(Operation *op) {
       llvm::SaturatingMultiply<uint64_t>(count, trips.value_or(1)) & INT64_MAX;
   for (Region &region : op->getRegions()) {
     recent.clear();
-    addStep(Kind::Enter, op).region = region.getRegionNumber();
+    addTask(Kind::Enter, op).region = region.getRegionNumber();
     for (Block &block : region) {
       for (Value argument :
            llvm::make_filter_range(block.getArguments(), isTensor))
@@ -413,11 +413,11 @@ void Scheduler::addControlFlow(Operation *op) {
       addBlock(block);
       handOver(block.getTerminator());
     }
-    addStep(Kind::Leave, op).region = region.getRegionNumber();
+    addTask(Kind::Leave, op).region = region.getRegionNumber();
   }
   count = outer;
   recent.clear();
-  addStep(Kind::Nothing, op);
+  addTask(Kind::Nothing, op);
   for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
     touch(views[result]);
 }
@@ -429,10 +429,10 @@ void Scheduler::addOp(Operation *op) {
            !fusion.isInlined(op->getResult(0)))
     awaitOperands(op);
   if (isa<LookupOpInterface>(op) && !op->hasAttr(kKeepsOrderAttr)) {
-    Step &step = addStep(Kind::CountLookups, op);
+    Task &task = addTask(Kind::CountLookups, op);
     DenseSet<unsigned> displaced;
     for (Value index : OperandRange(getLookupIndices(op)))
-      addLeaves(step, index, /*isInPlace=*/false, displaced);
+      addLeaves(task, index, /*isInPlace=*/false, displaced);
   }
   if (isControlFlow(op))
     return addControlFlow(op);
@@ -442,7 +442,7 @@ void Scheduler::addOp(Operation *op) {
     SmallVector<View, 0> sources;
     if (isa<tensor::ExtractOp>(op))
       sources = {getView(op->getOperand(0), /*dense=*/false)};
-    addStep(Kind::Scalar, op).sources = sources;
+    addTask(Kind::Scalar, op).sources = sources;
     return;
   }
   Value result = op->getResult(0);
@@ -511,7 +511,7 @@ Schedule Scheduler::run() && {
   current = function.front().getTerminator();
   SmallVector<View> results = addHandOver(
       llvm::to_vector(llvm::make_pointer_range(current->getOpOperands())));
-  addStep(Kind::Nothing, current);
+  addTask(Kind::Nothing, current);
   for (const View &view : results) {
     schedule.results.push_back(view.buffer);
     touch(view);

@@ -9,49 +9,49 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-static Work getKernelWork(const Step &step, const Cluster &cluster) {
-  auto scatter = step.value ? ScatterOp() : dyn_cast<ScatterOp>(step.op);
+static Work getKernelWork(const Task &task, const Cluster &cluster) {
+  auto scatter = task.value ? ScatterOp() : dyn_cast<ScatterOp>(task.op);
   double elements = INFINITY, bytes = 0;
-  if (step.value || scatter)
+  if (task.value || scatter)
     elements = llvm::product_of(scatter ? getShape(scatter.getUpdates().front())
-                                        : ArrayRef(step.sizes));
+                                        : ArrayRef(task.sizes));
   auto add = [&](Value tensor, double share = 1) {
     bytes += share *
              std::min<double>(llvm::product_of(getShape(tensor)), elements) *
              getByteWidth(getElementTypeOrSelf(tensor));
   };
   // A table costs the rows that are looked up, on the busiest device.
-  for (GatherOp gather : step.gathers)
+  for (GatherOp gather : task.gathers)
     add(gather, getBusiestShare(gather, cluster));
-  for (Value leaf : llvm::make_first_range(step.leaves))
-    if (llvm::none_of(step.gathers, [&](GatherOp gather) {
+  for (Value leaf : llvm::make_first_range(task.leaves))
+    if (llvm::none_of(task.gathers, [&](GatherOp gather) {
           return gather.getTable() == leaf;
         }))
       add(leaf);
-  ValueRange written = step.value ? ValueRange(step.value)
+  ValueRange written = task.value ? ValueRange(task.value)
                        : scatter  ? ValueRange(scatter.getUpdates())
-                                  : step.op->getResults();
+                                  : task.op->getResults();
   for (Value tensor : llvm::make_filter_range(written, isTensor))
     add(tensor, scatter ? getBusiestShare(scatter, cluster) : 1);
 
-  Work work{.elementType = Float32Type::get(step.op->getContext()),
+  Work work{.elementType = Float32Type::get(task.op->getContext()),
             .bytes = bytes};
   // Of a fused value, only the elements that are used are computed.
-  for (Operation *op : step.fused)
+  for (Operation *op : task.fused)
     if (double own = llvm::product_of(getShape(op->getResult(0))))
       work.instructions += getInstructions(op) * std::min(1.0, elements / own);
-  if (step.value)
+  if (task.value)
     return work;
-  work.instructions += getInstructions(step.op);
-  if ((work.flops = getForeignFlops(step.op)) != 0)
-    work.elementType = getElementTypeOrSelf(step.op->getOperand(0));
+  work.instructions += getInstructions(task.op);
+  if ((work.flops = getForeignFlops(task.op)) != 0)
+    work.elementType = getElementTypeOrSelf(task.op->getOperand(0));
   return work;
 }
 
-static Work getProductWork(const Step &step) {
-  Work work{double(step.product.getFlops()),
-            getElementTypeOrSelf(step.op->getOperand(0))};
-  for (Type type : step.op->getOperandTypes())
+static Work getProductWork(const Task &task) {
+  Work work{double(task.product.getFlops()),
+            getElementTypeOrSelf(task.op->getOperand(0))};
+  for (Type type : task.op->getOperandTypes())
     work.bytes += getNumBytes(type);
   return work;
 }
@@ -67,37 +67,37 @@ Simulation::Simulation(const Schedule &schedule, const Mesh &mesh,
   auto waitUntil = [&](double time) {
     exposedSeconds += std::max(time - getStepSeconds(), 0.0);
   };
-  for (auto [number, step] : llvm::enumerate(schedule.steps)) {
-    if (step.count == 0)
+  for (auto [number, task] : llvm::enumerate(schedule.tasks)) {
+    if (task.count == 0)
       continue;
     auto compute = [&](const Work &work) {
       double once = cluster.getComputeSeconds(work);
       timeline.push_back(
-          {unsigned(number), getStepSeconds(), step.count * once});
+          {unsigned(number), getStepSeconds(), task.count * once});
       computeSeconds += timeline.back().seconds;
     };
-    if (step.kind == Step::Kind::Evaluate || step.kind == Step::Kind::Kernel) {
-      compute(getKernelWork(step, cluster));
-      matmulFlops += step.value ? 0 : step.count * getForeignFlops(step.op);
-    } else if (step.kind == Step::Kind::Product) {
-      compute(getProductWork(step));
-      if (!step.product.isConvolution)
-        matmulFlops += step.count * step.product.getFlops();
-    } else if (step.kind == Step::Kind::Collective) {
+    if (task.kind == Task::Kind::Evaluate || task.kind == Task::Kind::Kernel) {
+      compute(getKernelWork(task, cluster));
+      matmulFlops += task.value ? 0 : task.count * getForeignFlops(task.op);
+    } else if (task.kind == Task::Kind::Product) {
+      compute(getProductWork(task));
+      if (!task.product.isConvolution)
+        matmulFlops += task.count * task.product.getFlops();
+    } else if (task.kind == Task::Kind::Collective) {
       linksFree = std::max(linksFree, getStepSeconds());
       for (const CallDescriber::Described &made :
-           calls.describe(step.collectives)) {
-        double seconds = step.count * cluster.getSeconds(made.call);
+           calls.describe(task.collectives)) {
+        double seconds = task.count * cluster.getSeconds(made.call);
         timeline.push_back({unsigned(number), linksFree, seconds, made});
         communicationSeconds += seconds;
         linksFree += seconds;
       }
-      if (step.isAsync)
-        ends[step.op] = linksFree;
+      if (task.isAsync)
+        ends[task.op] = linksFree;
       else
         waitUntil(linksFree);
-    } else if (step.kind == Step::Kind::Wait) {
-      waitUntil(ends.lookup(step.op));
+    } else if (task.kind == Task::Kind::Wait) {
+      waitUntil(ends.lookup(task.op));
     }
   }
   // The two are then equal, but for rounding.

@@ -98,20 +98,20 @@ class Job:
     options: Options
 
     def report(self, **options: object) -> str:
-        with self._stage() as (folder, planning):
+        with self._write_inputs() as (folder, planning):
             report = _spell_pass("spmd-report", {**planning, **options, "file": "report"})
             _run(folder, "shard-opt", _SOURCE, report, "-o", _PER_DEVICE)
             return (folder / "report").read_text("utf-8", "replace")
 
     def plan(self) -> list[Sharding]:
         """The shardings of the arguments, and then of the results."""
-        with self._stage() as (folder, planning):
+        with self._write_inputs() as (folder, planning):
             return self._partition(folder, planning)
 
     @contextmanager
     def compile(self) -> Iterator[tuple[Path, list[Sharding]]]:
         """Gives a library, which is deleted afterwards, and its plan."""
-        with self._stage() as (folder, planning):
+        with self._write_inputs() as (folder, planning):
             shardings = self._partition(folder, planning)
             backend = f"--backend={self.options.backend}"
             _run(folder, "shard-run", _PER_DEVICE, backend, "--compile=step.so")
@@ -125,7 +125,7 @@ class Job:
         return _read_shardings(json.loads((folder / "report").read_bytes()))
 
     @contextmanager
-    def _stage(self) -> Iterator[tuple[Path, dict[str, object]]]:
+    def _write_inputs(self) -> Iterator[tuple[Path, dict[str, object]]]:
         options = self.options
         planning: dict[str, object] = {"plan": options.plan, "cluster": options.cluster}
         planning["partial-sums"] = options.partial_sums

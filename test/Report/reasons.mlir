@@ -4,7 +4,7 @@
 // RUN: shard-opt gather.mlir --spmd-report=plan=propagate -o /dev/null | FileCheck %s --check-prefix=GATHER
 // RUN: shard-opt gather.mlir --spmd-report -o /dev/null | FileCheck %s --check-prefix=GATHER
 
-// They survive being saved, without locations, after every stage.
+// They survive being saved, without locations, after every pass.
 // RUN: shard-opt gather.mlir --spmd-prepare -o prepared.mlir
 // RUN: shard-opt prepared.mlir --spmd-propagate -o planned.mlir
 // RUN: shard-opt planned.mlir --spmd-minimize-reshards -o minimized.mlir

@@ -1,7 +1,7 @@
 //===- ImporterFuzzer.cpp - Read arbitrary text as a program --------------===//
 //
 // An input goes as far as the planner's door: it is parsed, imported and
-// prepared. It must be refused with a message, or verify after every stage.
+// prepared. It must be refused with a message, or verify after every pass.
 //
 //===----------------------------------------------------------------------===//
 

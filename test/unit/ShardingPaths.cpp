@@ -10,7 +10,7 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// Covers rounding, and the trifle that each step adds to break ties.
+/// Covers rounding, and the trifle that each edge adds to break ties.
 static constexpr double kSlackSeconds = 1e-12;
 
 // Bandwidth decides; latency decides; and three levels.
@@ -59,8 +59,8 @@ public:
   int64_t getBytes(const Sharding &sharding) const {
     return getNumBytes(sharding.getLocalType(type));
   }
-  double getSeconds(const std::optional<ReshardStep> &step) const {
-    return !step ? INFINITY : step->call ? cluster.getSeconds(*step->call) : 0;
+  double getSeconds(const std::optional<ReshardEdge> &edge) const {
+    return !edge ? INFINITY : edge->call ? cluster.getSeconds(*edge->call) : 0;
   }
   /// Whether a path leads all the way, with no need to make a value partial.
   static bool reaches(const Sharding &from, const Sharding &to) {
@@ -96,11 +96,11 @@ TEST_P(Paths, AddUpToTheirPriceAndStayWithinTheLargerEnd) {
   forEachPair([&](size_t a, size_t b) {
     Sharding at = all[a];
     double seconds = 0;
-    for (const ReshardStep &step : resharder.findPath(type, all[a], all[b])) {
-      EXPECT_LE(getBytes(step.result),
+    for (const ReshardEdge &edge : resharder.findPath(type, all[a], all[b])) {
+      EXPECT_LE(getBytes(edge.result),
                 std::max(getBytes(all[a]), getBytes(all[b])));
-      seconds += getSeconds(Resharder::getStep(type, at, step.result));
-      at = step.result;
+      seconds += getSeconds(Resharder::getEdge(type, at, edge.result));
+      at = edge.result;
     }
     EXPECT_EQ(at.dims, all[b].dims) << describe(all[a], all[b]);
     EXPECT_TRUE(reaches(all[b], at)) << describe(all[a], all[b]);
@@ -135,7 +135,7 @@ TEST_P(Paths, AreAsShortAsFloydAndWarshallFind) {
   });
   std::vector<std::vector<double>> seconds(all.size());
   forEachPair([&](size_t a, size_t b) {
-    seconds[a].push_back(getSeconds(Resharder::getStep(type, all[a], all[b])));
+    seconds[a].push_back(getSeconds(Resharder::getEdge(type, all[a], all[b])));
   });
   for (size_t via : llvm::seq(all.size())) {
     for (std::vector<double> &row : seconds)

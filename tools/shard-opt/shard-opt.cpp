@@ -27,7 +27,7 @@ static constexpr char kOverview[] =
   --spmd-lower              Lower to the LLVM dialect and calls of the runtime
   --spmd-to-mpi             Lower to upstream dialects and MPI
 
-Their options, each stage's own pass and MLIR's flags follow.
+Their options, each pass's own pass and MLIR's flags follow.
 )";
 
 static llvm::cl::opt<bool> listImportedOps(

@@ -34,7 +34,7 @@ static cl::opt<bool> check("check", category,
                            cl::desc("Compare with the unpartitioned program"));
 static cl::opt<std::string> referencePath(
     "reference", cl::value_desc("file"), category,
-    cl::desc("The unpartitioned program, if the module is past that stage"));
+    cl::desc("The unpartitioned program, if the module is partitioned"));
 static cl::opt<std::string> compiledPath(
     "compile", cl::value_desc("file"), category,
     cl::desc("Write a shared library for the back end, and run nothing"));
@@ -182,9 +182,9 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
   OwningOpRef<ModuleOp> module, named;
   if (!isLibrary(programPath))
     module = load(programPath, sources, context);
-  bool isLowered = !module || getStage(*module) == Stage::Lowered;
+  bool isLowered = !module || getForm(*module) == Form::Lowered;
   if (!countsPath.empty()) {
-    if (isLowered || getStage(*module) != Stage::Whole)
+    if (isLowered || getForm(*module) != Form::Whole)
       fail("--counts needs the program from before it was partitioned");
     return orFail(writeCounts(
         countsPath, orExit(tallyLookups(*module, entry, countedArgument,
@@ -204,7 +204,7 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
   if (!referencePath.empty())
     named = load(referencePath, sources, context);
   ModuleOp reference = named ? *named : *module;
-  if (check && (!reference || getStage(reference) != Stage::Whole))
+  if (check && (!reference || getForm(reference) != Form::Whole))
     fail("--check needs the program from before it was partitioned; name it "
          "with --reference=FILE");
 
@@ -239,7 +239,7 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
 int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   parseFlags(argc, argv, "shard-run",
-             "runs a module from any stage of shard-opt on its ranks");
+             "runs a module from any pass of shard-opt on its ranks");
   checkFlags();
   DialectRegistry registry;
   registerDialects(registry);

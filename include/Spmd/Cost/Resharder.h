@@ -20,7 +20,7 @@
 
 namespace mlir::spmd {
 
-struct ReshardStep {
+struct ReshardEdge {
   /// Absent for a slice, which sends nothing.
   std::optional<Call> call;
   Sharding result;
@@ -33,14 +33,14 @@ public:
 
   /// The path ends with `to`'s blocks. It is partial only where both ends are;
   /// making a whole value partial takes no communication.
-  std::vector<ReshardStep> findPath(RankedTensorType type, const Sharding &from,
+  std::vector<ReshardEdge> findPath(RankedTensorType type, const Sharding &from,
                                     const Sharding &to);
   double getSeconds(RankedTensorType type, const Sharding &from,
                     const Sharding &to);
 
-  /// The one step from `from` to `to`, if there is one.
-  static std::optional<ReshardStep>
-  getStep(RankedTensorType type, const Sharding &from, const Sharding &to);
+  /// The one edge from `from` to `to`, if there is one.
+  static std::optional<ReshardEdge>
+  getEdge(RankedTensorType type, const Sharding &from, const Sharding &to);
 
   const Mesh &getMesh() const { return mesh; }
   const Cluster &getCluster() const { return cluster; }

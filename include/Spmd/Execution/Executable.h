@@ -13,8 +13,8 @@ class LLJIT;
 namespace mlir::spmd {
 
 /// How far a module has been compiled.
-enum class Stage { Whole, PerDevice, Lowered };
-Stage getStage(ModuleOp module);
+enum class Form { Whole, PerDevice, Lowered };
+Form getForm(ModuleOp module);
 
 /// Partitions a whole program. It is planned for the `host` cluster, unless it
 /// has a plan or a cluster already.
@@ -22,7 +22,7 @@ LogicalResult partitionWithDefaults(ModuleOp module);
 /// The same for just `entry`, if it is not partitioned yet.
 LogicalResult partitionEntry(ModuleOp module, StringRef entry);
 
-/// Runs the stages that a copy of `module` still needs, and writes its entry as
+/// Runs the passes that a copy of `module` still needs, and writes its entry as
 /// a shared library. `processor` is "x86-64" or one of its levels, or "" for
 /// the highest of this machine.
 LogicalResult compileLibrary(ModuleOp module, StringRef entry,
@@ -32,7 +32,7 @@ LogicalResult compileLibrary(ModuleOp module, StringRef entry,
 /// An entry function, compiled in this process.
 class JitProgram {
 public:
-  /// Runs the stages that `module` still needs on a copy of it.
+  /// Runs the passes that `module` still needs on a copy of it.
   static FailureOr<JitProgram> compile(ModuleOp module, StringRef entry,
                                        StringRef backend);
 

@@ -1,7 +1,7 @@
 //===- Trial.h - Compile a changed program, and price it --------*- C++ -*-===//
 //
 // Comparisons, sweeps and advice have no formulas of their own. Each of their
-// figures comes from a copy of the program that went through the real stages.
+// figures comes from a copy of the program that went through the real passes.
 //
 //===----------------------------------------------------------------------===//
 

@@ -15,7 +15,7 @@ namespace mlir::spmd {
 class Fusion {
 public:
   /// In a program of `numOps`, ops further apart than this are taken to be in
-  /// different passes of a step.
+  /// different passes of a task.
   static int64_t getNearOps(int64_t numOps) {
     return std::clamp<int64_t>(numOps / 16, 4, 96);
   }

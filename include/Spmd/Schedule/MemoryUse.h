@@ -10,11 +10,11 @@ namespace mlir::spmd {
 struct MemoryUse {
   explicit MemoryUse(const Schedule &schedule);
 
-  /// At each step, arguments included. The arena has gaps, so the most may be
+  /// At each task, arguments included. The arena has gaps, so the most may be
   /// less than the schedule's peak.
   std::vector<int64_t> liveBytes;
-  /// The first step at which the most is live.
-  unsigned peakStep = 0;
+  /// The first task at which the most is live.
+  unsigned peakTask = 0;
 
   struct Live {
     Value value;

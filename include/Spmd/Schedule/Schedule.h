@@ -1,7 +1,7 @@
 //===- Schedule.h - What one device does, and where -------------*- C++ -*-===//
 //
-// A schedule is the per-device program as a list of steps on buffers. Lowering
-// emits exactly these steps and the report counts them, so the two agree.
+// A schedule is the per-device program as a list of tasks on buffers. Lowering
+// emits exactly these tasks and the report counts them, so the two agree.
 //
 // A value is either stored, and has a view, or inlined: computed again, element
 // by element, in every kernel that uses it.
@@ -46,11 +46,11 @@ struct Buffer {
   Value value;
   /// The buffer that stands for all that share its home.
   unsigned leader;
-  /// The steps through which its home is in use, if it is a leader.
+  /// The tasks through which its home is in use, if it is a leader.
   int64_t first = 0, last = -1;
 };
 
-struct Step {
+struct Task {
   enum class Kind {
     /// Writes `value`, read through `map` over `sizes`, to the one target.
     Evaluate,
@@ -63,7 +63,7 @@ struct Step {
     /// Runs the `collectives`, each from its sources to its target, as one
     /// call. If it `isAsync`, only starts them.
     Collective,
-    /// Ends the oldest call that is under way, and has the views of its step.
+    /// Ends the oldest call that is under way, and has the views of its task.
     Wait,
     /// Runs `op`, which makes a scalar.
     Scalar,
@@ -109,7 +109,7 @@ struct Schedule {
   /// The same, but takes such an op for a kernel.
   static Schedule estimate(func::FuncOp function, const Mesh &mesh);
 
-  std::vector<Step> steps;
+  std::vector<Task> tasks;
   std::vector<Buffer> buffers;
   /// The buffer of each result.
   SmallVector<unsigned> results;
@@ -122,7 +122,7 @@ struct Schedule {
   const Buffer &getHome(unsigned buffer) const {
     return buffers[buffers[buffer].leader];
   }
-  /// A line for each step, with the buffers that it reads and writes.
+  /// A line for each task, with the buffers that it reads and writes.
   void print(raw_ostream &os) const;
   int64_t getPeakBytes() const {
     return argumentBytes + arenaBytes + copiedBytes;
@@ -139,7 +139,7 @@ public:
     /// The group of device 0, or for a permute, its farthest pair.
     SmallVector<int64_t> devices;
   };
-  /// The calls of a collective step: one, or a permute's rounds. None if
+  /// The calls of a collective task: one, or a permute's rounds. None if
   /// nothing leaves a device.
   SmallVector<Described, 1> describe(ArrayRef<Operation *> collectives);
   /// Whether `next` can share a call with `first`, if it does not depend on it.

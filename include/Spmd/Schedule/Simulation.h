@@ -8,10 +8,10 @@
 namespace mlir::spmd {
 
 /// A stretch of modelled time in which a device computes or communicates. The
-/// iterations of a loop are drawn together, so each of its steps has one span.
+/// iterations of a loop are drawn together, so each of its tasks has one span.
 struct Span {
-  /// The number of its step in the schedule.
-  unsigned step;
+  /// The number of its task in the schedule.
+  unsigned task;
   double start, seconds;
   /// Absent for compute.
   std::optional<CallDescriber::Described> call;
@@ -25,7 +25,7 @@ struct Simulation {
   Simulation(const Schedule &schedule, const Mesh &mesh,
              const Cluster &cluster);
 
-  /// In the order of their steps.
+  /// In the order of their tasks.
   std::vector<Span> timeline;
   int64_t matmulFlops = 0, peakBytes = 0;
   double computeSeconds = 0, communicationSeconds = 0;

@@ -139,12 +139,12 @@ void spmd::addGpuKernel(AddKernelFn addKernel,
 
 /// Neighbouring threads write neighbouring runs of up to 16 bytes.
 static void emitEvaluate(GpuEmitter &gpu) {
-  const Step &step = gpu.step;
+  const Task &task = gpu.task;
   Shape order = gpu.getTargetOrder();
-  GpuEmitter::Digits digits = GpuEmitter::getDigits(order, step.sizes);
+  GpuEmitter::Digits digits = GpuEmitter::getDigits(order, task.sizes);
   int64_t run = 1;
-  if (llvm::product_of(step.sizes) >= GpuEmitter::kFullOccupancy / 4) {
-    int64_t width = getByteWidth(getElementTypeOrSelf(step.value));
+  if (llvm::product_of(task.sizes) >= GpuEmitter::kFullOccupancy / 4) {
+    int64_t width = getByteWidth(getElementTypeOrSelf(task.value));
     run = std::gcd(digits[0].size, std::min<int64_t>(16 / width, 8));
     digits[0] = {order.back(), digits[0].size / run, run};
   }
@@ -170,12 +170,12 @@ static void emitEvaluate(GpuEmitter &gpu) {
   }
 
   gpu.forEachThread(GpuEmitter::countValues(digits), [&](Value number) {
-    Indices first = gpu.decode(number, digits, gpu.getZeros(step.sizes.size()));
+    Indices first = gpu.decode(number, digits, gpu.getZeros(task.sizes.size()));
     Value isInside = buildNumber(gpu.b, gpu.b.getI1Type(), 1);
     for (int64_t loop : ragged)
       isInside =
           gpu.both(isInside, gpu.isBelow(gpu.elements.evaluate(first[loop]),
-                                         step.sizes[loop]));
+                                         task.sizes[loop]));
     gpu.emitIf(isInside, [&] {
       // All loads come before the stores, so that each kind can be joined.
       SmallVector<std::pair<Value, Indices>> elements;
@@ -184,25 +184,25 @@ static void emitEvaluate(GpuEmitter &gpu) {
         if (i != 0)
           loops[order.back()] = loops[order.back()] + i;
         elements.push_back(
-            {gpu.elements.getElement(step.value, apply(step.map, loops)),
+            {gpu.elements.getElement(task.value, apply(task.map, loops)),
              loops});
       }
       for (const auto &[value, loops] : elements)
-        gpu.elements.store(value, step.targets[0], loops);
+        gpu.elements.store(value, task.targets[0], loops);
     });
   });
 }
 
-void spmd::emitGpuKernels(const Step &step, AddKernelFn addKernel) {
-  if (step.kind == Step::Kind::CountLookups)
+void spmd::emitGpuKernels(const Task &task, AddKernelFn addKernel) {
+  if (task.kind == Task::Kind::CountLookups)
     addGpuKernel(addKernel, emitGpuLookupCount);
-  else if (step.kind == Step::Kind::Evaluate)
+  else if (task.kind == Task::Kind::Evaluate)
     addGpuKernel(addKernel, emitEvaluate);
-  else if (isa<ScatterOp>(step.op))
+  else if (isa<ScatterOp>(task.op))
     addGpuKernel(addKernel, emitGpuScatter);
-  else if (isa<ScanOp>(step.op))
+  else if (isa<ScanOp>(task.op))
     addGpuKernel(addKernel, emitGpuScan);
-  else if (auto sort = dyn_cast<SortOp>(step.op))
+  else if (auto sort = dyn_cast<SortOp>(task.op))
     emitGpuSort(sort, addKernel);
   else
     emitGpuReduction(addKernel);

@@ -289,7 +289,7 @@ static void emitBlockScan(GpuEmitter &gpu, ScanOp op, const Indices &row) {
 }
 
 void spmd::emitGpuScan(GpuEmitter &gpu) {
-  auto op = cast<ScanOp>(gpu.step.op);
+  auto op = cast<ScanOp>(gpu.task.op);
   ArrayRef<int64_t> sizes = getShape(op.getResult(0));
   GpuEmitter::Digits digits = GpuEmitter::getDigits(
       getLoops(sizes.size(),

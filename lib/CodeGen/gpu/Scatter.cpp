@@ -20,7 +20,7 @@ static constexpr int64_t kWarpSize = GpuEmitter::kWarpSize;
 
 void spmd::emitGpuLookupCount(GpuEmitter &gpu) {
   constexpr int64_t kMostThreads = 1 << 15;
-  Lookup lookup(gpu.step.op);
+  Lookup lookup(gpu.task.op);
   GpuEmitter::Digits digits =
       GpuEmitter::getDigits(lookup.indexed, lookup.sizes);
   int64_t count = GpuEmitter::countValues(digits);
@@ -120,7 +120,7 @@ static void emitByWarps(GpuEmitter &gpu, const Lookup &lookup, int64_t owners,
 }
 
 void spmd::emitGpuScatter(GpuEmitter &gpu) {
-  Lookup lookup(gpu.step.op);
+  Lookup lookup(gpu.task.op);
   ArrayRef<int64_t> sizes = lookup.sizes;
   Shape parallel = getLoops(sizes.size(), [&](int64_t loop) {
     return !llvm::is_contained(lookup.serial, loop);

@@ -66,7 +66,7 @@ SortEmitter::SortEmitter(GpuEmitter &gpu, SortOp op, Batch batch,
       start(gpu.elements.addConstantParameter(batch.start)) {
   // The schedule has room for one window.
   scratch = fitsScratch ? gpu.elements.getExtra(spmd_runtime::Extra::Scratch)
-                        : gpu.elements.getBase(gpu.step.targets.back());
+                        : gpu.elements.getBase(gpu.task.targets.back());
   gpu.launch.scratchBytes = fitsScratch ? layout.getScratchBytes(numSlots) : 0;
 }
 
@@ -100,7 +100,7 @@ void SortEmitter::emitLoad(int64_t pass, bool isFirstRound) {
     Indices position =
         locate(gpu.divide(slot, length), gpu.remainder(slot, length));
     Values element;
-    for (auto [input, target] : llvm::zip(op.getInputs(), gpu.step.targets))
+    for (auto [input, target] : llvm::zip(op.getInputs(), gpu.task.targets))
       element.push_back(isFirstRound
                             ? gpu.elements.getElement(input, position)
                             : gpu.elements.load(getElementTypeOrSelf(input),

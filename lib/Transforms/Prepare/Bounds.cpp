@@ -5,7 +5,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Steps.h"
+#include "Normalizations.h"
 
 using namespace mlir;
 using namespace mlir::spmd;

@@ -6,7 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Steps.h"
+#include "Normalizations.h"
 
 using namespace mlir;
 using namespace mlir::arith;

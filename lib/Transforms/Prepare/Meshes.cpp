@@ -1,7 +1,7 @@
 //===- Meshes.cpp - Bring a module to one mesh ----------------------------===//
 
+#include "Normalizations.h"
 #include "Spmd/Transforms/Prepare.h"
-#include "Steps.h"
 
 #include "mlir/IR/AttrTypeSubElements.h"
 

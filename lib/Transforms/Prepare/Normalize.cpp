@@ -1,9 +1,9 @@
 //===- Normalize.cpp - Rewrite ops into those that have rules -------------===//
 
+#include "Normalizations.h"
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
-#include "Steps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Linalg/Transforms/Transforms.h"

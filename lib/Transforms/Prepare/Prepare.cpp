@@ -1,10 +1,10 @@
 //===- Prepare.cpp - Normalize a program for planning ---------------------===//
 
 #include "Spmd/Transforms/Prepare.h"
+#include "Normalizations.h"
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
-#include "Steps.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Math/IR/Math.h"

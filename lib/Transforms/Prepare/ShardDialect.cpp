@@ -1,7 +1,7 @@
 //===- ShardDialect.cpp - Read upstream's shard annotations ---------------===//
 
+#include "Normalizations.h"
 #include "Spmd/Dialect/Sharding.h"
-#include "Steps.h"
 
 #include "mlir/Dialect/Shard/IR/ShardDialect.h"
 #include "mlir/Dialect/Shard/IR/ShardOps.h"

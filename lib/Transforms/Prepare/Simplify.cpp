@@ -5,9 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Normalizations.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Utils/Program.h"
-#include "Steps.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/ScopedHashTable.h"

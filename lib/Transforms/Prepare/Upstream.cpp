@@ -5,10 +5,10 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "Normalizations.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
-#include "Steps.h"
 
 #include "mlir/Conversion/AffineToStandard/AffineToStandard.h"
 #include "mlir/Conversion/TosaToArith/TosaToArith.h"

@@ -19,8 +19,8 @@ ACTIVATION = 4 * SIZES["b"] * SIZES["l"] * SIZES["w"]
 
 
 def report(program, options="", overlap=True):
-    stages = [] if overlap else ["--spmd-pipeline=plan=propagate overlap=off"]
-    command = ["shard-opt", *stages, f"--spmd-report=format=json {options}", "-o", "/dev/null"]
+    passes = [] if overlap else ["--spmd-pipeline=plan=propagate overlap=off"]
+    command = ["shard-opt", *passes, f"--spmd-report=format=json {options}", "-o", "/dev/null"]
     return json.loads(subprocess.check_output(command, input=program, text=True))
 
 

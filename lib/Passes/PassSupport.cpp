@@ -1,6 +1,6 @@
-//===- Stages.cpp - What the passes are made of ---------------------------===//
+//===- PassSupport.cpp - What the passes are made of ----------------------===//
 
-#include "Stages.h"
+#include "PassSupport.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Propagation/Propagation.h"
@@ -40,10 +40,11 @@ static LogicalResult verifyForeignRules(ModuleOp module) {
   return success(isValid);
 }
 
-/// Runs `stage` on each function of a prepared module that is not partitioned.
+/// Runs `rewrite` on each function of a prepared module that is not
+/// partitioned.
 static LogicalResult forEachWholeFunction(
     ModuleOp module, const Prices &prices,
-    function_ref<LogicalResult(func::FuncOp, Resharder &)> stage) {
+    function_ref<LogicalResult(func::FuncOp, Resharder &)> rewrite) {
   FailureOr<Cluster> cluster = prices.getCluster(module);
   if (failed(cluster) || failed(verifyForeignRules(module)))
     return failure();
@@ -51,7 +52,7 @@ static LogicalResult forEachWholeFunction(
   Resharder resharder(mesh, *cluster);
   for (auto function : module.getOps<func::FuncOp>())
     if (!function->hasAttr(kPerDeviceAttr) &&
-        failed(stage(function, resharder)))
+        failed(rewrite(function, resharder)))
       return failure();
   return success();
 }

@@ -1,7 +1,7 @@
-//===- Stages.h - What the passes are made of -------------------*- C++ -*-===//
+//===- PassSupport.h - What the passes are made of --------------*- C++ -*-===//
 
-#ifndef SPMD_LIB_PASSES_STAGES_H
-#define SPMD_LIB_PASSES_STAGES_H
+#ifndef SPMD_LIB_PASSES_PASSSUPPORT_H
+#define SPMD_LIB_PASSES_PASSSUPPORT_H
 
 #include "HostSymbols.h"
 #include "Spmd/Passes.h"
@@ -59,7 +59,7 @@ struct WholeProgram {
 LogicalResult insertCollectives(ModuleOp module, GatherPolicy gathers,
                                 WholeProgram &whole, const Prices &prices = {});
 
-/// Runs whichever stages `module` needs to become a per-device program.
+/// Runs whichever passes `module` needs to become a per-device program.
 LogicalResult partitionModule(ModuleOp module, WholeProgram &whole);
 
 /// Makes `module` record the cluster that `name` gives. If that is empty, it
@@ -76,9 +76,9 @@ struct FalliblePass : Base<Derived> {
     HostSymbols setAside(this->getOperation());
     if (failed(static_cast<Derived *>(this)->run(this->getOperation())))
       this->signalPassFailure();
-    // Verifying takes half as long as a stage, so only the pipeline's result
+    // Verifying takes half as long as a pass, so only the pipeline's result
     // is. It clears the analyses itself.
-    if (isStage)
+    if (isInPipeline)
       this->markAllAnalysesPreserved();
   }
 
@@ -102,10 +102,10 @@ struct FalliblePass : Base<Derived> {
   }
 
   Prices prices;
-  /// Whether the pipeline runs it, after the stages that it needs.
-  bool isStage = false;
+  /// Whether the pipeline runs it, after the passes that it needs.
+  bool isInPipeline = false;
 };
 
 } // namespace mlir::spmd
 
-#endif // SPMD_LIB_PASSES_STAGES_H
+#endif // SPMD_LIB_PASSES_PASSSUPPORT_H

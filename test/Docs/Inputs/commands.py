@@ -10,9 +10,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-# These build or install the project, which `.ci/run` does, or are long runs.
+# These build or install the project, which `.ci/run` does, need JAX, or are long runs.
 NOT_RUN = re.compile(
     r"tools/dev |cmake |ctest |cpack |ninja |pip |apt|sudo |.*build-fuzz|.*--count=\d{4}"
+    r"|(test|build)/frameworks/"
 )
 FIXTURES = """
 cp examples/hybrid_block.mlir model.mlir

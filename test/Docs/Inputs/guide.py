@@ -1,4 +1,4 @@
-"""Holds docs/choosing.md and its picture to what shard-opt prints: guide.py ROOT [--update]."""
+"""Holds docs/report.md and its picture to what shard-opt prints: guide.py ROOT [--update]."""
 
 import difflib
 import re
@@ -27,7 +27,7 @@ def make_picture(_):
     return picture.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1)
 
 
-for name, make in (("choosing.md", make_guide), ("strategies.svg", make_picture)):
+for name, make in (("report.md", make_guide), ("strategies.svg", make_picture)):
     path = ROOT / "docs" / name
     old = path.read_text("utf-8")
     new = make(old)

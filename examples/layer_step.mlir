@@ -1,5 +1,5 @@
 // One layer, Y[b, n] = X[b, m] W[m, n], forward and backward, with no shardings.
-// It is there to be compared and swept (docs/choosing.md), and too large to run.
+// It is there to be compared and swept (docs/report.md), and too large to run.
 
 #bm = affine_map<(b, m, n) -> (b, m)>
 #mn = affine_map<(b, m, n) -> (m, n)>

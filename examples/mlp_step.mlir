@@ -1,5 +1,5 @@
 // A training step of y = relu(x up) down on 64 devices, in Megatron's layout.
-// It is there to be reported on (docs/choosing.md), and too large to run.
+// It is there to be reported on (docs/report.md), and too large to run.
 
 #bm = affine_map<(b, m, n) -> (b, m)>
 #mn = affine_map<(b, m, n) -> (m, n)>

@@ -1,4 +1,4 @@
-# A stand-in for NVIDIA's libraries; see docs/fake-gpu.md. Never installed.
+# A stand-in for NVIDIA's libraries; see docs/building.md. Never installed.
 
 # add_fake_library(TARGET NAME VERSION SOURCE...) builds libNAME.so.VERSION.
 function(add_fake_library target name version)

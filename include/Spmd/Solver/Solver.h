@@ -11,7 +11,7 @@
 //   problem.usageLimit = 10;
 //   solve(problem, {}); // Both split: choices {1, 1}, cost 7, peak usage 4.
 //
-// docs/solver.md describes the method.
+// docs/planning.md describes the method.
 //
 //===----------------------------------------------------------------------===//
 

@@ -39,4 +39,5 @@ configure_package_config_file(cmake/ShardOptConfig.cmake.in package/ShardOptConf
 # A later release keeps the interfaces of an earlier one.
 write_basic_package_version_file(package/ShardOptConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/package/ DESTINATION ${package_folder} COMPONENT Development)
+install(FILES cmake/FindLibzip.cmake DESTINATION ${package_folder} COMPONENT Development)
 install(EXPORT ShardOptTargets NAMESPACE ShardOpt:: DESTINATION ${package_folder} COMPONENT Development)

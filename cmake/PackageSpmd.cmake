@@ -18,7 +18,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # CMake package finds the rest.
 set(llvm ${LLVM_VERSION_MAJOR})
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libopenblas0-pthread, gcc | clang-${llvm}, libc6-dev, \
-libmlir-${llvm}-dev, llvm-${llvm}-dev, mlir-${llvm}-tools, zlib1g-dev")
+libmlir-${llvm}-dev, llvm-${llvm}-dev, mlir-${llvm}-tools, zlib1g-dev, libzip-dev")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, clang-${llvm}")
 if(TARGET SpmdMpi)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS openmpi-bin)

@@ -25,6 +25,7 @@ if(NOT MLIR_DIR)
   require(libmlir-22-dev ${SPMD_LLVM_ROOT}/lib/cmake/mlir/MLIRConfig.cmake)
   require(mlir-22-tools ${SPMD_LLVM_ROOT}/bin/mlir-tblgen)
   require(zlib1g-dev /usr/include/zlib.h)
+  require(libzip-dev /usr/include/zip.h)
   if(missing)
     # CMake wraps no line that is indented.
     message(FATAL_ERROR "Building shardopt needs system packages. On Debian 12:\n"

@@ -16,6 +16,8 @@ from programs import PROGRAMS
 HERE = pathlib.Path(__file__).resolve().parent
 EXAMPLES = HERE.parent.parent / "examples"
 CHECKED = "row_split column_split grid_split hybrid_block kernels transformer_step".split()
+# libzip and what it needs, which the machine may lack, with their Debian packages.
+CARRIED = {"libzip": "libzip4", "libbz2": "libbz2-1.0", "libcrypto": "libssl3"}
 
 
 def on_one_rank(text: str) -> str:
@@ -24,12 +26,22 @@ def on_one_rank(text: str) -> str:
     return re.sub(mesh, lambda line: re.sub(r"(=\s*)\d+", r"\g<1>1", line[0]), text)
 
 
+def carry_libraries(bundle: pathlib.Path) -> None:
+    """Copies the libraries with which shard-launch reads .npz, and their licences."""
+    needed = subprocess.check_output(["ldd", bundle / "bin/shard-launch"], text=True)
+    for name, path in re.findall(r"(\w+)\.so\S* => (/\S+)", needed):
+        if name in CARRIED:
+            shutil.copy(path, bundle / "lib")
+            shutil.copy(f"/usr/share/doc/{CARRIED[name]}/copyright", bundle / f"lib/{name}.txt")
+
+
 def fill(bundle: pathlib.Path, build: pathlib.Path) -> None:
     for folder in ("bin", "lib", "checks", "timings"):
         (bundle / folder).mkdir(parents=True)
     for tool in ("shard-launch", "runtime-conformance", "gpu-bench"):
         shutil.copy(build / "bin" / tool, bundle / "bin")
     shutil.copy(build / "lib/libSpmdRuntime.so.1", bundle / "lib")
+    carry_libraries(bundle)
     shutil.copy(HERE / "check", bundle)
 
     def run(text: str, *flags: str) -> None:

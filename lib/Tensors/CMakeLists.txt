@@ -1,4 +1,4 @@
-find_package(ZLIB REQUIRED)
+find_package(Libzip REQUIRED)
 
 add_library(SpmdTensors STATIC
   Conversion.cpp
@@ -19,6 +19,6 @@ add_library(SpmdTensors STATIC
   WriteResults.cpp
   Zip.cpp
 )
-target_link_libraries(SpmdTensors PUBLIC SpmdSupport PRIVATE ZLIB::ZLIB)
+target_link_libraries(SpmdTensors PUBLIC SpmdSupport PRIVATE Libzip::Libzip)
 spmd_precompile(SpmdTensors ${SPMD_LLVM_HEADERS})
 spmd_install_library(SpmdTensors)

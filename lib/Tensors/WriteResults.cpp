@@ -28,11 +28,12 @@ static int64_t writeNpy(raw_ostream &os, const NamedTensor &tensor) {
   return header.size();
 }
 
-static void writeNpz(raw_ostream &os, ArrayRef<NamedTensor> tensors) {
-  ZipWriter zip(os);
+static Error writeNpz(raw_fd_ostream &os, ArrayRef<NamedTensor> tensors) {
+  std::vector<NewZipMember> members;
   for (const NamedTensor &tensor : tensors)
-    zip.add(tensor.name + ".npy", {makeNpyHeader(tensor.spec), tensor.bytes});
-  zip.finish();
+    members.push_back(
+        {tensor.name + ".npy", makeNpyHeader(tensor.spec), tensor.bytes});
+  return writeZip(os, members);
 }
 
 static Error finish(OutputFiles &files, ArrayRef<FilePlace> places, Fill fill) {
@@ -49,16 +50,22 @@ static Error writeFile(StringRef path, ArrayRef<NamedTensor> tensors,
                      "folder, .npz or .safetensors",
                      tensors.size());
   std::vector<int64_t> offsets;
-  auto write = [&](raw_ostream &os) {
+  std::optional<Error> content;
+  auto write = [&](raw_fd_ostream &os) {
     if (isSingleArray)
       offsets = {writeNpy(os, tensors.front())};
     else if (path.ends_with_insensitive(".npz"))
-      writeNpz(os, tensors);
+      content = writeNpz(os, tensors);
     else
       offsets = writeSafetensors(os, tensors);
   };
   OutputFiles files;
-  if (Error error = files.add(path, write))
+  Error error = files.add(path, write);
+  if (content && *content) {
+    consumeError(std::move(error));
+    return std::move(*content);
+  }
+  if (error)
     return error;
   std::vector<FilePlace> places;
   for (int64_t offset : offsets)

@@ -1,230 +1,243 @@
-//===- Zip.cpp - The part of the zip format that .npz uses ----------------===//
+//===- Zip.cpp - The archives of .npz files, through libzip ---------------===//
 
 #include "Zip.h"
 
 #include "Messages.h"
-#include "llvm/ADT/ScopeExit.h"
-#include "llvm/Support/EndianStream.h"
+#include "llvm/Support/Path.h"
 
-#define ZLIB_CONST
-#include <zlib.h>
+#include <mutex>
+#include <zip.h>
 
 using namespace llvm;
 
 namespace mlir::spmd {
 
-constexpr StringLiteral localSignature = "PK\3\4";
-constexpr StringLiteral entrySignature = "PK\1\2";
+constexpr StringLiteral headerSignature = "PK\3\4";
 constexpr StringLiteral endSignature = "PK\5\6";
-constexpr StringLiteral end64Signature = "PK\6\6";
-constexpr StringLiteral locatorSignature = "PK\6\7";
 constexpr uint64_t endBytes = 22;
-constexpr uint64_t locatorBytes = 20;
-constexpr uint16_t zip64Tag = 1;
-constexpr uint16_t zip64Version = 45;
-/// Stands in a 32-bit field whose value is in a zip64 record.
-constexpr uint32_t seeZip64 = UINT32_MAX;
-constexpr uint16_t encryptedFlag = 1;
-constexpr uint16_t storedMethod = 0;
-constexpr uint16_t deflatedMethod = 8;
 
 constexpr uint64_t maxMembers = 100'000;
+/// libzip gives no count until it has read the whole directory, in about two
+/// reads for each member. So a vast one is cut off by the number of reads.
+constexpr uint64_t maxDirectoryReads = 4 * maxMembers;
 /// The most that deflate can achieve.
 constexpr uint64_t maxDeflateRatio = 1032;
 /// Verifying larger stored members would defeat mapping them.
 constexpr uint64_t maxVerifiedBytes = 1 << 20;
 
-static uint32_t updateChecksum(uint32_t checksum, StringRef bytes) {
-  // zlib takes a null pointer as a request to start again.
-  return bytes.empty() ? checksum
-                       : crc32_z(checksum, bytes.bytes_begin(), bytes.size());
+namespace {
+using ZipHandle = std::unique_ptr<zip_t, decltype(&zip_discard)>;
+
+/// Lets libzip read a mapped file, and shows where it reads.
+struct Input {
+  zip_int64_t serve(void *data, uint64_t length, zip_source_cmd_t command);
+
+  SharedBytes file;
+  uint64_t position = 0;
+  uint64_t readsLeft = maxDirectoryReads;
+  std::optional<uint64_t> firstSeek;
+  zip_error_t error = {};
+};
+
+/// Lets libzip write to a stream, which keeps its own errors.
+struct Output {
+  zip_int64_t serve(void *data, uint64_t length, zip_source_cmd_t command);
+
+  raw_pwrite_stream &os;
+  uint64_t position = 0;
+  zip_error_t error = {};
+};
+} // namespace
+
+/// Returns null, with the reason in `stream.error`, if it fails.
+template <typename Stream>
+static ZipHandle openZip(Stream &stream, int flags) {
+  auto serve = [](void *self, void *data, zip_uint64_t length,
+                  zip_source_cmd_t command) {
+    auto &stream = *static_cast<Stream *>(self);
+    return command == ZIP_SOURCE_ERROR
+               ? zip_error_to_data(&stream.error, data, length)
+               : stream.serve(data, length, command);
+  };
+  zip_source_t *source =
+      zip_source_function_create(serve, &stream, &stream.error);
+  zip_t *zip = zip_open_from_source(source, flags, &stream.error);
+  if (!zip)
+    zip_source_free(source);
+  return {zip, zip_discard};
+}
+
+/// Moves `stream` as the `data` of a seek command asks.
+template <typename Stream>
+static zip_int64_t seek(Stream &stream, uint64_t end, void *data,
+                        uint64_t length) {
+  zip_int64_t target = zip_source_seek_compute_offset(
+      stream.position, end, data, length, &stream.error);
+  if (target < 0)
+    return -1;
+  stream.position = target;
+  return 0;
 }
 
 //===----------------------------------------------------------------------===//
 // Reading
 //===----------------------------------------------------------------------===//
 
-namespace {
-/// Reads little-endian fields. Past the end it yields zeros and turns false.
-class FieldReader {
-public:
-  explicit FieldReader(StringRef bytes, uint64_t offset = 0) : rest(bytes) {
-    take(offset);
-  }
-
-  StringRef take(uint64_t length) {
-    isValid &= length <= rest.size();
-    StringRef field = rest.take_front(length);
-    rest = rest.substr(length);
-    return field;
-  }
-
-  template <typename T>
-  T read() {
-    StringRef field = take(sizeof(T));
-    return isValid ? support::endian::read<T>(field.data(), endianness::little)
-                   : 0;
-  }
-
-  void expect(StringRef signature) {
-    isValid &= take(signature.size()) == signature;
-  }
-
-  explicit operator bool() const { return isValid; }
-
-private:
-  StringRef rest;
-  bool isValid = true;
-};
-
-struct DirectoryLocation {
-  uint64_t numMembers, offset;
-};
-} // namespace
-
 bool isZip(StringRef contents) {
-  return contents.starts_with(localSignature) ||
+  return contents.starts_with(headerSignature) ||
          contents.starts_with(endSignature);
 }
 
-static Expected<DirectoryLocation> locateDirectory(StringRef archive) {
-  // A comment of up to 64 KiB may follow the end record.
-  StringRef tail = archive.take_back(endBytes + UINT16_MAX);
-  size_t found = tail.substr(0, tail.size() - (endBytes - endSignature.size()))
-                     .rfind(endSignature);
-  if (found == StringRef::npos)
-    return makeError("the zip archive is truncated: it has no directory");
-  uint64_t endOffset = archive.size() - tail.size() + found;
+struct ZipArchive {
+  Input input;
+  ZipHandle zip{nullptr, zip_discard};
+  /// The members share one position in the file.
+  std::mutex mutex;
+};
 
-  DirectoryLocation location;
-  FieldReader end(archive, endOffset + 10);
-  location.numMembers = end.read<uint16_t>();
-  end.take(4); // Size of the directory.
-  location.offset = end.read<uint32_t>();
-
-  StringRef locator = archive.take_front(endOffset).take_back(locatorBytes);
-  if (locator.starts_with(locatorSignature)) {
-    end = FieldReader(archive, FieldReader(locator, 8).read<uint64_t>());
-    end.expect(end64Signature);
-    end.take(28); // Record size, versions, and what concerns split archives.
-    location.numMembers = end.read<uint64_t>();
-    end.take(8); // Size of the directory.
-    location.offset = end.read<uint64_t>();
+zip_int64_t Input::serve(void *data, uint64_t length,
+                         zip_source_cmd_t command) {
+  switch (command) {
+  case ZIP_SOURCE_SUPPORTS:
+    return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+  case ZIP_SOURCE_STAT:
+    static_cast<zip_stat_t *>(data)->size = file.size;
+    static_cast<zip_stat_t *>(data)->valid |= ZIP_STAT_SIZE;
+    return sizeof(zip_stat_t);
+  case ZIP_SOURCE_READ: {
+    if (readsLeft == 0)
+      return 0;
+    --readsLeft;
+    StringRef bytes = file.str().substr(position, length);
+    copy(bytes, static_cast<char *>(data));
+    position += bytes.size();
+    return std::ssize(bytes);
   }
-  if (!end)
+  case ZIP_SOURCE_SEEK: {
+    zip_int64_t status = seek(*this, file.size, data, length);
+    firstSeek = firstSeek.value_or(position);
+    return status;
+  }
+  case ZIP_SOURCE_TELL:
+    return zip_int64_t(position);
+  default:
+    return 0;
+  }
+}
+
+Expected<std::vector<ZipMember>> readZipDirectory(const SharedBytes &file) {
+  auto archive = std::make_shared<ZipArchive>();
+  Input &input = archive->input;
+  input.file = file;
+  archive->zip = openZip(input, ZIP_RDONLY);
+  uint64_t count =
+      archive->zip ? zip_get_num_entries(archive->zip.get(), 0) : 0;
+  if (input.readsLeft == 0 || count > maxMembers)
+    return makeError("the zip archive has too many members; the limit is {0}",
+                     maxMembers);
+  if (!archive->zip) {
+    if (zip_error_code_zip(&input.error) == ZIP_ER_MEMORY)
+      return makeError("out of memory for the zip directory");
+    // libzip has one code for both. A comment may follow the end record.
+    if (!file.str().take_back(endBytes + UINT16_MAX).contains(endSignature))
+      return makeError("the zip archive is truncated: it has no directory");
     return makeError("the zip directory is damaged");
-  return location;
-}
-
-static bool readZip64Fields(FieldReader extra, ZipMember &member) {
-  while (extra && extra.read<uint16_t>() != zip64Tag)
-    extra.take(extra.read<uint16_t>());
-  FieldReader fields(extra.take(extra.read<uint16_t>()));
-  for (uint64_t *field :
-       {&member.size, &member.compressedSize, &member.headerOffset})
-    if (*field == seeZip64)
-      *field = fields.read<uint64_t>();
-  return bool(fields);
-}
-
-static bool readEntry(FieldReader &reader, ZipMember &member) {
-  reader.expect(entrySignature);
-  reader.take(4); // Versions.
-  member.flags = reader.read<uint16_t>();
-  member.method = reader.read<uint16_t>();
-  reader.take(4); // Time and date.
-  member.checksum = reader.read<uint32_t>();
-  member.compressedSize = reader.read<uint32_t>();
-  member.size = reader.read<uint32_t>();
-  auto nameLength = reader.read<uint16_t>();
-  auto extraLength = reader.read<uint16_t>();
-  auto commentLength = reader.read<uint16_t>();
-  reader.take(8); // Disk and attributes.
-  member.headerOffset = reader.read<uint32_t>();
-  member.name = reader.take(nameLength);
-  FieldReader extra(reader.take(extraLength));
-  reader.take(commentLength);
-  return reader && readZip64Fields(extra, member);
-}
-
-Expected<std::vector<ZipMember>> readZipDirectory(const SharedBytes &archive) {
-  Expected<DirectoryLocation> location = locateDirectory(archive.str());
-  if (!location)
-    return location.takeError();
-  if (location->numMembers > maxMembers)
-    return makeError("the zip archive claims {0} members; the limit is {1}",
-                     location->numMembers, maxMembers);
+  }
+  input.readsLeft = UINT64_MAX;
 
   std::vector<ZipMember> members;
-  FieldReader reader(archive.str(), location->offset);
-  while (members.size() < location->numMembers) {
-    members.push_back({archive});
-    if (!readEntry(reader, members.back()))
+  for (uint64_t index = 0; index < count; ++index) {
+    zip_stat_t entry;
+    if (zip_stat_index(archive->zip.get(), index, ZIP_FL_ENC_RAW, &entry) != 0)
       return makeError("the zip directory is damaged");
+    members.push_back({archive, index, entry.name, entry.size});
   }
   return members;
 }
 
-static Expected<SharedBytes> findCompressedData(const ZipMember &member) {
-  FieldReader reader(member.archive.str(), member.headerOffset);
-  reader.expect(localSignature);
-  reader.take(22); // Fields that the directory repeats.
-  auto nameLength = reader.read<uint16_t>();
-  auto extraLength = reader.read<uint16_t>();
-  StringRef name = reader.take(nameLength);
-  reader.take(extraLength);
-  StringRef data = reader.take(member.compressedSize);
-  if (!reader || name != member.name)
+static Error checkEntry(const zip_stat_t &entry) {
+  if (entry.encryption_method != ZIP_EM_NONE)
+    return makeError("the zip member is encrypted");
+  bool isDeflated = entry.comp_method == ZIP_CM_DEFLATE;
+  if (!isDeflated && entry.comp_method != ZIP_CM_STORE)
     return makeError(
-        "the zip member is truncated or not where the directory says");
-  return member.archive.slice(data.begin() - member.archive.str().begin(),
-                              data.size());
+        "zip compression method {0} is not supported; only deflate is",
+        entry.comp_method);
+  if (isDeflated ? entry.size / maxDeflateRatio > entry.comp_size
+                 : entry.size != entry.comp_size)
+    return makeError("the zip member claims {0} bytes, which its {1} bytes in "
+                     "the archive cannot hold",
+                     entry.size, entry.comp_size);
+  return Error::success();
 }
 
-static Expected<SharedBytes> inflatePrefix(StringRef input, uint64_t length) {
+/// Copies or inflates the first `length` bytes of `file`.
+static Expected<SharedBytes> extract(zip_file_t *file, uint64_t length,
+                                     bool isWhole) {
   SharedBytes output{{static_cast<char *>(std::malloc(length + 1)), std::free},
                      length};
-  z_stream stream = {};
-  if (!output.start || inflateInit2(&stream, -MAX_WBITS) != Z_OK)
+  if (!output.start)
     return makeError("out of memory for inflating {0} bytes", length);
-  scope_exit release([&] { inflateEnd(&stream); });
-
-  stream.next_in = input.bytes_begin();
-  stream.next_out = reinterpret_cast<Bytef *>(output.start.get());
-  // zlib takes at most 4 GiB in one call.
-  for (int status = Z_OK; status == Z_OK && stream.total_out < length;) {
-    stream.avail_in =
-        std::min<uint64_t>(input.size() - stream.total_in, UINT_MAX);
-    stream.avail_out = std::min<uint64_t>(length - stream.total_out, UINT_MAX);
-    status = inflate(&stream, Z_NO_FLUSH);
+  uint64_t done = 0;
+  while (done < length) {
+    // libzip miscounts what it inflates in a read of 4 GiB or more.
+    zip_int64_t count = zip_fread(file, output.start.get() + done,
+                                  std::min<uint64_t>(length - done, INT_MAX));
+    if (count <= 0)
+      break;
+    done += count;
   }
-  if (stream.total_out < length)
-    return makeError("the compressed data is damaged or truncated");
-  return output;
+  // libzip compares checksums when a read meets the end.
+  char surplus;
+  if (done == length && (!isWhole || zip_fread(file, &surplus, 1) == 0))
+    return output;
+  if (zip_error_code_zip(zip_file_get_error(file)) == ZIP_ER_CRC)
+    return makeError("the zip member is damaged: its checksum does not match");
+  return makeError("the compressed data is damaged or truncated");
 }
 
 Expected<SharedBytes> ZipMember::readPrefix(uint64_t length) const {
-  if (flags & encryptedFlag)
-    return makeError("the zip member is encrypted");
-  if (method != storedMethod && method != deflatedMethod)
+  std::lock_guard lock(archive->mutex);
+  zip_t *zip = archive->zip.get();
+  zip_stat_t entry;
+  if (zip_stat_index(zip, index, ZIP_FL_ENC_RAW, &entry) != 0)
+    return makeError("the zip directory is damaged");
+  if (Error error = checkEntry(entry))
+    return error;
+
+  // libzip tells no offsets, but it seeks to a member's header to open it, and
+  // one raw byte later it is that far into the data.
+  using File = std::unique_ptr<zip_file_t, decltype(&zip_fclose)>;
+  Input &input = archive->input;
+  input.firstSeek.reset();
+  File raw(zip_fopen_index(zip, index, ZIP_FL_COMPRESSED), zip_fclose);
+  char byte;
+  zip_int64_t count = raw ? zip_fread(raw.get(), &byte, 1) : -1;
+  if (count == 0 && size == 0)
+    return SharedBytes();
+  uint64_t offset = input.position - 1;
+  SharedBytes data = input.file.slice(offset, entry.comp_size);
+  // It checks nothing in that header. A folder's name may be in another
+  // encoding there.
+  StringRef header =
+      input.file.str().slice(input.firstSeek.value_or(0), offset);
+  if (count != 1 || data.size != entry.comp_size ||
+      !header.starts_with(headerSignature) ||
+      !header.contains(sys::path::filename(name)))
     return makeError(
-        "zip compression method {0} is not supported; only deflate is", method);
-  Expected<SharedBytes> data = findCompressedData(*this);
-  if (!data)
-    return data;
-  bool isDeflated = method == deflatedMethod;
-  if (isDeflated ? size / maxDeflateRatio > compressedSize
-                 : size != compressedSize)
-    return makeError("the zip member claims {0} bytes, which its {1} bytes in "
-                     "the archive cannot hold",
-                     size, compressedSize);
+        "the zip member is truncated or not where the directory says");
 
   length = std::min(length, size);
-  Expected<SharedBytes> prefix =
-      isDeflated ? inflatePrefix(data->str(), length) : data->slice(0, length);
-  bool verifies = length == size && (isDeflated || size <= maxVerifiedBytes);
-  if (prefix && verifies && updateChecksum(0, prefix->str()) != checksum)
-    return makeError("the zip member is damaged: its checksum does not match");
+  bool isStored = entry.comp_method == ZIP_CM_STORE;
+  if (isStored && (length < size || size > maxVerifiedBytes))
+    return data.slice(0, length);
+  File file(zip_fopen_index(zip, index, 0), zip_fclose);
+  if (!file)
+    return makeError("cannot open the zip member: {0}", zip_strerror(zip));
+  Expected<SharedBytes> prefix = extract(file.get(), length, length == size);
+  // The copy of a stored member served only to verify it.
+  if (prefix && isStored)
+    return data;
   return prefix;
 }
 
@@ -232,62 +245,70 @@ Expected<SharedBytes> ZipMember::readPrefix(uint64_t length) const {
 // Writing
 //===----------------------------------------------------------------------===//
 
-/// Each field is as wide as its type.
-template <typename... Ts>
-static void writeFields(raw_ostream &os, Ts... fields) {
-  (support::endian::write(os, fields, endianness::little), ...);
+zip_int64_t Output::serve(void *data, uint64_t length,
+                          zip_source_cmd_t command) {
+  switch (command) {
+  case ZIP_SOURCE_SUPPORTS:
+    return ZIP_SOURCE_SUPPORTS_WRITABLE;
+  case ZIP_SOURCE_WRITE:
+    // libzip goes back to put each checksum in its member's header.
+    if (position < os.tell())
+      os.pwrite(static_cast<char *>(data), length, position);
+    else
+      os.write(static_cast<char *>(data), length);
+    position += length;
+    return zip_int64_t(length);
+  case ZIP_SOURCE_SEEK_WRITE:
+    return seek(*this, os.tell(), data, length);
+  case ZIP_SOURCE_TELL_WRITE:
+    return zip_int64_t(position);
+  default:
+    return 0;
+  }
 }
 
-void ZipWriter::add(StringRef name, ArrayRef<StringRef> pieces) {
-  uint64_t offset = getOffset(), size = 0;
-  uint32_t checksum = 0;
-  for (StringRef piece : pieces) {
-    size += piece.size();
-    checksum = updateChecksum(checksum, piece);
+static bool addMember(zip_t *zip, const NewZipMember &member) {
+  SmallVector<zip_buffer_fragment_t, 2> pieces;
+  for (StringRef piece : {StringRef(member.header), member.data})
+    if (!piece.empty())
+      pieces.push_back(
+          {const_cast<uint8_t *>(piece.bytes_begin()), piece.size()});
+  zip_source_t *source = zip_source_buffer_fragment(zip, pieces.data(),
+                                                    pieces.size(), /*freep=*/0);
+  zip_int64_t index =
+      source ? zip_file_add(zip, member.name.c_str(), source, 0) : -1;
+  if (index < 0) {
+    zip_source_free(source);
+    return false;
   }
-  auto writeCommonFields = [&](raw_ostream &to, uint16_t extraLength) {
-    // 1 January 1980, so that equal results make equal files.
-    constexpr uint16_t flags = 0, time = 0, date = 0x21;
-    writeFields(to, zip64Version, flags, storedMethod, time, date, checksum,
-                seeZip64, seeZip64, uint16_t(name.size()), extraLength);
+  // A fixed date, so that equal results make equal files. libzip passes it
+  // through local time, in which some zones lack a midnight.
+  constexpr uint16_t noon = 12 << 11, firstOf1980 = 0x21;
+  return zip_set_file_compression(zip, index, ZIP_CM_STORE, 0) == 0 &&
+         zip_file_set_dostime(zip, index, noon, firstOf1980, 0) == 0;
+}
+
+Error writeZip(raw_fd_ostream &os, ArrayRef<NewZipMember> members) {
+  if (members.empty()) {
+    // libzip writes nothing for an empty archive, which is a bare end record.
+    (os << endSignature).write_zeros(endBytes - endSignature.size());
+    return Error::success();
+  }
+  std::optional<buffer_ostream> buffer;
+  Output output{os.isRegularFile() ? static_cast<raw_pwrite_stream &>(os)
+                                   : buffer.emplace(os)};
+  ZipHandle zip = openZip(output, ZIP_TRUNCATE);
+  if (!zip)
+    return makeError("out of memory for the zip archive");
+  auto add = [&](const NewZipMember &member) {
+    return addMember(zip.get(), member);
   };
-
-  os << localSignature;
-  writeCommonFields(os, /*extraLength=*/20);
-  os << name;
-  writeFields(os, zip64Tag, /*length=*/uint16_t(16), size, size);
-  for (StringRef piece : pieces)
-    os << piece;
-
-  raw_string_ostream entry(directory);
-  entry << entrySignature;
-  writeFields(entry, zip64Version);
-  writeCommonFields(entry, /*extraLength=*/28);
-  entry.write_zeros(10); // Comment length, disk and attributes.
-  writeFields(entry, seeZip64);
-  entry << name;
-  writeFields(entry, zip64Tag, /*length=*/uint16_t(24), size, size, offset);
-  ++numMembers;
-}
-
-void ZipWriter::finish() {
-  uint64_t offset = getOffset(), size = directory.size();
-  if (numMembers == 0) {
-    // NumPy knows an empty archive only if it opens with the plain end record.
-    os << endSignature;
-    os.write_zeros(endBytes - endSignature.size());
-    return;
-  }
-  os << directory << end64Signature;
-  writeFields(os, /*length=*/uint64_t(44), zip64Version, zip64Version,
-              /*disks=*/uint64_t(0), numMembers, numMembers, size, offset);
-  os << locatorSignature;
-  writeFields(os, /*disk=*/uint32_t(0), offset + size,
-              /*numDisks=*/uint32_t(1));
-  os << endSignature;
-  uint16_t shortCount = std::min<uint64_t>(numMembers, UINT16_MAX);
-  writeFields(os, /*disks=*/uint32_t(0), shortCount, shortCount, seeZip64,
-              seeZip64, /*commentLength=*/uint16_t(0));
+  if (!all_of(members, add) || zip_close(zip.get()) != 0)
+    return makeError("cannot make the zip archive: {0}",
+                     zip_strerror(zip.get()));
+  // Closing has freed it.
+  std::ignore = zip.release();
+  return Error::success();
 }
 
 } // namespace mlir::spmd

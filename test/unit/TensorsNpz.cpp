@@ -113,6 +113,9 @@ TEST_F(Npz, FalseSizes) {
   member.size += 1;
   EXPECT_EQ(refusal(zip({member})),
             "the compressed data is damaged or truncated");
+  member.size -= 2;
+  EXPECT_EQ(refusal(zip({member})),
+            "the compressed data is damaged or truncated");
   member.size = uint64_t(1) << 40;
   EXPECT_EQ(refusal(zip({member}, true)),
             "the zip member claims 1099511627776 bytes, which its " +
@@ -141,10 +144,24 @@ TEST_F(Npz, Damage) {
   EXPECT_EQ(refusal(changed(file.find("arg0"))),
             "the zip member is truncated or not where the directory says");
   EXPECT_EQ(refusal(changed(file.find("PK\6\6") + 34)),
-            "the zip archive claims 8323073 members; the limit is 100000");
+            "the zip directory is damaged");
+  EXPECT_EQ(refusal(changed(0).replace(0, 4, "PK\5\6")),
+            "the zip member is truncated or not where the directory says");
   EXPECT_EQ(refusal(file.substr(0, directory)),
             "the zip archive is truncated: it has no directory");
   expectEveryTruncationRefused(file);
+}
+
+TEST_F(Npz, TheLimitOnMembers) {
+  std::vector<Member> members(100'000, {"in/", ""});
+  members.back() = first;
+  EXPECT_EQ(read(put("a", zip(members, true))), (Values{1, 2}));
+  // The larger directory is given up before its end.
+  for (size_t count : {100'001, 250'000}) {
+    members.resize(count, members.front());
+    EXPECT_EQ(refusal(zip(members, true)),
+              "the zip archive has too many members; the limit is 100000");
+  }
 }
 
 TEST_F(Npz, WrongNames) {

@@ -191,6 +191,18 @@ TEST_F(Writing, ResultsMayReplaceTheFileTheyAreMappedFrom) {
   EXPECT_EQ(read("a.npy", spec).at(99999), 100000);
 }
 
+TEST_F(Writing, AnArchiveIsTheSameInAPipeAndHasAFixedDate) {
+  ASSERT_EQ(mkfifo("pipe.npz", 0600), 0);
+  int reader = open("pipe.npz", O_RDONLY | O_NONBLOCK);
+  ASSERT_EQ(save("pipe.npz", {small, small}), "");
+  std::string received(1000, 0);
+  received.resize(std::max<ssize_t>(::read(reader, received.data(), 1000), 0));
+  close(reader);
+  ASSERT_EQ(save("file.npz", {small, small}), "");
+  ASSERT_EQ(received, slurp("file.npz"));
+  EXPECT_EQ(received.substr(10, 4), pack<uint16_t>({0x6000, 0x21}));
+}
+
 TEST_F(Writing, PipesAndDevicesAreNotReplaced) {
   ASSERT_EQ(mkfifo("pipe", 0600), 0);
   int reader = open("pipe", O_RDONLY | O_NONBLOCK);

@@ -16,7 +16,7 @@ namespace mlir::spmd {
 /// may be thousands, and it copies over the destination if renaming fails.
 class OutputFiles {
 public:
-  using Writer = llvm::function_ref<void(llvm::raw_ostream &)>;
+  using Writer = llvm::function_ref<void(llvm::raw_fd_ostream &)>;
 
   OutputFiles() = default;
   OutputFiles(const OutputFiles &) = delete;

@@ -16,6 +16,15 @@ namespace spmd_runtime {
 /// What the runtime throws. The C interface catches it.
 using Failure = std::runtime_error;
 
+/// A failure that installing some Debian packages mends.
+struct MissingPackages : Failure {
+  MissingPackages(const std::string &problem, const char *packages)
+      : Failure(problem + "; install " + packages), packages(packages) {}
+
+  /// Separated by spaces.
+  const char *packages;
+};
+
 /// A sleep overshoots by 0.1 ms or so, which only a wait this long can afford.
 constexpr std::chrono::milliseconds kSpinTime{20};
 

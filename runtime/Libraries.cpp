@@ -9,13 +9,26 @@
 using namespace spmd_runtime;
 namespace fs = std::filesystem;
 
+Library::Library(const std::string &path, int flags)
+    : path(path), handle(dlopen(path.c_str(), RTLD_NOW | flags)) {}
+
+static std::string describeFailure(const std::string &what) {
+  return "cannot load " + what + " (" + dlerror() + ")";
+}
+
 Library::Library(const std::string &path, const std::string &what,
-                 const std::string &advice, bool isGlobal)
-    : path(path),
-      handle(dlopen(path.c_str(),
-                    RTLD_NOW | (isGlobal ? RTLD_GLOBAL : RTLD_LOCAL))) {
+                 const std::string &advice)
+    : Library(path, RTLD_LOCAL) {
   if (!handle)
-    throw Failure("cannot load " + what + " (" + dlerror() + "); " + advice);
+    throw Failure(describeFailure(what) + "; " + advice);
+}
+
+Library Library::fromPackage(const std::string &path, const std::string &what,
+                             const char *package, bool isGlobal) {
+  Library library(path, isGlobal ? RTLD_GLOBAL : RTLD_LOCAL);
+  if (!library.handle)
+    throw MissingPackages(describeFailure(what), package);
+  return library;
 }
 
 void *Library::find(const char *symbol) const { return dlsym(handle, symbol); }

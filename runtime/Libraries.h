@@ -13,7 +13,11 @@ class Library {
 public:
   /// If it fails, the message names `what` and gives `advice`.
   Library(const std::string &path, const std::string &what,
-          const std::string &advice, bool isGlobal = false);
+          const std::string &advice);
+
+  /// For one that the Debian package `package` holds or lets load.
+  static Library fromPackage(const std::string &path, const std::string &what,
+                             const char *package, bool isGlobal = false);
 
   /// Null if there is no such symbol.
   void *find(const char *symbol) const;
@@ -23,6 +27,7 @@ public:
   }
 
 private:
+  Library(const std::string &path, int flags);
   void *require(const char *symbol) const;
 
   std::string path;

@@ -140,10 +140,13 @@ const SpmdProcesses *spmd_runtime::joinMpi(double timeoutSeconds) {
   static const SpmdProcesses processes = [&] {
     std::filesystem::path path = getRuntimeFolder() / "libSpmdMpi.so";
     if (!std::filesystem::exists(path))
-      throw Failure("this build has no MPI support, as " + path.string() +
-                    " is missing; install libopenmpi-dev and build again");
+      throw MissingPackages("this build has no MPI support, as " +
+                                path.string() +
+                                " is missing, so it has to be built again",
+                            "libopenmpi-dev openmpi-bin");
     // MPI's own plug-ins expect its symbols to be global.
-    Library plugin(path, "MPI", "install openmpi-bin", /*isGlobal=*/true);
+    Library plugin =
+        Library::fromPackage(path, "MPI", "openmpi-bin", /*isGlobal=*/true);
     SpmdProcesses joined;
     using Join = const char *(SpmdProcesses *, double);
     if (const char *error =

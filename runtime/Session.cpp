@@ -167,6 +167,10 @@ void SpmdSession::runStep(bool profiles) {
   });
 }
 
+const char *spmdGetMissingPackages(SpmdStatus error) {
+  return error ? error->missingPackages : "";
+}
+
 const char *spmdGetErrorMessage(SpmdStatus error) {
   return error->message.c_str();
 }

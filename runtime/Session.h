@@ -12,6 +12,7 @@
 
 struct SpmdError {
   std::string message;
+  const char *missingPackages = "";
 };
 
 struct SpmdRank {
@@ -85,6 +86,8 @@ SpmdStatus catchFailures(Fn body) {
   try {
     body();
     return nullptr;
+  } catch (const MissingPackages &error) {
+    return new SpmdError{error.what(), error.packages};
   } catch (const std::exception &error) {
     return new SpmdError{error.what()};
   }

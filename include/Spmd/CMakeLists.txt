@@ -1,6 +1,6 @@
 # Where generated files go; MLIR's own macros would put them beside its headers.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect ${CMAKE_CURRENT_BINARY_DIR}/Rules
-  ${CMAKE_CURRENT_BINARY_DIR}/Conversion)
+  ${CMAKE_CURRENT_BINARY_DIR}/Conversion ${CMAKE_CURRENT_BINARY_DIR}/Report)
 
 set(LLVM_TARGET_DEFINITIONS Dialect/SpmdOps.td)
 mlir_tablegen(Dialect/SpmdDialect.h.inc -gen-dialect-decls -dialect=spmd)
@@ -23,9 +23,17 @@ set(LLVM_TARGET_DEFINITIONS Rules/ShardableOpInterface.td)
 mlir_tablegen(Rules/ShardableOpInterface.h.inc -gen-op-interface-decls)
 mlir_tablegen(Rules/ShardableOpInterface.cpp.inc -gen-op-interface-defs)
 
+set(LLVM_TARGET_DEFINITIONS Rules/StorageOpInterface.td)
+mlir_tablegen(Rules/StorageOpInterface.h.inc -gen-op-interface-decls)
+mlir_tablegen(Rules/StorageOpInterface.cpp.inc -gen-op-interface-defs)
+
 set(LLVM_TARGET_DEFINITIONS Passes.td)
-mlir_tablegen(Passes.h.inc -gen-pass-decls -name Spmd)
+mlir_tablegen(Passes.h.inc -gen-pass-decls -name SpmdTransform)
 mlir_tablegen(passes.md -gen-pass-doc)
+
+set(LLVM_TARGET_DEFINITIONS Report/Passes.td)
+mlir_tablegen(Report/Passes.h.inc -gen-pass-decls -name SpmdReport)
+mlir_tablegen(Report/passes.md -gen-pass-doc)
 
 set(LLVM_TARGET_DEFINITIONS Conversion/Passes.td)
 mlir_tablegen(Conversion/Passes.h.inc -gen-pass-decls -name SpmdConversion)

@@ -7,6 +7,7 @@
 #include "Spmd/Support/Policies.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassInstrumentation.h"
 
 namespace mlir::spmd {
 
@@ -17,6 +18,13 @@ enum class ReportFormat { Text, Json, Html };
 #include "Spmd/Passes.h.inc"
 #define GEN_PASS_REGISTRATION
 #include "Spmd/Passes.h.inc"
+#define GEN_PASS_DECL
+#include "Spmd/Report/Passes.h.inc"
+#define GEN_PASS_REGISTRATION
+#include "Spmd/Report/Passes.h.inc"
+
+/// Registers all the passes, for the command line and for textual pipelines.
+void registerSpmdPasses();
 
 struct MeshAxis {
   std::string name;
@@ -69,6 +77,10 @@ std::unique_ptr<Pass> createNameValuesPass(StringRef path, StringRef text);
 /// For the end of a pipeline whose output is saved: copies origins from
 /// locations, which are not printed, to attributes.
 std::unique_ptr<Pass> createSaveOriginsPass();
+
+/// Prints how many ops, collectives and kernels the program has after each
+/// pass. MLIR's own statistics count nothing in a release build of LLVM.
+std::unique_ptr<PassInstrumentation> createStatisticsPrinter(raw_ostream &os);
 
 /// Registers the dialects that programs use, and their sharding rules.
 void registerDialects(DialectRegistry &registry);

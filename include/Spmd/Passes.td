@@ -3,49 +3,7 @@
 #ifndef SPMD_PASSES_TD
 #define SPMD_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
-
-class Spmd_Pass<string name> : Pass<name, "ModuleOp"> {
-  list<string> programDialects = [
-    "arith::ArithDialect", "linalg::LinalgDialect", "math::MathDialect",
-    "scf::SCFDialect", "spmd::SpmdDialect", "tensor::TensorDialect"];
-  let dependentDialects = programDialects;
-}
-
-class Spmd_MeshOption : ListOption<"mesh", "mesh", "std::string",
-    "For a program with no mesh, its axes, as dp:2,tp:4">;
-
-class Spmd_GathersOption : Option<"gathers", "gathers", "GatherPolicy",
-    "GatherPolicy::Remark",
-    "What to do when an op that cannot be split has to gather a tensor",
-    [{::llvm::cl::values(
-        clEnumValN(GatherPolicy::Ignore, "ignore", "Say nothing"),
-        clEnumValN(GatherPolicy::Remark, "remark", "Emit a remark"),
-        clEnumValN(GatherPolicy::Error, "error", "Fail"))}]>;
-
-class Spmd_PlanOption : Option<"plan", "plan", "PlanKind", "PlanKind::Minimize",
-    "How to choose the shardings that the user left free",
-    [{::llvm::cl::values(
-        clEnumValN(PlanKind::Propagate, "propagate", "Spread the annotations"),
-        clEnumValN(PlanKind::Minimize, "minimize", "Choose by cost"))}]>;
-
-class Spmd_PartialSumsOption : Option<"partialSums", "partial-sums", "PartialSums", "PartialSums::Auto",
-    "The type in which the terms of a split bf16 sum travel",
-    [{::llvm::cl::values(
-        clEnumValN(PartialSums::Auto, "auto", "bf16, unless the sum is widened next"),
-        clEnumValN(PartialSums::F32, "f32", "Always f32"))}]>;
-
-defvar Spmd_PlanningOptions = [
-  Option<"cluster", "cluster", "std::string", "", "h100, a100, host, or a cluster file">,
-  Option<"memoryBudget", "memory-budget", "std::string", "",
-         "The most that a device may hold, as 40GiB; by default, the cluster's memory">,
-  Spmd_MeshOption<>,
-  Option<"devices", "devices", "int64_t", "0",
-         "For a program with no mesh, how many devices to choose one for">,
-  Option<"seconds", "seconds", "double", "0",
-         "A deadline for each solve; without one, every machine gives the same plan">,
-  Spmd_PartialSumsOption<>,
-];
+include "Spmd/Utils/PassBase.td"
 
 def SpmdPreparePass : Spmd_Pass<"spmd-prepare"> {
   let summary = "Brings a program into the form that planning expects";
@@ -111,10 +69,18 @@ def SpmdDuplicateExpansionsPass : Spmd_Pass<"spmd-duplicate-expansions"> {
   }];
 }
 
+def SpmdMergeDuplicatesPass : Spmd_Pass<"spmd-merge-duplicates"> {
+  let summary = "Merges the copies of an op that a plan has left alike";
+  let description = [{
+    This undoes `--spmd-duplicate-expansions` where it gained nothing. Unlike
+    `--cse`, it keeps a plan's repeated reshards, which save memory.
+  }];
+}
+
 def SpmdPropagatePass : Spmd_Pass<"spmd-propagate"> {
   let summary = "Gives every value a sharding, starting from the annotations";
   let description = [{
-    Shardings spread forward and backward to a fixed point, in time linear in
+    Shardings propagate forward and backward to a fixed point, in time linear in
     the program. Afterwards every op has `spmd.sharding`, and a `spmd.reshard`
     stands wherever a use needs another sharding than its value has. Splats and
     iotas get none, since each user makes the part that it needs.
@@ -140,7 +106,24 @@ def SpmdInsertCollectivesPass : Spmd_Pass<"spmd-insert-collectives"> {
     types and their shardings as attributes. A program with no plan is
     propagated first.
   }];
-  let options = [Spmd_GathersOption<>];
+  let options = [Spmd_GathersOption<>, Spmd_KeepWholeOption<>];
+}
+
+def SpmdFoldExchangesPass : Spmd_Pass<"spmd-fold-exchanges"> {
+  let summary = "Composes all-to-alls and permutes that feed one another";
+  let description = [{
+    An exchange then fetches from the sources of the one before it, where that
+    costs no more, and never sends a splat. `--spmd-insert-collectives` does this too.
+  }];
+}
+
+def SpmdFusePass : Spmd_Pass<"spmd-fuse"> {
+  let summary = "Decides which ops of a per-device program share a kernel";
+  let description = [{
+    Each elementwise op and view gets `spmd.inlined`, or else the `spmd.group` of
+    the kernel that stores it. An op that is marked as inlined or stored stays so.
+    `--spmd-insert-collectives` does this too, and later passes read the marks.
+  }];
 }
 
 def SpmdOrderForMemoryPass : Spmd_Pass<"spmd-order-for-memory"> {
@@ -170,12 +153,24 @@ def SpmdPrintSchedulePass : Spmd_Pass<"spmd-print-schedule"> {
   }];
 }
 
+def SpmdFormCollectiveMatmulsPass : Spmd_Pass<"spmd-form-collective-matmuls"> {
+  let summary = "Cuts a matmul and the collectives next to it into pieces that can overlap";
+  let description = [{
+    It cuts wherever the module's cluster, or else `h100`, promises a gain.
+    `--spmd-overlap` tries this and the next pass, and keeps them if they pay.
+  }];
+}
+
+def SpmdHideLatencyPass : Spmd_Pass<"spmd-hide-latency"> {
+  let summary = "Starts collectives early, marks them async, and waits for them late";
+}
+
 def SpmdOverlapPass : Spmd_Pass<"spmd-overlap"> {
   let summary = "Hides communication behind compute";
   let description = [{
     Reorders a per-device program so that collectives start early and are waited
     for late, and marks them `async`. Where a product has to wait for a
-    collective, or the reverse, both are cut into pieces that take turns. The
+    collective, or the reverse, both are cut into pieces that alternate. The
     program is changed only if its modelled step gets shorter within the memory
     budget of its plan. A program that is not partitioned yet goes through
     `--spmd-insert-collectives` first.
@@ -183,6 +178,7 @@ def SpmdOverlapPass : Spmd_Pass<"spmd-overlap"> {
   let options = [
     Option<"cluster", "cluster", "std::string", "",
            "A preset or a cluster file; by default the module's, or else h100">,
+    Spmd_KeepWholeOption<>,
   ];
 }
 
@@ -203,7 +199,7 @@ def SpmdPipelinePass : Spmd_Pass<"spmd-pipeline"> {
            [{::llvm::cl::values(clEnumValN(Switch::On, "on", "Yes"),
                                 clEnumValN(Switch::Off, "off", "No"))}]>,
     Spmd_GathersOption<>,
-  ] # Spmd_PlanningOptions;
+  ] # Spmd_PlanningOptions # [Spmd_KeepWholeOption<>];
 }
 
 def SpmdLowerPass : Spmd_Pass<"spmd-lower"> {
@@ -218,42 +214,6 @@ def SpmdLowerPass : Spmd_Pass<"spmd-lower"> {
   let options = [
     Option<"target", "target", "std::string", [{"cpu"}], "What to compile for: cpu or cuda">,
   ];
-}
-
-def SpmdReportPass : Spmd_Pass<"spmd-report"> {
-  let summary = "Explains what one device sends, multiplies and holds";
-  let description = [{
-    Gives each collective with its source, phase and reason, the totals, and
-    advice. It can also compare strategies and sweep the cluster; see
-    [the report](report.md). The figures come from the steps that lowering emits.
-    Times are modelled, on `cluster`, or else the module's, or else `h100`.
-
-    A program with no plan goes through `--spmd-pipeline` first, with the options
-    from `plan` on.
-  }];
-  let options = [
-    Option<"format", "format", "ReportFormat", "ReportFormat::Text", "The format",
-           [{::llvm::cl::values(
-               clEnumValN(ReportFormat::Text, "text", "Tables"),
-               clEnumValN(ReportFormat::Json, "json", "JSON"),
-               clEnumValN(ReportFormat::Html, "html", "One page, with pictures"))}]>,
-    Option<"file", "file", "std::string", [{"-"}], "Where to write it">,
-    Option<"entry", "entry", "std::string", "",
-           "The function; by default main, or the only public one">,
-    ListOption<"why", "why", "std::string",
-               "Values whose shardings to explain: a name, arg0, result0, FILE:LINE or all">,
-    Option<"compare", "compare", "bool", "false",
-           "Compile the program under six strategies, and recommend one">,
-    ListOption<"sweep", "sweep", "std::string",
-               "What to vary: devices (from 2 to 4,096), bandwidth, or both">,
-    Option<"advice", "advice", "AdvicePolicy", "AdvicePolicy::Auto",
-           "Which changes to try when communication takes over a third of the time of compute",
-           [{::llvm::cl::values(
-               clEnumValN(AdvicePolicy::Auto, "auto", "For a large program, only quick ones"),
-               clEnumValN(AdvicePolicy::Full, "full", "All"),
-               clEnumValN(AdvicePolicy::Off, "off", "None"))}]>,
-    Spmd_PlanOption<>,
-  ] # Spmd_PlanningOptions;
 }
 
 #endif // SPMD_PASSES_TD

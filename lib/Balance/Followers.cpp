@@ -1,6 +1,7 @@
 //===- Followers.cpp - What takes the order of a dimension ----------------===//
 
 #include "Followers.h"
+#include "Spmd/Rules/Storage.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "llvm/ADT/MapVector.h"
@@ -23,43 +24,7 @@ std::optional<unsigned> spmd::findIndex(const Graph::Node &node,
   return std::nullopt;
 }
 
-static bool isIota(Value value, int64_t dim) {
-  auto generic = value.getDefiningOp<linalg::GenericOp>();
-  if (!generic || generic->getNumResults() != 1 ||
-      !generic.getIndexingMapsArray().back().isIdentity())
-    return false;
-  auto cast = generic.getBody()
-                  ->back()
-                  .getOperand(0)
-                  .getDefiningOp<arith::IndexCastOp>();
-  auto index = cast ? cast.getIn().getDefiningOp<linalg::IndexOp>() : nullptr;
-  return index && int64_t(index.getDim()) == dim &&
-         llvm::isIntN(cast.getType().getIntOrFloatBitWidth(),
-                      getShape(value)[dim]);
-}
-
-/// Whether `op` picks one value and its index, by comparing: an argmax.
-static bool picksByComparing(ReduceOp op) {
-  using namespace arith;
-  Block &body = op.getRegion().front();
-  auto picks = [&](OpOperand &yielded) {
-    auto select = yielded.get().getDefiningOp<SelectOp>();
-    unsigned i = yielded.getOperandNumber();
-    std::array<Value, 2> own{body.getArgument(i), body.getArgument(i + 2)};
-    return select && select.getTrueValue() != select.getFalseValue() &&
-           llvm::is_contained(own, select.getTrueValue()) &&
-           llvm::is_contained(own, select.getFalseValue());
-  };
-  return op.getInputs().size() == 2 && op.getDims().size() == 1 &&
-         isIota(op.getInputs()[1], op.getDims()[0]) &&
-         llvm::all_of(body.back().getOpOperands(), picks) &&
-         llvm::all_of(body.without_terminator(),
-                      llvm::IsaPred<AndIOp, CmpFOp, CmpIOp, OrIOp, SelectOp>);
-}
-
-/// Whether `node` can give the same values with `factor` in another order. A
-/// rule does not say so, since an op with a parallel factor may still know
-/// where it is, so only ops whose meaning is known here can.
+/// Whether `node` can give the same values with `factor` in another order.
 static bool canFollow(const Graph::Node &node, unsigned factor) {
   const ShardingRule &rule = *node.rule;
   for (const TensorRule &tensor :
@@ -68,21 +33,19 @@ static bool canFollow(const Graph::Node &node, unsigned factor) {
       if (llvm::is_contained(dim.factors, factor) &&
           (dim.kind != DimRule::Plain || dim.factors.size() != 1))
         return false;
-  Operation *op = node.op;
-  Factor::Kind kind = rule.factors[factor].kind;
-  if (!op || isa<SortOp>(op))
-    return true;
-  if (findIndex(node, factor))
-    return rule.operands[0].isTable;
-  if (isa<linalg::GenericOp>(op))
-    return kind != Factor::Whole;
-  if (auto reduce = dyn_cast<ReduceOp>(op); reduce && kind != Factor::Parallel)
-    return picksByComparing(reduce);
-  return kind == Factor::Parallel &&
-         isa<BarrierOp, ConstraintOp, GatherOp, ReduceOp, ScanOp, ScatterOp,
-             ShardingGroupOp, tensor::CollapseShapeOp, tensor::ConcatOp,
-             tensor::ExpandShapeOp, tensor::ExtractSliceOp,
-             tensor::InsertSliceOp>(op);
+  return !node.op || !rule.factors[factor].isOrdered;
+}
+
+/// Whether each element that `node` makes comes from one of each operand, and
+/// none is left out.
+static bool isPointwise(const Graph::Node &node) {
+  return node.op && getStorage(node.op) != Storage::Computed &&
+         llvm::none_of(node.rule->operands, [](const TensorRule &operand) {
+           return operand.isTable ||
+                  llvm::any_of(operand.dims, [](const DimRule &dim) {
+                    return dim.kind != DimRule::Plain;
+                  });
+         });
 }
 
 /// For each tensor that is only another one reshaped, wrapped or clamped, that
@@ -91,11 +54,7 @@ static std::vector<unsigned> findSources(const Graph &graph) {
   std::vector<unsigned> sources(graph.tensors.size());
   std::iota(sources.begin(), sources.end(), 0);
   for (const Graph::Node &node : graph.nodes) {
-    auto generic = dyn_cast_if_present<linalg::GenericOp>(node.op);
-    if (generic
-            ? generic.getNumReductionLoops() != 0
-            : !isa_and_present<BarrierOp, ConstraintOp, tensor::CollapseShapeOp,
-                               tensor::ExpandShapeOp>(node.op))
+    if (!isPointwise(node))
       continue;
     llvm::SmallDenseSet<unsigned> read;
     for (unsigned input : node.inputs)

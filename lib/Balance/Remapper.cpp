@@ -2,6 +2,7 @@
 
 #include "Remapper.h"
 #include "Spmd/Dialect/Order.h"
+#include "Spmd/Rules/Storage.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/AsmState.h"
@@ -132,7 +133,7 @@ Value Remapper::getIsFirst() {
 Value Remapper::buildStored(ImplicitLocOpBuilder &b, Value tensor,
                             int64_t dim) {
   Shape shape = replaceDim(getShape(tensor), dim, getNumPlaces());
-  if (tensor.getDefiningOp<tensor::EmptyOp>())
+  if (isUndefined(tensor))
     return buildEmpty(b, shape, getElementTypeOrSelf(tensor));
   if (TypedAttr splat = getSplatValue(tensor))
     return buildSplat(b, shape, splat);

@@ -108,7 +108,7 @@ Probe CpuEmitter::probeTerms(
     Value neutral, Indices loops, ArrayRef<int64_t> inner,
     function_ref<Value(ArrayRef<AffineExpr>)> getTerm) {
   Probe probe{buildNumber(b, b.getI1Type(), 1)};
-  if (!neutral || inner.empty() || task.gathers.empty())
+  if (!neutral || inner.empty() || task.group.getLookups().empty())
     return probe;
   auto getAnyTerm = [&](AffineExpr any) {
     for (int64_t loop : inner)
@@ -191,10 +191,7 @@ void CpuEmitter::emitBusyNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
 void CpuEmitter::emitEvaluate() {
   Shape order = getTargetOrder();
   Indices loops = getZeros(task.sizes.size());
-  auto copyElement = [&] {
-    elements.store(elements.getElement(task.value, apply(task.map, loops)),
-                   task.targets[0], loops);
-  };
+  auto copyElement = [&] { storeTargets(evaluateGroup(loops), loops); };
   std::optional<int64_t> cross = findCrossLoop();
   if (!cross || task.sizes[order.back()] <= kCrossTile)
     return emitParallelNest(order, task.sizes, loops, copyElement);
@@ -267,7 +264,8 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
       });
     };
     // The hardware prefetches rows that take several tiles.
-    bool sifts = neutral && !task.gathers.empty() && sizes[column] == 1;
+    bool sifts =
+        neutral && !task.group.getLookups().empty() && sizes[column] == 1;
     emitBusyNest(reduction.reduced, sizes, loops,
                  sifts ? sizes.back() * getByteWidth(getElementTypeOrSelf(
                                             task.op->getResult(0)))
@@ -361,8 +359,6 @@ void CpuEmitter::emitScatter() {
                });
 }
 
-/// A bottom-up merge sort of each row, back and forth between two halves of the
-/// scratch space, in which every element takes 8 bytes.
 Launch CpuEmitter::run() {
   if (task.kind == Task::Kind::CountLookups)
     emitLookupCount();

@@ -1,6 +1,8 @@
 //===- Elements.cpp - Emit one element of a value -------------------------===//
 
 #include "Elements.h"
+#include "Spmd/Rules/Shardable.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Utils/Structured.h"
 
 #include "mlir/Analysis/SliceAnalysis.h"
@@ -209,14 +211,31 @@ ElementEmitter::getTablePosition(Value table, ValueRange indices,
   return {position, isInside};
 }
 
+/// Where the view that `rule` describes finds its element at `indices`.
+static Indices getSourcePosition(const ShardingRule &rule,
+                                 ArrayRef<AffineExpr> indices,
+                                 AffineExpr zero) {
+  // An inlined view merges no dimensions, so each has at most one factor.
+  Indices factors(rule.factors.size(), zero), position;
+  for (auto [dim, index] : llvm::zip(rule.results[0].dims, indices))
+    if (!dim.factors.empty())
+      factors[dim.factors.front()] = index;
+  for (const DimRule &dim : rule.operands[0].dims) {
+    AffineExpr index = zero;
+    for (unsigned factor : dim.factors)
+      index = index * rule.factors[factor].size + factors[factor];
+    position.push_back(index * dim.step + dim.offset);
+  }
+  return position;
+}
+
 Value ElementEmitter::compute(Operation *op, ArrayRef<AffineExpr> indices) {
   Value result = op->getResult(0);
   Type type = getElementTypeOrSelf(result);
-  AffineExpr zero = b.getAffineConstantExpr(0);
-  if (isa<tensor::EmptyOp>(op))
+  if (isUndefined(result))
     return buildNumber(b, type, 0);
-  if (isa<arith::ConstantOp>(op))
-    return arith::ConstantOp::create(b, getSplatValue(result));
+  if (TypedAttr splat = getSplatValue(result))
+    return arith::ConstantOp::create(b, splat);
   if (auto generic = dyn_cast<linalg::GenericOp>(op)) {
     SmallVector<AffineMap> maps = generic.getIndexingMapsArray();
     Indices loops =
@@ -243,41 +262,28 @@ Value ElementEmitter::compute(Operation *op, ArrayRef<AffineExpr> indices) {
   }
 
   Value source = op->getOperand(0);
-  Indices position(getRank(source), zero);
-  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
-    for (auto [dim, index] : llvm::enumerate(indices))
-      position[dim] =
-          index * slice.getStaticStrides()[dim] + slice.getStaticOffsets()[dim];
-  } else if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op)) {
-    for (auto [index, group] :
-         llvm::zip(position, expand.getReassociationIndices()))
-      for (int64_t dim : group)
-        index = index * getShape(result)[dim] + indices[dim];
-  } else if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op)) {
-    for (auto [index, group] :
-         llvm::zip(indices, collapse.getReassociationIndices()))
-      for (int64_t dim : group)
-        position[dim] = getShape(source)[dim] == 1 ? zero : index;
-  } else {
-    for (auto [dim, axes] :
-         llvm::enumerate(scalars.mesh.resolve(cast<SliceOp>(op).getDims()))) {
-      int64_t block = getShape(result)[dim], size = getShape(source)[dim];
-      position[dim] = indices[dim];
-      if (!axes.empty())
-        position[dim] =
-            position[dim] + addVariable(scalars.getCoordinate(axes)) * block;
-      if (block * axes.getSize() != size)
-        position[dim] = addVariable(arith::MinUIOp::create(
-            b, evaluate(position[dim]), scalars.getIndex(size - 1)));
-    }
+  auto slice = dyn_cast<SliceOp>(op);
+  if (!slice)
+    return getElement(source, getSourcePosition(getShardingRule(op), indices,
+                                                b.getAffineConstantExpr(0)));
+  Indices position(indices);
+  for (auto [axes, index, block, size] :
+       llvm::zip(scalars.mesh.resolve(slice.getDims()), position,
+                 getShape(result), getShape(source))) {
+    if (!axes.empty())
+      index = index + addVariable(scalars.getCoordinate(axes)) * block;
+    if (block * axes.getSize() != size)
+      index = addVariable(arith::MinUIOp::create(b, evaluate(index),
+                                                 scalars.getIndex(size - 1)));
   }
   return getElement(source, position);
 }
 
 const View *ElementEmitter::findLeaf(Value tensor) const {
-  const auto *leaf = llvm::find_if(
-      task.leaves, [&](const auto &entry) { return entry.first == tensor; });
-  return leaf == task.leaves.end() ? nullptr : &leaf->second;
+  for (auto [input, source] : llvm::zip(task.group.inputs, task.sources))
+    if (input.value == tensor)
+      return &source;
+  return nullptr;
 }
 
 Value ElementEmitter::getElement(Value tensor, ArrayRef<AffineExpr> indices) {

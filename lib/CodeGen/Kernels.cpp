@@ -84,6 +84,16 @@ void KernelEmitter::storeResults(ValueRange values,
                    position);
 }
 
+Values KernelEmitter::evaluateGroup(ArrayRef<AffineExpr> loops) {
+  return getAll(task.group.values, apply(task.map, loops));
+}
+
+void KernelEmitter::storeTargets(ValueRange values,
+                                 ArrayRef<AffineExpr> loops) {
+  for (auto [value, target] : llvm::zip_equal(values, task.targets))
+    elements.store(value, target, loops);
+}
+
 Shape KernelEmitter::getTargetOrder() const {
   ArrayRef<int64_t> strides = task.targets[0].strides;
   Shape order = getLoops(task.sizes.size(),
@@ -98,9 +108,7 @@ std::optional<int64_t> KernelEmitter::findCrossLoop() {
   if (order.size() < 2)
     return std::nullopt;
   Shape reads = elements.countContiguousReads(
-      task.sizes, [&](ArrayRef<AffineExpr> loops) {
-        elements.getElement(task.value, apply(task.map, loops));
-      });
+      task.sizes, [&](ArrayRef<AffineExpr> loops) { evaluateGroup(loops); });
   reads[order.back()] = 0;
   auto *most = llvm::max_element(reads);
   // A small operand stays in the cache however it is read.
@@ -138,16 +146,10 @@ void KernelEmitter::emitScanRow(Indices &loops) {
 }
 
 KernelEmitter::Lookup::Lookup(Operation *op) : table(op->getOperand(0)) {
-  if (auto gather = dyn_cast<GatherOp>(op)) {
-    indices = gather.getIndices();
-    maps = gather.getMaps();
-    sizes = Shape(getShape(gather));
-  } else {
-    auto scatter = cast<ScatterOp>(op);
-    indices = scatter.getIndices();
-    maps = scatter.getMaps();
-    sizes = Shape(getShape(scatter.getUpdates().front()));
-  }
+  auto lookup = cast<LookupOpInterface>(op);
+  indices = OperandRange(lookup.getIndicesMutable());
+  maps = lookup.getMaps();
+  sizes = Shape(getShape(lookup.getRows().front()));
   auto all = llvm::to_vector(maps.getAsValueRange<AffineMapAttr>());
   for (int64_t loop : llvm::seq<int64_t>(sizes.size())) {
     bool isIndexed = llvm::any_of(llvm::drop_begin(all), [&](AffineMap map) {

@@ -49,6 +49,10 @@ public:
   /// Rounds `values` to the types of the op's results, and stores them.
   void storeResults(ValueRange values, ArrayRef<AffineExpr> position);
 
+  /// The element of each value of an evaluation. All are computed before any is
+  /// stored, since a target may be an input too.
+  Values evaluateGroup(ArrayRef<AffineExpr> loops);
+  void storeTargets(ValueRange values, ArrayRef<AffineExpr> loops);
   /// The loops of an evaluation, in the order of its target's memory.
   Shape getTargetOrder() const;
   /// The loop along which an evaluation reads, if that is not the target's

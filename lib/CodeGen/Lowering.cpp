@@ -181,7 +181,7 @@ void StepEmitter::emitWait(const Task &task) {
 
 void StepEmitter::emitScalar(const Task &task) {
   Operation *op = task.op;
-  if (!isa<tensor::ExtractOp>(op))
+  if (task.sources.empty())
     return mapping.map(op->getResults(),
                        scalars->emit(op, getScalars(op->getOperands())));
   Value address = getAddress(task.sources[0], op->getOperand(0));
@@ -246,7 +246,7 @@ void StepEmitter::emitTask(const Task &task) {
   case Kind::Kernel:
   case Kind::CountLookups:
     return emitKernels(task);
-  case Kind::Product:
+  case Kind::LibraryCall:
     callExternal(b, "spmdMultiply", {},
                  {rank, getNumber(manifest.addProduct(task)),
                   getAddress(task.sources[0], op->getOperand(0)),

@@ -196,7 +196,7 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
 }
 
 int64_t ManifestBuilder::addProduct(const Task &task) {
-  runtime::Product &product = manifest.products.emplace_back(task.product);
+  runtime::Product &product = manifest.products.emplace_back(*task.product);
   product.inputType = describeElements(task.op->getOperand(0).getType());
   product.resultType = describeElements(task.op->getResult(0).getType());
   product.needsFullPrecision = task.op->hasAttr(kFullPrecisionAttr);

@@ -3,6 +3,7 @@
 #include "Loops.h"
 #include "MpiCollectives.h"
 #include "Spmd/Conversion/Passes.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MPI/IR/MPI.h"
@@ -151,6 +152,7 @@ static LogicalResult convert(ModuleOp module) {
     removeAttributes(function);
   }
   module->removeAttr(kClusterAttr);
+  dropWholeProgram(module);
   mesh.erase();
   return success();
 }

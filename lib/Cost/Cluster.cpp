@@ -5,13 +5,6 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-StringRef spmd::getName(CollectiveKind kind) {
-  static constexpr StringLiteral names[] = {"all_reduce", "all_gather",
-                                            "reduce_scatter", "all_to_all",
-                                            "collective_permute"};
-  return names[int(kind)];
-}
-
 double Call::getSentBytes() const {
   if (kind == CollectiveKind::Permute)
     return bytes;
@@ -43,7 +36,7 @@ double Cluster::getLinkSeconds(const Call &call) const {
 
   // `inside` members are joined by the links within the current one.
   double transfer = 0, inside = 1;
-  for (const Link &link : links) {
+  for (const ClusterDescription::Link &link : description.links) {
     double joined = countBelow(group, link.devices);
     if (joined == inside)
       continue;
@@ -57,7 +50,7 @@ double Cluster::getLinkSeconds(const Call &call) const {
     inside = joined;
     if (joined < size)
       continue;
-    for (const Measurement &fit : link.measured)
+    for (const ClusterDescription::Measurement &fit : link.measured)
       if (fit.kind == call.kind && fit.devices == size)
         return fit.latency + call.bytes / fit.rate;
     return link.latency + transfer;
@@ -97,9 +90,9 @@ Cluster Cluster::scaleBandwidth(double factor) const {
     scaled.linkSpeedup *= factor;
     return scaled;
   }
-  for (Link &link : scaled.links) {
+  for (ClusterDescription::Link &link : scaled.description.links) {
     link.bandwidth *= factor;
-    for (Measurement &fit : link.measured)
+    for (ClusterDescription::Measurement &fit : link.measured)
       fit.rate *= factor;
   }
   return scaled;
@@ -115,6 +108,7 @@ double Cluster::getComputeSeconds(const Work &work) const {
 }
 
 double Cluster::getDeviceSeconds(const Work &work) const {
+  const llvm::StringMap<double> &flops = description.flops;
   if (flops.empty())
     return 0;
   Type type = work.elementType;
@@ -126,5 +120,6 @@ double Cluster::getDeviceSeconds(const Work &work) const {
   double rate = flops.contains(name) ? flops.lookup(name) : plainRate;
   // A rate counts the one instruction of a multiply-add as two FLOPs.
   double arithmetic = work.flops / rate + 2 * work.instructions / plainRate;
-  return std::max(arithmetic, work.bytes / memoryBandwidth) / slowestSpeed;
+  return std::max(arithmetic, work.bytes / description.memoryBandwidth) /
+         description.slowestSpeed;
 }

@@ -9,27 +9,15 @@ using namespace mlir::spmd;
 static constexpr double kMaxNodes = 500;
 /// Past this many graphs, those that serve one pair of ends are forgotten.
 static constexpr size_t kMaxGraphs = 30000;
-/// Listing this many pairs of devices takes a few hundredths of a second.
-static constexpr int64_t kMaxListedPairs = 1 << 16;
 /// Each round of permutes is a call with a list for every device, even on links
 /// that are priced with no latency.
 static constexpr size_t kMaxRounds = 64;
 /// Among paths of one price, this prefers the one of fewest edges.
 static constexpr double kEdgeSeconds = 1e-15;
 
-/// If `fine` splits each block that `coarse` makes of `size`, by which axes.
-static std::optional<Axes> getRefinement(const Axes &coarse, const Axes &fine,
-                                         int64_t size) {
-  std::optional<Axes> extra = fine.dropPrefix(coarse);
-  if (extra && !coarse.empty() &&
-      coarse.getBlockSize(size) != fine.getBlockSize(size) * extra->getSize())
-    return std::nullopt;
-  return extra;
-}
-
-static std::optional<Axes> getRefinement(const Sharding &coarse,
-                                         const Sharding &fine,
-                                         ArrayRef<int64_t> shape) {
+static std::optional<Axes> getTensorRefinement(const Sharding &coarse,
+                                               const Sharding &fine,
+                                               ArrayRef<int64_t> shape) {
   Axes all;
   for (auto [outer, inner, size] : llvm::zip(coarse.dims, fine.dims, shape)) {
     std::optional<Axes> extra = getRefinement(outer, inner, size);
@@ -40,37 +28,13 @@ static std::optional<Axes> getRefinement(const Sharding &coarse,
   return all.sorted();
 }
 
-/// The axes of `from` along which a block may have to travel to reach `to`.
-static Axes getCrossedAxes(const Axes &from, const Axes &to, int64_t size) {
-  Axes shared;
-  for (auto [a, b] : llvm::zip(from, to)) {
-    Axis major = a.split(std::gcd(a.size, b.size)).first;
-    Axes longer = shared;
-    longer.append(major);
-    if (major != b.split(major.size).first ||
-        !getRefinement(longer, from, size) || !getRefinement(longer, to, size))
-      break;
-    shared = longer;
-    if (a != b)
-      break;
-  }
-  return from == to ? Axes() : *from.dropPrefix(shared);
-}
-
 /// An exchange is priced by the largest piece that it could have.
-static Call getExchangeCall(RankedTensorType type, const Sharding &from,
-                            const Sharding &to) {
-  Axes group = getTradedAxes(from.dims, to.dims).second;
-  int64_t bytes = getByteWidth(type.getElementType());
-  bool sameBlocks = true;
-  for (auto [a, b, size] : llvm::zip(from.dims, to.dims, type.getShape())) {
-    group.append(getCrossedAxes(a, b, size));
-    bytes *= std::min(a.getBlockSize(size), b.getBlockSize(size));
-    sameBlocks &= a.getSize() == b.getSize();
-  }
-  if (sameBlocks)
-    return {CollectiveKind::Permute, group.sorted(), bytes};
-  return {CollectiveKind::AllToAll, group.sorted(), bytes * group.getSize()};
+static Call getCall(const RegularExchange &exchange, Type element) {
+  int64_t bytes = exchange.largest * getByteWidth(element);
+  if (exchange.isPermute)
+    return {CollectiveKind::Permute, exchange.group, bytes};
+  return {CollectiveKind::AllToAll, exchange.group,
+          bytes * exchange.group.getSize()};
 }
 
 static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
@@ -87,19 +51,22 @@ static std::optional<Call> getCall(RankedTensorType type, const Sharding &from,
     Axes reduced = from.partial.without(to.partial);
     if (reduced.getSize() * to.partial.getSize() != from.partial.getSize())
       return std::nullopt;
-    std::optional<Axes> scattered = getRefinement(from, to, type.getShape());
+    std::optional<Axes> scattered =
+        getTensorRefinement(from, to, type.getShape());
     if (!scattered || (!scattered->empty() && *scattered != reduced))
       return std::nullopt;
     return Call{scattered->empty() ? CollectiveKind::AllReduce
                                    : CollectiveKind::ReduceScatter,
                 reduced, getLocalBytes(type, to) * scattered->getSize()};
   }
-  if (getRefinement(from, to, type.getShape()))
+  if (getTensorRefinement(from, to, type.getShape()))
     return Call{CollectiveKind::AllGather, {}, 0};
-  if (std::optional<Axes> gathered = getRefinement(to, from, type.getShape()))
+  if (std::optional<Axes> gathered =
+          getTensorRefinement(to, from, type.getShape()))
     return Call{CollectiveKind::AllGather, *gathered,
                 getLocalBytes(type, from) * gathered->getSize()};
-  return getExchangeCall(type, from, to);
+  return getCall(RegularExchange(type.getShape(), from, to),
+                 type.getElementType());
 }
 
 std::optional<ReshardEdge> Resharder::getEdge(RankedTensorType type,
@@ -313,6 +280,8 @@ auto Resharder::search(RankedTensorType type, const Sharding &source,
       llvm::append_range(used, axes);
   }
   std::optional<SmallVector<Axis>> atoms = getAtoms(mesh, used);
+  // Each atom splits a dimension, is partial or is unused, and may stand before
+  // or after the earlier ones.
   double estimate = 1;
   for (size_t i : llvm::seq(atoms ? atoms->size() : 0))
     estimate *= type.getRank() + 2 + i / 2.0;
@@ -336,7 +305,7 @@ auto Resharder::search(RankedTensorType type, const Sharding &source,
 double Resharder::getSeconds(RankedTensorType type, const Sharding &from,
                              const Sharding &to) {
   if (from == to || type.getNumElements() == 0 ||
-      (from.partial.empty() && getRefinement(from, to, type.getShape())))
+      (from.partial.empty() && getTensorRefinement(from, to, type.getShape())))
     return 0;
   return search(type, from, to, [](Graph &graph, unsigned a, unsigned b) {
     return graph.getTree(a, b).seconds[b];
@@ -380,39 +349,9 @@ SmallVector<Call> spmd::chooseCalls(const Traffic &traffic,
              : permutes;
 }
 
-static bool isWide(const Call &call, const Mesh &mesh) {
-  return mesh.getNumDevices() * call.group.getSize() > kMaxListedPairs;
-}
-
 std::optional<Call> spmd::getRegularAllToAll(Operation *op, const Mesh &mesh) {
-  auto allToAll = dyn_cast<AllToAllOp>(op);
-  if (!allToAll || allToAll.getSources().size() != 1)
+  std::optional<RegularExchange> regular = RegularExchange::of(op, mesh);
+  if (!regular)
     return std::nullopt;
-  Exchange exchange = Exchange::get(allToAll, mesh);
-  Shape shape;
-  Sharding from, to;
-  bool isEven = true;
-  for (const Route &route : exchange.sources[0].routes) {
-    if (route.fromStart != 0 || route.toStart != 0 || route.fromStep != 1 ||
-        route.toStep != 1 || route.advance != 0)
-      return std::nullopt;
-    shape.push_back(route.count);
-    from.dims.push_back(route.from);
-    to.dims.push_back(route.to);
-    isEven &= route.count % route.from.getSize() == 0 &&
-              route.count % route.to.getSize() == 0;
-  }
-  if (from.getLocalShape(shape) != exchange.sources[0].localShape ||
-      to.getLocalShape(shape) != exchange.localShape)
-    return std::nullopt;
-  Call call = getExchangeCall(allToAll.getType().clone(shape), from, to);
-  if (call.kind != CollectiveKind::AllToAll || call.group.empty() ||
-      call.bytes == 0 || !(isEven || isWide(call, mesh)))
-    return std::nullopt;
-  return call;
-}
-
-std::optional<Call> spmd::getWideAllToAll(Operation *op, const Mesh &mesh) {
-  std::optional<Call> call = getRegularAllToAll(op, mesh);
-  return call && isWide(*call, mesh) ? call : std::nullopt;
+  return getCall(*regular, getElementTypeOrSelf(op->getResult(0)));
 }

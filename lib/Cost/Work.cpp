@@ -28,8 +28,8 @@ Work spmd::getLocalWork(const ShardingRule &rule, const Strategy &strategy,
   double points = 1, largest = 0, rowShards = countRowShards(rule, strategy);
   for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes))
     points *= axes.getBlockSize(factor.size);
-  Work work{.flops = rule.isProduct ? 2 * points : 0,
-            .elementType = rule.isProduct
+  Work work{.flops = rule.flops * points,
+            .elementType = rule.flops != 0
                                ? rule.operands[0].type.getElementType()
                                : Float32Type::get(context),
             .instructions = rule.instructions * points};
@@ -43,7 +43,8 @@ Work spmd::getLocalWork(const ShardingRule &rule, const Strategy &strategy,
       bytes *= getDimAxes(dim, strategy).getBlockSize(dim.size);
     if (!tensor.isTable)
       bytes /= rowShards;
-    work.bytes += residence == Residence::Memory ? bytes : 0;
+    if (residence != Residence::Fused)
+      work.bytes += residence == Residence::Materialized ? 2 * bytes : bytes;
     largest = std::max(largest, bytes);
   }
   work.bytes += kLeastTraffic * largest;

@@ -1,12 +1,14 @@
 add_spmd_library(SpmdDialect
   Bytecode.cpp
+  ClusterDescription.cpp
   Constants.cpp
   Exchange.cpp
   Order.cpp
-  PlanCost.cpp
+  RegularExchange.cpp
   Sharding.cpp
   SpmdAttrs.cpp
   SpmdDeviceOps.cpp
   SpmdDialect.cpp
   SpmdTensorOps.cpp
+  Upgrade.cpp
 )

@@ -292,3 +292,11 @@ void SpmdDialect::printAttribute(Attribute attr,
   }
   printer << ">";
 }
+
+LogicalResult CostAttr::verify(EmitErrorFn emitError, FloatAttr seconds,
+                               FloatAttr lowerBound) {
+  if (!(lowerBound.getValueAsDouble() >= 0 &&
+        lowerBound.getValueAsDouble() <= seconds.getValueAsDouble()))
+    return emitError() << "expected 'lower_bound' to be from 0 to 'seconds'";
+  return success();
+}

@@ -1,9 +1,39 @@
 //===- SpmdDeviceOps.cpp - Checks of per-device ops -----------------------===//
 
+#include "Spmd/Dialect/Exchange.h"
 #include "Verifiers.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
+
+StringRef spmd::getName(CollectiveKind kind) {
+  static constexpr StringLiteral names[] = {"all_reduce", "all_gather",
+                                            "reduce_scatter", "all_to_all",
+                                            "collective_permute"};
+  return names[int(kind)];
+}
+
+Axes AllReduceOp::getGroup(const Mesh &mesh) {
+  return mesh.resolve(getAxes()).sorted();
+}
+
+Axes AllGatherOp::getGroup(const Mesh &mesh) {
+  return Sharding{mesh.resolve(getDims())}.getSplitAxes().sorted();
+}
+
+Axes ReduceScatterOp::getGroup(const Mesh &mesh) {
+  return Sharding{mesh.resolve(getDims())}.getSplitAxes().sorted();
+}
+
+Axes AllToAllOp::getGroup(const Mesh &mesh) {
+  if (std::optional<RegularExchange> regular = RegularExchange::of(*this, mesh))
+    return regular->group;
+  return Traffic(Exchange::get(*this, mesh), mesh).group.sorted();
+}
+
+Axes CollectivePermuteOp::getGroup(const Mesh &mesh) {
+  return Traffic(Exchange::get(*this, mesh), mesh).group.sorted();
+}
 
 static LogicalResult verifyClosed(Operation *op, ArrayRef<AxesAttr> lists) {
   if (llvm::any_of(lists, [](AxesAttr axes) { return axes.getOpen(); }))

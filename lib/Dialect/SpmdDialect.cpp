@@ -1,9 +1,10 @@
 //===- SpmdDialect.cpp - The dialect and its annotations ------------------===//
 
 #include "Bytecode.h"
+#include "Spmd/Dialect/ClusterDescription.h"
 #include "Spmd/Dialect/Order.h"
-#include "Spmd/Dialect/PlanCost.h"
 #include "Spmd/Dialect/Sharding.h"
+#include "Spmd/Dialect/Upgrade.h"
 #include "Verifiers.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -246,21 +247,30 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
     return expect(text != nullptr, "a string");
   if (name == kLoadAttr)
     return expect(isa<LoadAttr>(attr.getValue()), "a #spmd.load");
-  if (auto number = dyn_cast<IntegerAttr>(attr.getValue());
-      name == kIndexBoundAttr)
-    return expect(number && number.getType().isSignlessInteger(64), "an i64");
-  if (llvm::is_contained(
-          {kKeepsOrderAttr, kFullPrecisionAttr, kCopiesResultsAttr}, name))
+  if (auto number = dyn_cast<IntegerAttr>(attr.getValue()); llvm::is_contained(
+          {kGroupAttr, kIndexBoundAttr, kMemoryBudgetAttr}, name))
+    return expect(number && number.getType().isSignlessInteger(64) &&
+                      number.getInt() >= 0,
+                  "an i64 that is not negative");
+  if (llvm::is_contained({kInlinedAttr, kKeepsOrderAttr, kFullPrecisionAttr,
+                          kCopiesResultsAttr},
+                         name))
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
   if (name == kPhaseAttr)
     return expect(text && symbolizePhase(text), R"("forward" or "backward")");
   if (name == kCostAttr)
-    return expect(PlanCost::get(attr.getValue()).has_value(),
-                  "a dictionary of 'seconds' and 'lower_bound' in f64, and "
-                  "'memory_budget' in i64");
-  // The library that prices plans checks its keys.
-  if (name == kClusterAttr)
-    return expect(isa<DictionaryAttr>(attr.getValue()), "a dictionary");
+    return expect(isa<CostAttr>(attr.getValue()) ||
+                      isFormerCost(attr.getValue()),
+                  "a #spmd.cost");
+  if (name == kClusterAttr) {
+    if (!isa<DictionaryAttr>(attr.getValue()))
+      return expect(isa<ClusterAttr>(attr.getValue()), "a #spmd.cluster");
+    if (llvm::Error error =
+            ClusterDescription::get(attr.getValue()).takeError())
+      return mlir::emitError(op->getLoc())
+             << name << ": " << toString(std::move(error));
+    return success();
+  }
   if (name == kStrategyAttr) {
     auto strategy = dyn_cast<StrategyAttr>(attr.getValue());
     if (!strategy)

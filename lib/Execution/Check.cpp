@@ -8,6 +8,7 @@
 #include "Spmd/Utils/Structured.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/SCF/Utils/Utils.h"
 #include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
@@ -41,18 +42,6 @@ static double findTolerance(func::FuncOp function) {
 /// observed.
 static void unrollLoops(func::FuncOp reference, func::FuncOp local) {
   int64_t room = 4000;
-  auto unroll = [](scf::ForOp loop, int64_t trips) {
-    ImplicitLocOpBuilder b(loop.getLoc(), loop);
-    Value index = loop.getLowerBound();
-    SmallVector<Value> carried(loop.getInitArgs());
-    for (; trips > 0; --trips) {
-      carried.insert(carried.begin(), index);
-      carried = inlineBody(b, *loop.getBody(), carried);
-      index = arith::AddIOp::create(b, index, loop.getStep());
-    }
-    loop.replaceAllUsesWith(carried);
-    loop.erase();
-  };
   for (bool isChanged = true; std::exchange(isChanged, false);) {
     auto shards = llvm::to_vector(local.getOps<scf::ForOp>());
     for (scf::ForOp loop : llvm::to_vector(reference.getOps<scf::ForOp>())) {
@@ -61,13 +50,13 @@ static void unrollLoops(func::FuncOp reference, func::FuncOp local) {
       });
       std::optional<int64_t> trips = getTripCount(loop);
       int64_t size = loop.getBody()->getOperations().size();
-      if (shard == shards.end() || !trips || *trips > room / size)
+      if (shard == shards.end() || !trips || *trips == 0 ||
+          *trips > room / size)
         continue;
       room -= *trips * size;
-      unroll(loop, *trips);
-      unroll(*shard, *trips);
+      isChanged |=
+          succeeded(loopUnrollFull(loop)) && succeeded(loopUnrollFull(*shard));
       shards.erase(shard);
-      isChanged = true;
     }
   }
 }

@@ -4,6 +4,7 @@
 #include "MachineCode.h"
 #include "Spmd/CodeGen/Lowering.h"
 #include "Spmd/Passes.h"
+#include "Spmd/Utils/ErrorFile.h"
 #include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -73,10 +74,6 @@ static FailureOr<std::string> lower(ModuleOp module, StringRef entry,
   return (kProgramPrefix + wanted).str();
 }
 
-static LogicalResult report(Location loc, llvm::Error error) {
-  return error ? emitError(loc, toString(std::move(error))) : success();
-}
-
 LogicalResult spmd::compileLibrary(ModuleOp given, StringRef entry,
                                    StringRef backend, StringRef processor,
                                    StringRef path) {
@@ -84,8 +81,8 @@ LogicalResult spmd::compileLibrary(ModuleOp given, StringRef entry,
   FailureOr<std::string> symbol = lower(*module, entry, backend);
   if (failed(symbol))
     return failure();
-  return report(given.getLoc(),
-                writeLibrary(*module, *symbol, processor, path));
+  return emitIfError(given.getLoc(),
+                     writeLibrary(*module, *symbol, processor, path));
 }
 
 FailureOr<JitProgram> JitProgram::compile(ModuleOp given, StringRef entry,
@@ -95,10 +92,10 @@ FailureOr<JitProgram> JitProgram::compile(ModuleOp given, StringRef entry,
   JitProgram result;
   llvm::orc::ExecutorAddr address;
   if (failed(symbol) ||
-      failed(
-          report(given.getLoc(), createJit(*module).moveInto(result.code))) ||
-      failed(report(given.getLoc(),
-                    result.code->lookup(*symbol).moveInto(address))))
+      failed(emitIfError(given.getLoc(),
+                         createJit(*module).moveInto(result.code))) ||
+      failed(emitIfError(given.getLoc(),
+                         result.code->lookup(*symbol).moveInto(address))))
     return failure();
   result.program = address.toPtr<const SpmdProgram *>();
   return result;
@@ -113,18 +110,19 @@ Executable::compile(ModuleOp module, StringRef entry,
     return failure();
   std::unique_ptr<Executable> result(
       new Executable(module.getLoc(), *compiled));
-  if (failed(report(result->loc, Session::create(*compiled->program, options)
-                                     .moveInto(result->session))))
+  if (failed(
+          emitIfError(result->loc, Session::create(*compiled->program, options)
+                                       .moveInto(result->session))))
     return failure();
   return result;
 }
 
 LogicalResult Executable::setArguments(ArrayRef<HostTensor> tensors) {
-  return report(loc, session->setArguments(tensors));
+  return emitIfError(loc, session->setArguments(tensors));
 }
 
 LogicalResult Executable::runStep() {
-  if (succeeded(report(loc, session->runStep())))
+  if (succeeded(emitIfError(loc, session->runStep())))
     return success();
   // A stalled rank may still be in the code.
   llvm::BuryPointer(new JitProgram(compiled));
@@ -133,14 +131,14 @@ LogicalResult Executable::runStep() {
 
 FailureOr<std::vector<Executable::Result>> Executable::getResults() {
   std::vector<Result> results;
-  if (failed(report(loc, session->getResults().moveInto(results))))
+  if (failed(emitIfError(loc, session->getResults().moveInto(results))))
     return failure();
   return results;
 }
 
 FailureOr<StringRef> Executable::getCounters() {
   StringRef counters;
-  if (failed(report(loc, session->getCounters().moveInto(counters))))
+  if (failed(emitIfError(loc, session->getCounters().moveInto(counters))))
     return failure();
   return counters;
 }

@@ -2,6 +2,7 @@
 
 #include "MachineCode.h"
 #include "Spmd/CodeGen/Lowering.h"
+#include "Spmd/Support/Errors.h"
 #include "Spmd/Support/WriteFile.h"
 
 #include "spmd/Digest.h"
@@ -46,20 +47,26 @@ chooseLevel(llvm::orc::JITTargetMachineBuilder &host, StringRef processor,
   return level;
 }
 
+static Error lacksToolchain(const Twine &message) {
+  return llvm::make_error<spmd::MissingPackagesError>(
+      message, std::vector<std::string>{"gcc", "libc6-dev"});
+}
+
 static Error link(StringRef object, StringRef library) {
   llvm::ErrorOr<std::string> linker = std::errc::no_such_file_or_directory;
   for (StringRef name : {"cc", "clang-22", "clang", "gcc"})
     if (!linker)
       linker = llvm::sys::findProgramByName(name);
   if (!linker)
-    return createStringError(
+    return lacksToolchain(
         "linking a library needs a C compiler, and there is no cc");
   Dl_info runtime;
   dladdr(dlsym(RTLD_DEFAULT, "spmdStart"), &runtime);
   if (llvm::sys::ExecuteAndWait(*linker, {*linker, "-shared", object, "-o",
                                           library, runtime.dli_fname, "-lm"}) !=
       0)
-    return createStringError(*linker + " failed to link the library");
+    return lacksToolchain(*linker + " failed to link the library; it needs the "
+                                    "C library's development files");
   return Error::success();
 }
 

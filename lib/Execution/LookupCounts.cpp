@@ -14,8 +14,7 @@ using namespace mlir::spmd;
 /// indices vary where it does not.
 static int64_t countRepeats(IndexUse use) {
   SmallVector<AffineMap> maps = getLookupMaps(use.op);
-  Value loops = isa<GatherOp>(use.op) ? use.op->getResult(0)
-                                      : use.op->getOperands().back();
+  Value loops = cast<LookupOpInterface>(use.op).getRows().front();
   int64_t repeats = 1;
   for (auto [loop, size] : llvm::enumerate(getShape(loops))) {
     auto varies = [&](AffineMap map) { return map.isFunctionOfDim(loop); };

@@ -9,7 +9,7 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-static constexpr StringLiteral kGroupAttr = "sdy.group_id";
+static constexpr StringLiteral kShardyGroupAttr = "sdy.group_id";
 
 void spmd::resolveShardyAttrs(ModuleOp module) {
   MLIRContext *context = module.getContext();
@@ -64,7 +64,8 @@ void spmd::resolveShardyAttrs(ModuleOp module) {
 
 void spmd::markGroupMember(ImplicitLocOpBuilder &b, Value value,
                            int64_t group) {
-  BarrierOp::create(b, value)->setAttr(kGroupAttr, b.getI64IntegerAttr(group));
+  BarrierOp::create(b, value)->setAttr(kShardyGroupAttr,
+                                       b.getI64IntegerAttr(group));
 }
 
 /// Each member is paired with the one before it, for their later uses.
@@ -72,7 +73,7 @@ void spmd::joinShardingGroups(Operation *function) {
   DominanceInfo dominance(function);
   DenseMap<Attribute, Value> latest;
   function->walk([&](BarrierOp mark) {
-    Attribute group = mark->getDiscardableAttr(kGroupAttr);
+    Attribute group = mark->getDiscardableAttr(kShardyGroupAttr);
     if (!group)
       return;
     Value member = mark.getInput();

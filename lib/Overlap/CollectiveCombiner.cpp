@@ -84,8 +84,9 @@ void CollectiveCombiner::close(const Bucket &bucket) {
     return;
   // A reduction lets its terms go, so it runs at once; the rest wait.
   Operation *first = bucket.ops.front();
-  int64_t position =
-      isa<AllReduceOp, ReduceScatterOp>(first) ? bucket.ready : bucket.deadline;
+  int64_t position = cast<CollectiveOpInterface>(first).reduces()
+                         ? bucket.ready
+                         : bucket.deadline;
   for (Operation *op : bucket.ops) {
     cast<CollectiveOpInterface>(op).setJoined(op != first);
     arrivals[position].push_back(op);
@@ -137,19 +138,6 @@ void CollectiveCombiner::run(ArrayRef<Operation *> ops) {
   }
 }
 
-/// Whether `op` only converts or rearranges a tensor on its way out, so that
-/// doing so last holds little or no more memory.
-static bool isFinishingTouch(Operation *op) {
-  constexpr int64_t kSmallBytes = 1 << 18;
-  if (!isInlinable(op) || !op->hasOneUse() ||
-      !isa<func::ReturnOp>(*op->user_begin()))
-    return false;
-  int64_t bytes = -getNumBytes(op->getResult(0).getType());
-  for (OpOperand &operand : op->getOpOperands())
-    bytes += isRead(operand) ? getNumBytes(operand.get().getType()) : 0;
-  return bytes <= kSmallBytes;
-}
-
 /// Moves the ops that take no task out of the way: to the top if they depend
 /// only on arguments, and otherwise down to their first user.
 static void clearInlinedOps(Block &block, const Fusion &fusion) {
@@ -166,7 +154,7 @@ static void clearInlinedOps(Block &block, const Fusion &fusion) {
     slots[op] = isFree ? 0 : position + 1;
   }
   for (Operation *op : llvm::reverse(ops)) {
-    if (slots[op] == 0 || (!takesNoTask(op) && !isFinishingTouch(op)))
+    if (slots[op] == 0 || !takesNoTask(op))
       continue;
     size_t first = ops.size();
     for (Operation *user : op->getUsers())
@@ -204,4 +192,50 @@ static void combineInBlock(Block &block, const Fusion &fusion, const Mesh &mesh,
 void spmd::combineCollectives(Block &block, const Mesh &mesh,
                               const Cluster &cluster, int64_t limit) {
   combineInBlock(block, Fusion(block), mesh, cluster, limit);
+}
+
+/// Moves to the end the ops that lead from a collective to the results, and to
+/// no other collective. An optimizer's updates are such, and each would
+/// otherwise close its gradient's bucket. Returns whether there are any.
+static bool deferFinalOps(Block &body) {
+  DenseSet<Operation *> finalOps{body.getTerminator()};
+  for (Operation &op : llvm::reverse(body))
+    if (!isa<CollectiveOpInterface>(op) && !isControlFlow(&op) &&
+        isMovable(&op) && llvm::all_of(op.getUsers(), [&](Operation *user) {
+          return finalOps.contains(user);
+        }))
+      finalOps.insert(&op);
+  llvm::SetVector<Operation *> deferred;
+  for (Operation &op : body.without_terminator())
+    if (finalOps.contains(&op) &&
+        llvm::any_of(op.getOperands(), [&](Value operand) {
+          return operand.getDefiningOp<CollectiveOpInterface>() ||
+                 deferred.contains(operand.getDefiningOp());
+        }))
+      deferred.insert(&op);
+  for (Operation *op : deferred)
+    op->moveBefore(body.getTerminator());
+  return !deferred.empty();
+}
+
+void spmd::combineWithinBudget(func::FuncOp function, const Mesh &mesh,
+                               const Cluster &cluster, int64_t budget) {
+  auto combine = [&](func::FuncOp trial, int64_t limit) {
+    combineCollectives(trial.front(), mesh, cluster, limit);
+    return Schedule::estimate(trial, mesh).getPeakBytes();
+  };
+  // A combined call holds its tensors for longer, so ever smaller calls are
+  // tried until the program fits. Each try takes a whole schedule.
+  constexpr int64_t kCallsInBudget[] = {16, 128, 1024, 8192};
+  for (int64_t calls : kCallsInBudget) {
+    OwningOpRef<func::FuncOp> trial = function.clone();
+    int64_t peak = combine(*trial, budget / calls);
+    if (peak > budget)
+      continue;
+    // Gradients can often wait in the memory that activations leave.
+    if (!deferFinalOps(function.front()) ||
+        combine(function, budget / calls) > peak)
+      function.getBody().takeBody(trial->getBody());
+    return;
+  }
 }

@@ -1,4 +1,4 @@
-//===- CollectiveMatmul.cpp - Pipeline products with their collectives ----===//
+//===- CollectiveMatmul.cpp - Tiling products with their collectives ----===//
 //
 // A product is cut along one loop, and the cut is carried through the gather or
 // exchange that makes an operand, and the collective that takes the result:
@@ -14,6 +14,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Rewrites.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 
@@ -23,6 +24,7 @@ using namespace mlir;
 using namespace mlir::spmd;
 using linalg::GenericOp;
 
+/// With this many, seven eighths of the transfer are hidden already.
 static constexpr int64_t kMostPieces = 8;
 
 namespace {
@@ -38,7 +40,7 @@ struct Neighbour {
 };
 
 /// One way to cut a product.
-struct Pipeline {
+struct Tiling {
   unsigned loop;
   int64_t blocks, count;
   /// Of the two operands, and of the result.
@@ -46,18 +48,18 @@ struct Pipeline {
   double gain = 0;
 };
 
-class Cutter {
+class ProductTiler {
 public:
-  Cutter(GenericOp product, const Mesh &mesh, const Cluster &cluster,
-         CallDescriber &calls)
+  ProductTiler(GenericOp product, const Mesh &mesh, const Cluster &cluster,
+               CallDescriber &calls)
       : product(product), mesh(mesh), cluster(cluster), calls(calls),
         maps(product.getIndexingMapsArray()), sizes(getLoopSizes(product)),
         b(product.getLoc(), product) {}
 
   /// The collective that makes operand 0 or 1, or that alone takes the result.
   Operation *getNeighbour(unsigned side) const;
-  std::optional<Pipeline> choose() const;
-  void apply(const Pipeline &pipeline);
+  std::optional<Tiling> choose() const;
+  void apply(const Tiling &tiling);
 
 private:
   std::optional<int64_t> getDim(unsigned side, unsigned loop) const {
@@ -67,7 +69,7 @@ private:
   /// Into how many blocks `op` divides `dim` of its operand and of its result.
   std::optional<std::pair<int64_t, int64_t>> getBlocks(Operation *op,
                                                        int64_t dim) const;
-  void price(Pipeline &pipeline) const;
+  void price(Tiling &tiling) const;
 
   Value take(Value tensor, Cut cut, int64_t piece, int64_t count);
   Value join(ValueRange pieces, Cut cut);
@@ -90,12 +92,12 @@ static Value getSource(Operation *collective) {
   return collective->getOperands().back();
 }
 
-Operation *Cutter::getNeighbour(unsigned side) const {
+Operation *ProductTiler::getNeighbour(unsigned side) const {
   Operation *op = side < 2 ? product->getOperand(side).getDefiningOp()
                   : product->hasOneUse() ? *product->user_begin()
                                          : nullptr;
   if (!op || op->getBlock() != product->getBlock() ||
-      !isa<AllGatherOp, AllReduceOp, AllToAllOp, ReduceScatterOp>(op) ||
+      !isa<CollectiveOpInterface>(op) || isa<CollectivePermuteOp>(op) ||
       calls.getGroup(op).empty())
     return nullptr;
   if (isa<AllToAllOp>(op) && op->getNumOperands() != 2)
@@ -112,7 +114,7 @@ Operation *Cutter::getNeighbour(unsigned side) const {
 }
 
 std::optional<std::pair<int64_t, int64_t>>
-Cutter::getBlocks(Operation *op, int64_t dim) const {
+ProductTiler::getBlocks(Operation *op, int64_t dim) const {
   int64_t in = getShape(getSource(op))[dim],
           out = getShape(op->getResult(0))[dim];
   if (auto exchange = dyn_cast<ExchangeOpInterface>(op)) {
@@ -123,31 +125,31 @@ Cutter::getBlocks(Operation *op, int64_t dim) const {
                    route.count == in * route.from.getSize() &&
                    route.count == out * route.to.getSize();
     // Pieces do not carry the elements of `dest` that nothing reaches.
-    if (!isPlain || !exchange.getDest().getDefiningOp<tensor::EmptyOp>() ||
+    if (!isPlain || !isUndefined(exchange.getDest()) ||
         !(route.from.empty() || route.to.empty() || route.from == route.to))
       return std::nullopt;
   }
   return std::pair(in / std::min(in, out), out / std::min(in, out));
 }
 
-void Cutter::price(Pipeline &pipeline) const {
+void ProductTiler::price(Tiling &tiling) const {
   Type type = getElementTypeOrSelf(product->getOperand(0));
   auto getCopySeconds = [&](Value tensor) {
     return cluster.getComputeSeconds(0, type,
                                      2.0 * getNumBytes(tensor.getType()));
   };
-  double transfer = 0, overhead = 0, count = pipeline.count;
+  double transfer = 0, overhead = 0, count = tiling.count;
   Value result = product->getResult(0);
-  for (auto [side, neighbour] : llvm::enumerate(pipeline.neighbours)) {
+  for (auto [side, neighbour] : llvm::enumerate(tiling.neighbours)) {
     if (!neighbour.op) {
       // A piece of every block is no matrix, and has to be packed.
-      if (side < 2 && pipeline.blocks > 1 && getDim(side, pipeline.loop))
+      if (side < 2 && tiling.blocks > 1 && getDim(side, tiling.loop))
         overhead += getCopySeconds(product->getOperand(side));
       continue;
     }
     Call call = calls.describe(neighbour.op).front().call;
     double whole = cluster.getSeconds(call);
-    call.bytes /= pipeline.count;
+    call.bytes /= tiling.count;
     transfer += whole;
     overhead += count * cluster.getSeconds(call) - whole;
     if (side == 2)
@@ -160,18 +162,17 @@ void Cutter::price(Pipeline &pipeline) const {
   double flops = 2.0 * llvm::product_of(sizes), bytes = 0, piecewise = 0;
   for (auto [side, operand] : llvm::enumerate(product->getOperands())) {
     bytes += getNumBytes(operand.getType());
-    piecewise +=
-        getNumBytes(operand.getType()) *
-        (getDim(side, pipeline.loop) ? 1 : (side == 2 ? 2 : 1) * count);
+    piecewise += getNumBytes(operand.getType()) *
+                 (getDim(side, tiling.loop) ? 1 : (side == 2 ? 2 : 1) * count);
   }
   double compute = cluster.getComputeSeconds(flops, type, bytes);
   overhead += cluster.getComputeSeconds(flops, type, piecewise) - compute +
               getCopySeconds(result);
-  pipeline.gain = std::min(transfer, compute) * (1 - 1 / count) - overhead;
+  tiling.gain = std::min(transfer, compute) * (1 - 1 / count) - overhead;
 }
 
-std::optional<Pipeline> Cutter::choose() const {
-  std::optional<Pipeline> best;
+std::optional<Tiling> ProductTiler::choose() const {
+  std::optional<Tiling> best;
   for (unsigned loop : llvm::seq<unsigned>(sizes.size())) {
     // The blocks on the near and far side of each neighbour that can be cut.
     std::array<std::optional<std::pair<int64_t, int64_t>>, 3> blocks;
@@ -182,20 +183,19 @@ std::optional<Pipeline> Cutter::choose() const {
     for (const auto &leader : blocks) {
       if (!leader)
         continue;
-      Pipeline pipeline{loop, leader->first};
+      Tiling tiling{loop, leader->first};
       for (auto [side, own] : llvm::enumerate(blocks))
-        if (own && (own->first == pipeline.blocks || own->first == own->second))
-          pipeline.neighbours[side] = {
-              getNeighbour(side),
-              own->first == own->second ? pipeline.blocks : own->second};
-      int64_t block = sizes[loop] / pipeline.blocks;
-      for (pipeline.count = 2; pipeline.count <= kMostPieces;
-           ++pipeline.count) {
-        if (block % pipeline.count != 0)
+        if (own && (own->first == tiling.blocks || own->first == own->second))
+          tiling.neighbours[side] = {getNeighbour(side),
+                                     own->first == own->second ? tiling.blocks
+                                                               : own->second};
+      int64_t block = sizes[loop] / tiling.blocks;
+      for (tiling.count = 2; tiling.count <= kMostPieces; ++tiling.count) {
+        if (block % tiling.count != 0)
           continue;
-        price(pipeline);
-        if (pipeline.gain > (best ? best->gain : 0))
-          best = pipeline;
+        price(tiling);
+        if (tiling.gain > (best ? best->gain : 0))
+          best = tiling;
       }
     }
   }
@@ -211,7 +211,7 @@ static Shape getBlockShape(ArrayRef<int64_t> shape, Cut cut) {
   return blocked;
 }
 
-Value Cutter::take(Value tensor, Cut cut, int64_t piece, int64_t count) {
+Value ProductTiler::take(Value tensor, Cut cut, int64_t piece, int64_t count) {
   Shape blocked = getBlockShape(getShape(tensor), cut), starts(blocked.size());
   Shape shape(getShape(tensor));
   shape[cut.dim] /= count;
@@ -223,7 +223,7 @@ Value Cutter::take(Value tensor, Cut cut, int64_t piece, int64_t count) {
   return buildReshape(b, buildExtractSlice(b, whole, blocked, starts), shape);
 }
 
-Value Cutter::join(ValueRange pieces, Cut cut) {
+Value ProductTiler::join(ValueRange pieces, Cut cut) {
   Shape shape(getShape(pieces.front()));
   auto blocked = llvm::map_to_vector(pieces, [&](Value piece) {
     return buildReshape(b, piece, getBlockShape(shape, cut));
@@ -234,8 +234,8 @@ Value Cutter::join(ValueRange pieces, Cut cut) {
       shape);
 }
 
-Value Cutter::communicate(Operation *collective, Value operand, int64_t dim,
-                          int64_t count) {
+Value ProductTiler::communicate(Operation *collective, Value operand,
+                                int64_t dim, int64_t count) {
   Shape shape(getShape(collective->getResult(0)));
   shape[dim] /= count;
   Type type = getElementTypeOrSelf(operand);
@@ -254,7 +254,7 @@ Value Cutter::communicate(Operation *collective, Value operand, int64_t dim,
   return copy->getResult(0);
 }
 
-Value Cutter::multiply(Value lhs, Value rhs, Value init) {
+Value ProductTiler::multiply(Value lhs, Value rhs, Value init) {
   Type type = getElementTypeOrSelf(init);
   if (type == getElementTypeOrSelf(product->getResult(0))) {
     Operation *copy = b.clone(*product);
@@ -275,8 +275,8 @@ Value Cutter::multiply(Value lhs, Value rhs, Value init) {
       .getResult(0);
 }
 
-void Cutter::apply(const Pipeline &pipeline) {
-  auto [loop, blocks, count, neighbours, gain] = pipeline;
+void ProductTiler::apply(const Tiling &tiling) {
+  auto [loop, blocks, count, neighbours, gain] = tiling;
   std::optional<int64_t> resultDim = getDim(2, loop);
   Type type = getElementTypeOrSelf(product->getResult(0));
   // Narrow floats round once, and not after each piece.
@@ -347,17 +347,19 @@ bool spmd::formCollectiveMatmuls(func::FuncOp function, const Mesh &mesh,
   CallDescriber calls(mesh);
   bool hasCut = false;
   for (GenericOp product : products) {
-    Cutter cutter(product, mesh, cluster, calls);
-    std::optional<Pipeline> pipeline = cutter.choose();
-    if (!pipeline ||
-        llvm::none_of(pipeline->neighbours, [&](const Neighbour &neighbour) {
+    ProductTiler tiler(product, mesh, cluster, calls);
+    std::optional<Tiling> tiling = tiler.choose();
+    if (!tiling ||
+        llvm::none_of(tiling->neighbours, [&](const Neighbour &neighbour) {
           return exposed.contains(neighbour.op);
         }))
       continue;
-    for (const Neighbour &neighbour : pipeline->neighbours)
+    for (const Neighbour &neighbour : tiling->neighbours)
       exposed.erase(neighbour.op);
-    cutter.apply(*pipeline);
+    tiler.apply(*tiling);
     hasCut = true;
   }
+  if (hasCut)
+    Fusion(function.front()).record();
   return hasCut;
 }

@@ -22,10 +22,21 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
+/// Each node looks through its window, so this keeps scheduling linear in time.
+static constexpr double kMaxNodesInWindow = 1000;
+/// The windows to try, as shares of the widest. A narrow one takes less memory.
+static constexpr double kWindowShares[] = {1. / 27, 1. / 9, 1. / 3, 1};
+/// The longest combined calls to try, in latencies. A long call saves latency,
+/// and a short one can start sooner.
+static constexpr double kBucketLatencies[] = {2, 6, 30};
+/// A narrower window is taken if it is at most this many times as slow.
+static constexpr double kTolerance = 1.005;
+
 namespace {
 /// An op that takes time. Other ops go wherever their first user does.
 struct Node {
-  Operation *op;
+  /// There are several if they share a kernel.
+  SmallVector<Operation *, 1> ops;
   bool isCall = false, isControlFlow = false;
   double compute = 0, transfer = 0, latency = 0;
   /// Calls with the same one of these, if it is not null, can be joined.
@@ -41,12 +52,12 @@ struct Node {
 };
 
 /// A node, or several that share a call.
-using Turn = SmallVector<unsigned, 1>;
+using Bundle = SmallVector<unsigned, 1>;
 
 class DependenceGraph {
 public:
   DependenceGraph(Block &block, OpTimes &times);
-  void apply(ArrayRef<Turn> order);
+  void apply(ArrayRef<Bundle> order);
 
   /// The last is the terminator.
   std::vector<Node> nodes;
@@ -67,15 +78,15 @@ public:
   ListScheduler(ArrayRef<Node> nodes, double window, double bucket,
                 int64_t memoryLimit);
 
-  std::vector<Turn> order;
+  std::vector<Bundle> order;
   double now = 0;
 
 private:
   /// The calls that may go next, best first, and the best other node or -1.
-  std::pair<Turn, int> findCandidates() const;
+  std::pair<Bundle, int> findCandidates() const;
   /// The first of `calls`, and those that can go with it.
-  Turn fillBucket(ArrayRef<unsigned> calls) const;
-  void run(const Turn &turn);
+  Bundle fillBucket(ArrayRef<unsigned> calls) const;
+  void run(const Bundle &bundle);
   /// When the inputs of a node that is ready will have arrived.
   double getArrival(unsigned number) const {
     return std::max(now,
@@ -122,14 +133,18 @@ DependenceGraph::DependenceGraph(Block &block, OpTimes &times) : block(block) {
   for (Operation &op : block) {
     auto collective = dyn_cast<CollectiveOpInterface>(op);
     bool isOrdered = &op == &block.back() || hasForeignEffects(&op);
-    if (!collective && !isControlFlow(&op) && !isOrdered &&
+    bool isFollower = times.followsInGroup(&op);
+    if (!collective && !isControlFlow(&op) && !isOrdered && !isFollower &&
         times.getCompute(&op) == 0) {
       SmallVector<unsigned, 4> inputs;
       merge(&op, inputs);
       sources[&op] = std::move(inputs);
       continue;
     }
-    Node &node = nodes.emplace_back(&op, bool(collective), isControlFlow(&op));
+    if (!isFollower)
+      nodes.push_back({{}, bool(collective), isControlFlow(&op)});
+    Node &node = nodes.back();
+    node.ops.push_back(&op);
     op.walk([&](Operation *inner) { node.compute += times.getCompute(inner); });
     if ((node.transfer = times.getTransfer(&op)) > 0) {
       node.latency = times.getLatency(&op);
@@ -142,6 +157,7 @@ DependenceGraph::DependenceGraph(Block &block, OpTimes &times) : block(block) {
     if (isOrdered)
       lastEffect = nodes.size() - 1;
     merge(&op, node.inputs);
+    llvm::erase(node.inputs, nodes.size() - 1);
     sources[&op] = {unsigned(nodes.size() - 1)};
   }
 
@@ -185,16 +201,19 @@ void DependenceGraph::moveToEnd(Operation *op) {
     op->moveBefore(&block, block.end());
 }
 
-void DependenceGraph::apply(ArrayRef<Turn> order) {
+void DependenceGraph::apply(ArrayRef<Bundle> order) {
   auto all = llvm::to_vector(llvm::make_pointer_range(block));
-  for (const Turn &turn : order) {
-    for (unsigned number : turn)
-      moveOperandsToEnd(nodes[number].op);
-    for (unsigned number : turn) {
-      moveToEnd(nodes[number].op);
-      if (auto call = dyn_cast<CollectiveOpInterface>(nodes[number].op)) {
-        call.setAsync(number == turn.front());
-        call.setJoined(number != turn.front());
+  for (const Bundle &bundle : order) {
+    for (unsigned number : bundle)
+      for (Operation *op : nodes[number].ops)
+        moveOperandsToEnd(op);
+    for (unsigned number : bundle) {
+      for (Operation *op : nodes[number].ops)
+        moveToEnd(op);
+      if (auto call =
+              dyn_cast<CollectiveOpInterface>(nodes[number].ops.front())) {
+        call.setAsync(number == bundle.front());
+        call.setJoined(number != bundle.front());
       }
     }
   }
@@ -217,17 +236,17 @@ ListScheduler::ListScheduler(ArrayRef<Node> nodes, double window, double bucket,
         other < 0 ||
         (!calls.empty() && getArrival(calls[0]) <= getArrival(other) &&
          linksFree < getArrival(other) + nodes[other].compute);
-    run(startsCall ? fillBucket(calls) : Turn{unsigned(other)});
+    run(startsCall ? fillBucket(calls) : Bundle{unsigned(other)});
   }
   now = std::max(now, linksFree);
 }
 
-std::pair<Turn, int> ListScheduler::findCandidates() const {
+std::pair<Bundle, int> ListScheduler::findCandidates() const {
   auto isBetter = [&](unsigned a, unsigned b) {
     return std::tuple(getArrival(a), -nodes[a].urgency, a) <
            std::tuple(getArrival(b), -nodes[b].urgency, b);
   };
-  Turn calls;
+  Bundle calls;
   int other = -1;
   const Node &head = nodes[first];
   double horizon = head.start + head.compute + head.transfer + window;
@@ -251,9 +270,9 @@ std::pair<Turn, int> ListScheduler::findCandidates() const {
   return {calls, other};
 }
 
-Turn ListScheduler::fillBucket(ArrayRef<unsigned> calls) const {
+Bundle ListScheduler::fillBucket(ArrayRef<unsigned> calls) const {
   const Node &leader = nodes[calls[0]];
-  Turn turn{calls[0]};
+  Bundle bundle{calls[0]};
   double seconds = leader.transfer;
   for (unsigned number : calls.drop_front()) {
     double added = nodes[number].transfer - leader.latency;
@@ -261,23 +280,23 @@ Turn ListScheduler::fillBucket(ArrayRef<unsigned> calls) const {
         getArrival(number) > getArrival(calls[0]) ||
         seconds + added > bucket * leader.latency)
       continue;
-    turn.push_back(number);
+    bundle.push_back(number);
     seconds += added;
   }
-  return turn;
+  return bundle;
 }
 
-void ListScheduler::run(const Turn &turn) {
-  const Node &leader = nodes[turn.front()];
-  now = getArrival(turn.front());
+void ListScheduler::run(const Bundle &bundle) {
+  const Node &leader = nodes[bundle.front()];
+  now = getArrival(bundle.front());
   double transfer = leader.latency;
-  for (unsigned number : turn) {
+  for (unsigned number : bundle) {
     now += nodes[number].compute;
     transfer += nodes[number].transfer - leader.latency;
   }
   if (leader.isCall)
     linksFree = std::max(linksFree, now) + transfer;
-  for (unsigned number : turn) {
+  for (unsigned number : bundle) {
     const Node &node = nodes[number];
     for (unsigned user : node.users) {
       --missingInputs[user];
@@ -288,7 +307,7 @@ void ListScheduler::run(const Turn &turn) {
       liveBytes -= --missingUsers[input] == 0 ? nodes[input].bytes : 0;
     isDone[number] = true;
   }
-  order.push_back(turn);
+  order.push_back(bundle);
   while (isDone[first])
     ++first;
 }
@@ -303,16 +322,13 @@ void spmd::hideLatency(Block &block, OpTimes &times, int64_t spareBytes) {
     return;
 
   DependenceGraph graph(block, times);
-  // Each node looks through its window, so a long block has only narrow ones.
-  constexpr double kMostInWindow = 1000, kTolerance = 1.005;
   double total = graph.nodes.back().start;
-  double widest = total * std::min(1.0, kMostInWindow / graph.nodes.size());
+  double widest = total * std::min(1.0, kMaxNodesInWindow / graph.nodes.size());
   int64_t limit = graph.peakBytes + std::min(spareBytes, INT64_MAX / 2);
   std::vector<ListScheduler> runs;
-  for (double window :
-       {widest / 81, widest / 27, widest / 9, widest / 3, widest})
-    for (double bucket : {2, 6, 30})
-      runs.emplace_back(graph.nodes, window, bucket, limit);
+  for (double share : kWindowShares)
+    for (double bucket : kBucketLatencies)
+      runs.emplace_back(graph.nodes, share * widest, bucket, limit);
   double best = llvm::min_element(runs, [](const ListScheduler &a,
                                            const ListScheduler &b) {
                   return a.now < b.now;

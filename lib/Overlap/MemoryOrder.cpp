@@ -1,8 +1,9 @@
 //===- MemoryOrder.cpp - Order ops to keep memory low ---------------------===//
 
 #include "Rewrites.h"
-#include "Spmd/Dialect/PlanCost.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Schedule/Fusion.h"
+#include "Spmd/Schedule/MemoryClock.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
@@ -14,18 +15,18 @@ using namespace mlir::spmd;
 
 /// The last op of its block that reads the memory of `value`, directly or
 /// through inlined values and views.
-static Operation *findLastReader(Value value, const Fusion &fusion) {
+static Operation *findLastReader(Value value, const Fusion &fusion,
+                                 const MemoryClock &clock) {
   Block *block = value.getParentBlock();
   Operation *last = nullptr;
   llvm::SetVector<Value> aliases;
   aliases.insert(value);
   for (size_t i = 0; i < aliases.size(); ++i) {
     for (Operation *user : aliases[i].getUsers()) {
-      if (user->getNumResults() == 1 && (fusion.isInlined(user->getResult(0)) ||
-                                         isa<tensor::CollapseShapeOp>(user)))
+      if (fusion.isInlined(user) || sharesMemory(user))
         aliases.insert(user->getResult(0));
       user = block->findAncestorOpInBlock(*user);
-      if (!last || fusion.getPosition(user) > fusion.getPosition(last))
+      if (!last || clock.getPosition(user) > clock.getPosition(last))
         last = user;
     }
   }
@@ -33,9 +34,10 @@ static Operation *findLastReader(Value value, const Fusion &fusion) {
 }
 
 /// Makes each result that replaces an argument after that argument's last read,
-/// if that is near, so that it can be written in its place.
+/// so that it can be written in its place.
 static void delayUpdates(func::FuncOp function, const Fusion &fusion) {
   Operation *terminator = function.front().getTerminator();
+  MemoryClock clock(function.front());
   SmallVector<std::pair<Operation *, Operation *>> moves;
   for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
     std::optional<unsigned> result = getAliasedResult(function, i);
@@ -43,9 +45,9 @@ static void delayUpdates(func::FuncOp function, const Fusion &fusion) {
         result ? terminator->getOperand(*result).getDefiningOp() : nullptr;
     if (!update || !update->hasOneUse() || hasForeignEffects(update))
       continue;
-    Operation *reader = findLastReader(argument, fusion);
+    Operation *reader = findLastReader(argument, fusion, clock);
     if (reader && reader != terminator &&
-        fusion.getPosition(reader) > fusion.getPosition(update))
+        clock.getPosition(reader) > clock.getPosition(update))
       moves.push_back({update, reader});
   }
   for (auto [update, reader] : moves)
@@ -83,9 +85,6 @@ static int64_t getFreedBytes(Operation *op, const Fusion &fusion) {
 /// One whose result is among `updates` takes nothing.
 static void hastenFreeingOps(Block &block, const Fusion &fusion,
                              const DenseSet<Value> &updates) {
-  auto isInlined = [&](Operation &op) {
-    return op.getNumResults() == 1 && fusion.isInlined(op.getResult(0));
-  };
   auto frees = [&](Operation &op) {
     int64_t taken = 0;
     for (Value result : op.getResults())
@@ -99,7 +98,8 @@ static void hastenFreeingOps(Block &block, const Fusion &fusion,
         for (Block &nested : region)
           hastenFreeingOps(nested, fusion, updates);
     size_t slot = position + 1;
-    if (!isControlFlow(&op) && isMovable(&op) && (isInlined(op) || frees(op))) {
+    if (!isControlFlow(&op) && isMovable(&op) &&
+        (fusion.isInlined(&op) || frees(op))) {
       slot = 0;
       for (Value operand : op.getOperands())
         slot = std::max(slot, slots.lookup(operand.getDefiningOp()));
@@ -109,7 +109,7 @@ static void hastenFreeingOps(Block &block, const Fusion &fusion,
   // An inlined op moves only as far as its users need it to.
   size_t position = slots.size();
   for (Operation &op : llvm::reverse(block)) {
-    if (size_t slot = position--; isInlined(op)) {
+    if (size_t slot = position--; fusion.isInlined(&op)) {
       for (Operation *user : op.getUsers())
         slot = std::min(slot, slots[block.findAncestorOpInBlock(*user)]);
       slots[&op] = slot;
@@ -123,30 +123,9 @@ void spmd::orderForMemory(func::FuncOp function) {
   for (unsigned i : llvm::seq(function.getNumArguments()))
     if (std::optional<unsigned> result = getAliasedResult(function, i))
       updates.insert(function.front().back().getOperand(*result));
-  hastenFreeingOps(function.front(), Fusion(function.front()), updates);
+  Fusion fusion(function.front());
+  hastenFreeingOps(function.front(), fusion, updates);
   if (!updates.empty())
-    delayUpdates(function, Fusion(function.front()));
-}
-
-std::optional<int64_t> spmd::getMemoryBudget(func::FuncOp function) {
-  std::optional<PlanCost> cost = PlanCost::of(function);
-  return cost ? std::optional(cost->memoryBudget) : std::nullopt;
-}
-
-void spmd::arrange(func::FuncOp function, const Mesh &mesh,
-                   const Cluster &cluster) {
-  orderForMemory(function);
-  if (!getMemoryBudget(function))
-    return;
-  // Joining holds tensors for longer, so it is tried with ever smaller calls.
-  int64_t most = *getMemoryBudget(function);
-  for (int64_t limit = most / 16; limit >= std::max<int64_t>(most >> 13, 1);
-       limit /= 8) {
-    OwningOpRef<func::FuncOp> trial = function.clone();
-    combineCollectives(trial->front(), mesh, cluster, limit);
-    if (Schedule::estimate(*trial, mesh).getPeakBytes() > most)
-      continue;
-    function.getBody().takeBody(trial->getBody());
-    return;
-  }
+    delayUpdates(function, fusion);
+  fusion.record();
 }

@@ -26,6 +26,9 @@ OpTimes::OpTimes(const Schedule &schedule, const Mesh &mesh,
   for (const Span &span : simulation.timeline) {
     const Task &task = schedule.tasks[span.task];
     (span.call ? transfer : compute)[task.op] += span.seconds / task.count;
+    if (task.kind == Task::Kind::Evaluate)
+      for (Value result : llvm::drop_begin(task.group.values))
+        followers.insert(result.getDefiningOp());
   }
 }
 
@@ -81,8 +84,7 @@ static void separateCalls(func::FuncOp function) {
     op.setJoined(false);
     op.setAsync(false);
     Operation *producer = op->getOperand(0).getDefiningOp();
-    if (isa<AllReduceOp, ReduceScatterOp>(op) && producer &&
-        producer->getBlock() == op->getBlock())
+    if (op.reduces() && producer && producer->getBlock() == op->getBlock())
       op->moveAfter(producer);
   }
   // Moving an op would make the block number its ops again for each query.
@@ -91,7 +93,7 @@ static void separateCalls(func::FuncOp function) {
     positions.try_emplace(op, positions.size());
   });
   for (CollectiveOpInterface op : llvm::reverse(all)) {
-    if (isa<AllReduceOp, ReduceScatterOp>(op) || op->use_empty())
+    if (op.reduces() || op->use_empty())
       continue;
     auto users = llvm::map_to_vector(op->getUsers(), [&](Operation *user) {
       return op->getBlock()->findAncestorOpInBlock(*user);
@@ -134,6 +136,7 @@ static DenseSet<Operation *> findExposed(const Schedule &schedule,
 }
 
 Overlapper::Outcome Overlapper::reorder(func::FuncOp source) const {
+  // The reserve more than doubles each time, so few attempts settle it.
   constexpr int kAttempts = 4;
   for (int64_t attempt = 0, reserve = 0; attempt < kAttempts; ++attempt) {
     IRMapping copies;
@@ -184,4 +187,27 @@ void spmd::overlap(func::FuncOp function, const Mesh &mesh,
                    const Cluster &cluster) {
   if (cluster.canOverlap() && mesh.getNumDevices() > 1)
     Overlapper(function, mesh, cluster).run();
+}
+
+void spmd::formCollectiveMatmuls(func::FuncOp function, const Mesh &mesh,
+                                 const Cluster &cluster) {
+  separateCalls(function);
+  formCollectiveMatmuls(function, mesh, cluster,
+                        [](Operation *) { return true; });
+}
+
+void spmd::hideLatency(func::FuncOp function, const Mesh &mesh,
+                       const Cluster &cluster) {
+  separateCalls(function);
+  Schedule serial = Schedule::estimate(function, mesh);
+  OpTimes times(serial, mesh, cluster);
+  int64_t budget = getMemoryBudget(function).value_or(cluster.getMemory());
+  hideLatency(function.front(), times, budget - serial.getPeakBytes());
+}
+
+void spmd::arrange(func::FuncOp function, const Mesh &mesh,
+                   const Cluster &cluster) {
+  orderForMemory(function);
+  if (std::optional<int64_t> budget = getMemoryBudget(function))
+    combineWithinBudget(function, mesh, cluster, *budget);
 }

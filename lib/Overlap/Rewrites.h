@@ -11,6 +11,10 @@ namespace mlir::spmd {
 /// Reorders `block` by `slots`, and within a slot keeps the order that it has.
 void sortBySlots(Block &block, const DenseMap<Operation *, size_t> &slots);
 
+/// Combines collectives into calls as large as `budget` allows, if any.
+void combineWithinBudget(func::FuncOp function, const Mesh &mesh,
+                         const Cluster &cluster, int64_t budget);
+
 /// The modelled seconds of one run of each op of a per-device function, in
 /// which no calls are joined.
 class OpTimes {
@@ -20,6 +24,8 @@ public:
   /// A collective computes too, if its operand has to be made first.
   double getCompute(Operation *op) const { return compute.lookup(op); }
   double getTransfer(Operation *op) const { return transfer.lookup(op); }
+  /// Whether the kernel of an earlier op computes `op` too.
+  bool followsInGroup(Operation *op) const { return followers.contains(op); }
   /// The part of the transfer that a joined call pays once.
   double getLatency(Operation *op);
   /// One op for all that `op` can be joined with, or null if there are none.
@@ -29,6 +35,7 @@ private:
   const Cluster &cluster;
   CallDescriber calls;
   DenseMap<Operation *, double> compute, transfer;
+  DenseSet<Operation *> followers;
   SmallVector<Operation *> kins;
 };
 

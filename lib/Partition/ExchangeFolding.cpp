@@ -1,6 +1,7 @@
 //===- ExchangeFolding.cpp - Move elements once, or not at all ------------===//
 
 #include "ExchangeFolding.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
@@ -51,9 +52,7 @@ struct Draft {
       : exchange(Exchange::get(op, mesh)), sources(op.getSources()),
         dest(op.getDest()), fill(getSplatValue(dest)) {}
 
-  bool hasEmptyDest() const {
-    return dest && dest.getDefiningOp<tensor::EmptyOp>();
-  }
+  bool hasEmptyDest() const { return dest && isUndefined(dest); }
   /// Tries to give `splat` to the elements that no source reaches.
   bool fillWith(TypedAttr splat);
   /// Tries to do without source `i`, if it is a splat.
@@ -112,12 +111,17 @@ static double getSavedShare(Operation *feeder) {
 /// Returns whether it replaced `op`.
 static bool shorten(ExchangeOpInterface op, CollectiveBuilder &collectives) {
   const Mesh &mesh = collectives.getMesh();
+  auto isWide = [&](Operation *exchange) {
+    std::optional<RegularExchange> regular =
+        RegularExchange::of(exchange, mesh);
+    return regular && regular->isWide(mesh);
+  };
   // Pricing lists every piece, so it waits until there is something to gain.
   auto mayGo = [&](Value source) {
     auto feeder = source.getDefiningOp<ExchangeOpInterface>();
-    return feeder ? !getWideAllToAll(feeder, mesh) : !!getSplatValue(source);
+    return feeder ? !isWide(feeder) : !!getSplatValue(source);
   };
-  if (llvm::none_of(op.getSources(), mayGo) || getWideAllToAll(op, mesh))
+  if (llvm::none_of(op.getSources(), mayGo) || isWide(op))
     return false;
   auto getSeconds = [&](const Draft &draft) {
     return collectives

@@ -1,6 +1,7 @@
 //===- Ownership.cpp - Rows that a device lacks add nothing ---------------===//
 
 #include "Ownership.h"
+#include "Spmd/Rules/Storage.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/Matchers.h"
@@ -125,6 +126,13 @@ SmallVector<Access> OwnershipMasks::getOperandMasks(GenericOp op) {
   return all;
 }
 
+static bool onlyMovesElements(Operation *op) {
+  if (auto collective = dyn_cast<CollectiveOpInterface>(op))
+    return !collective.reduces();
+  return llvm::is_contained({Storage::View, Storage::Reshape, Storage::Placed},
+                            getStorage(op));
+}
+
 OwnershipMasks::Mask OwnershipMasks::buildMask(Operation *op) {
   ImplicitLocOpBuilder b(op->getLoc(), op);
   if (auto whole = splitLookups.find(op); whole != splitLookups.end()) {
@@ -146,9 +154,7 @@ OwnershipMasks::Mask OwnershipMasks::buildMask(Operation *op) {
                               b.getI8Type(), buildAny);
   }
   // What only moves elements moves their masks in the same way.
-  if (!isa<AllGatherOp, ExchangeOpInterface, SliceOp, tensor::CollapseShapeOp,
-           tensor::ConcatOp, tensor::ExpandShapeOp, tensor::ExtractSliceOp,
-           tensor::InsertSliceOp>(op) ||
+  if (!onlyMovesElements(op) ||
       llvm::none_of(op->getOperands(),
                     [&](Value operand) { return getMask(operand); }))
     return std::nullopt;

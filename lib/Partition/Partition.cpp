@@ -7,6 +7,7 @@
 #include "Reasons.h"
 #include "Spmd/Plan/StoredStrategy.h"
 #include "Spmd/Rules/Shardable.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Utils/Program.h"
 
@@ -106,7 +107,7 @@ Value Partitioner::generate(Value value, const Sharding &sharding) {
   ImplicitLocOpBuilder b = at(op->getBlock(), op->getLoc());
   auto type = cast<RankedTensorType>(value.getType());
   Value local;
-  if (isa<tensor::EmptyOp>(op)) {
+  if (isUndefined(value)) {
     local = buildEmpty(b, sharding.getLocalShape(type.getShape()),
                        type.getElementType());
   } else {
@@ -392,4 +393,9 @@ LogicalResult Partitioner::run(Region *keep) {
 LogicalResult spmd::partition(func::FuncOp function, Resharder &resharder,
                               GatherPolicy gathers, Region *keep) {
   return Partitioner(function, resharder, gathers).run(keep);
+}
+
+void spmd::foldExchanges(func::FuncOp function, Resharder &resharder) {
+  CollectiveBuilder collectives(resharder);
+  foldExchanges(function.front(), collectives);
 }

@@ -75,7 +75,7 @@ static std::string describeUser(OpOperand &use) {
   return describe(getOrigin(use.getOwner()->getLoc()));
 }
 
-/// As "`h` is sharded [-, tp] by the product at model.py:41".
+/// As "`h` is sharded [-, tp] by the matmul at model.py:41".
 static std::string describeSupply(Value value, const std::string &sharding) {
   std::string text = describe(value) + " is sharded " + sharding;
   if (isa<OpResult>(value))

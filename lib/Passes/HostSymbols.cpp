@@ -2,6 +2,7 @@
 
 #include "HostSymbols.h"
 #include "Spmd/Utils/Foreign.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/SetVector.h"
@@ -44,7 +45,7 @@ HostSymbols::HostSymbols(ModuleOp module) : module(module) {
     // The program may call it too, so the original stays to be inlined.
     if (referred.contains(&op)) {
       kept.emplace_back(op.clone());
-    } else if (isa<ModuleOp>(op) ||
+    } else if ((isa<ModuleOp>(op) && &op != getWholeProgram(module)) ||
                op.getName().getDialectNamespace() == "llvm") {
       op.remove();
       kept.emplace_back(&op);

@@ -13,21 +13,15 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-LogicalResult spmd::report(ModuleOp module, llvm::Error error) {
-  return error ? emitError(module.getLoc(), toString(std::move(error)))
-               : success();
-}
-
 FailureOr<Cluster> Prices::getCluster(ModuleOp module) const {
-  // Reading the host's cluster back checks it.
-  OwningOpRef<ModuleOp> scratch = ModuleOp::create(module.getLoc());
-  if (cluster)
-    cluster->record(*scratch);
-  FailureOr<Cluster> recorded = Cluster::of(cluster ? *scratch : module);
-  if (failed(recorded))
+  if (cluster && !cluster->hasLinks())
+    return emitError(module.getLoc(),
+                     "the cluster is empty; load or parse one");
+  FailureOr<Cluster> found =
+      cluster ? FailureOr<Cluster>(*cluster) : Cluster::of(module);
+  if (failed(found))
     return failure();
-  Cluster chosen = cluster.value_or(*recorded);
-  return model ? chosen.withCostModel(model) : chosen;
+  return model ? found->withCostModel(model) : *found;
 }
 
 /// Everything that follows trusts the rules, and a host's may be wrong.
@@ -72,8 +66,9 @@ FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
   if (seconds > 0)
     options.seconds = seconds;
   if (!memoryBudget.empty() &&
-      failed(report(module,
-                    parseBytes(memoryBudget).moveInto(options.memoryBudget))))
+      failed(
+          emitIfError(module.getLoc(),
+                      parseBytes(memoryBudget).moveInto(options.memoryBudget))))
     return failure();
   return options;
 }
@@ -85,7 +80,7 @@ LogicalResult spmd::recordCluster(ModuleOp module, StringRef name) {
     return success();
   llvm::Expected<Cluster> loaded = Cluster::load(name.empty() ? "h100" : name);
   if (!loaded)
-    return report(module, loaded.takeError());
+    return emitIfError(module.getLoc(), loaded.takeError());
   loaded->record(module);
   return success();
 }
@@ -126,9 +121,23 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
                  succeeded(minimizeReshards(module, *cluster, *options)));
 }
 
+/// Adds a function like `function` to the whole program that its module keeps.
+/// Returns its body, which is empty.
+static Region &addToWholeProgram(func::FuncOp function) {
+  auto module = function->getParentOfType<ModuleOp>();
+  ModuleOp whole = getWholeProgram(module);
+  if (!whole) {
+    module.push_back(
+        whole = ModuleOp::create(module.getLoc(), kWholeProgramSymbol));
+    whole.push_back((*module.getOps<MeshOp>().begin()).clone());
+  }
+  func::FuncOp kept = function.cloneWithoutRegions();
+  whole.push_back(kept);
+  return kept.getBody();
+}
+
 LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
-                                      WholeProgram &whole,
-                                      const Prices &prices) {
+                                      bool keepsWhole, const Prices &prices) {
   return forEachWholeFunction(
       module, prices, [&](func::FuncOp function, Resharder &resharder) {
         if (!function->hasAttr(kPlannedAttr)) {
@@ -137,14 +146,9 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
           if (failed(planByPropagation(function, resharder)))
             return failure();
         }
-        if (!whole.module) {
-          whole.module = ModuleOp::create(module.getLoc());
-          whole.module->push_back((*module.getOps<MeshOp>().begin()).clone());
-        }
         // The old body is moved and not copied, so keeping it takes no time.
-        func::FuncOp kept = function.cloneWithoutRegions();
-        whole.module->push_back(kept);
-        if (failed(partition(function, resharder, gathers, &kept.getBody())) ||
+        Region *kept = keepsWhole ? &addToWholeProgram(function) : nullptr;
+        if (failed(partition(function, resharder, gathers, kept)) ||
             failed(verifyLowerable(function, isForeign)))
           return failure();
         arrange(function, resharder.getMesh(), resharder.getCluster());
@@ -152,10 +156,10 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
       });
 }
 
-LogicalResult spmd::partitionModule(ModuleOp module, WholeProgram &whole) {
+LogicalResult spmd::partitionModule(ModuleOp module, bool keepsWhole) {
   return success(
       succeeded(prepare(module)) &&
-      succeeded(insertCollectives(module, GatherPolicy::Remark, whole)));
+      succeeded(insertCollectives(module, GatherPolicy::Remark, keepsWhole)));
 }
 
 LogicalResult spmd::overlapModule(ModuleOp module, const Prices &prices) {

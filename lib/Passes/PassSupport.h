@@ -6,11 +6,9 @@
 #include "HostSymbols.h"
 #include "Spmd/Passes.h"
 #include "Spmd/Planner/Planner.h"
+#include "Spmd/Utils/ErrorFile.h"
 
 namespace mlir::spmd {
-
-/// Reports `error` at `module`.
-LogicalResult report(ModuleOp module, llvm::Error error);
 
 /// What a host gives to price with, which no flag can carry.
 struct Prices {
@@ -43,24 +41,13 @@ LogicalResult resume(ModuleOp module);
 LogicalResult planModule(ModuleOp module, PlanKind kind,
                          const PlanningFlags &flags, const Prices &prices = {});
 
-/// The planned functions of a module from before they were partitioned, which a
-/// later report compiles changes from. It cannot be worked out from the IR, so
-/// it is empty unless the pass that partitions fills it.
-struct WholeProgram {
-  explicit WholeProgram(Operation *) {}
-  /// No later pass changes what the program was partitioned from.
-  bool isInvalidated(const AnalysisManager::PreservedAnalyses &) {
-    return false;
-  }
-  OwningOpRef<ModuleOp> module;
-};
-
-/// Partitions a prepared module, after propagation where it has no plan.
+/// Partitions a prepared module, after propagation where it has no plan. With
+/// `keepsWhole`, the planned functions move to a nested module.
 LogicalResult insertCollectives(ModuleOp module, GatherPolicy gathers,
-                                WholeProgram &whole, const Prices &prices = {});
+                                bool keepsWhole, const Prices &prices = {});
 
 /// Runs whichever passes `module` needs to become a per-device program.
-LogicalResult partitionModule(ModuleOp module, WholeProgram &whole);
+LogicalResult partitionModule(ModuleOp module, bool keepsWhole = false);
 
 /// Makes `module` record the cluster that `name` gives. If that is empty, it
 /// keeps its own, or else gets `h100`.

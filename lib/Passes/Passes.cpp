@@ -79,22 +79,17 @@ struct InsertCollectivesPass
   LogicalResult run(ModuleOp module) {
     if (failed(isInPipeline ? resume(module) : prepare(module)))
       return failure();
-    return insertCollectives(
-        module, gathers, isInPipeline ? *whole : getAnalysis<WholeProgram>(),
-        prices);
+    return insertCollectives(module, gathers, keepWhole, prices);
   }
-  /// The pipeline's.
-  WholeProgram *whole = nullptr;
 };
 
 struct OverlapPass
     : FalliblePass<OverlapPass, spmd::impl::SpmdOverlapPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (isInPipeline
-            ? failed(resume(module))
-            : failed(recordCluster(module, cluster)) ||
-                  failed(partitionModule(module, getAnalysis<WholeProgram>())))
+    if (isInPipeline ? failed(resume(module))
+                     : failed(recordCluster(module, cluster)) ||
+                           failed(partitionModule(module, keepWhole)))
       return failure();
     return overlapModule(module, prices);
   }
@@ -119,8 +114,6 @@ struct PipelinePass
     };
     PlanningFlags flags = getPlanningFlags();
     flags.isPrepared = true;
-    // A nested pipeline ends by clearing the analyses.
-    WholeProgram whole = std::move(getAnalysis<WholeProgram>());
     add(std::make_unique<PreparePass>(
         SpmdPreparePassOptions{llvm::to_vector(flags.mesh)}));
     if (plan == PlanKind::Propagate)
@@ -128,13 +121,10 @@ struct PipelinePass
     else
       add(std::make_unique<MinimizePass>()).flags = flags;
     add(std::make_unique<InsertCollectivesPass>(
-            SpmdInsertCollectivesPassOptions{gathers}))
-        .whole = &whole;
+        SpmdInsertCollectivesPassOptions{gathers, keepWhole}));
     if (overlap == Switch::On)
       add(std::make_unique<OverlapPass>());
-    LogicalResult result = runPipeline(passes, module);
-    getAnalysis<WholeProgram>() = std::move(whole);
-    return result;
+    return runPipeline(passes, module);
   }
 };
 
@@ -151,9 +141,8 @@ struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
   }
   LogicalResult run(ModuleOp module) {
     FailureOr<Target> parsed = parseTarget(target, module.getLoc());
-    WholeProgram whole(module);
     return success(succeeded(parsed) && succeeded(isolateProgram(module)) &&
-                   succeeded(partitionModule(module, whole)) &&
+                   succeeded(partitionModule(module)) &&
                    succeeded(lowerModule(module, *parsed)));
   }
 };

@@ -1,7 +1,6 @@
 //===- ReportPass.cpp - Gather what a report says, and write it -----------===//
 
 #include "PassSupport.h"
-#include "Spmd/Dialect/PlanCost.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Report/Render.h"
 #include "Spmd/Support/WriteFile.h"
@@ -17,7 +16,7 @@
 
 namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDREPORTPASS
-#include "Spmd/Passes.h.inc"
+#include "Spmd/Report/Passes.h.inc"
 } // namespace mlir::spmd
 
 using namespace mlir;
@@ -25,10 +24,11 @@ using namespace mlir::spmd;
 
 static std::optional<std::pair<double, double>>
 getPlanSeconds(func::FuncOp function) {
-  std::optional<PlanCost> cost = PlanCost::of(function);
+  auto cost = function->getAttrOfType<CostAttr>(kCostAttr);
   if (!cost)
     return std::nullopt;
-  return std::pair(cost->seconds, cost->lowerBound);
+  return std::pair(cost.getSeconds().getValueAsDouble(),
+                   cost.getLowerBound().getValueAsDouble());
 }
 
 static bool isPlanned(ModuleOp module) {
@@ -41,6 +41,15 @@ namespace {
 struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module);
+
+  bool needsWholeProgram() const {
+    return advice != AdvicePolicy::Off || compare || !sweep.empty() ||
+           !why.empty() || format == ReportFormat::Html;
+  }
+  /// MLIR has no accessor for them, but each option knows its owner.
+  const mlir::detail::PassOptions &getOptions() const {
+    return *(const mlir::detail::PassOptions *)*format.Subs.begin();
+  }
 
   /// Set by `buildReport`. It takes the place of the file.
   std::function<void(StringRef)> receive;
@@ -83,9 +92,10 @@ FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
   if (failed(options) || failed(priced))
     return failure();
   if (!prices.cluster && (!cluster.empty() || !module->hasAttr(kClusterAttr)) &&
-      failed(report(module,
-                    Cluster::load(cluster.empty() ? StringRef("h100") : cluster)
-                        .moveInto(*priced))))
+      failed(emitIfError(
+          module.getLoc(),
+          Cluster::load(cluster.empty() ? StringRef("h100") : cluster)
+              .moveInto(*priced))))
     return failure();
   if (prices.model)
     priced = priced->withCostModel(prices.model);
@@ -129,12 +139,12 @@ LogicalResult ReportPass::run(ModuleOp module) {
     if (name != "devices" && name != "bandwidth")
       return emitError(module.getLoc()) << "there is no sweep of '" << name
                                         << "'; expected devices or bandwidth";
-  if (!receive && failed(report(module, checkWritable(file))))
+  if (!receive && failed(emitIfError(module.getLoc(), checkWritable(file))))
     return failure();
-  WholeProgram &kept = getAnalysis<WholeProgram>();
   bool runsPipeline = !isPlanned(module);
   if (failed(planIfNeeded(module)) ||
-      failed(insertCollectives(module, gathers, kept, prices)) ||
+      failed(insertCollectives(module, gathers,
+                               keepWhole || needsWholeProgram(), prices)) ||
       (runsPipeline && overlaps && failed(overlapModule(module, prices))))
     return failure();
   FailureOr<func::FuncOp> function = findEntry(module, entry);
@@ -160,16 +170,25 @@ LogicalResult ReportPass::run(ModuleOp module) {
                     conditions->memoryBudget,
                     getPlanSeconds(*function),
                     getLoads(*function, devices, conditions->cluster)};
-  auto whole = kept.module
-                   ? kept.module->lookupSymbol<func::FuncOp>(findings.function)
-                   : nullptr;
+  // It may have been saved and read since it was kept.
+  ModuleOp kept = needsWholeProgram() ? getWholeProgram(module) : nullptr;
+  if (kept && failed(prepare(kept)))
+    return failure();
+  auto whole =
+      kept ? kept.lookupSymbol<func::FuncOp>(findings.function) : nullptr;
+  if (whole && !whole->hasAttr(kPlannedAttr))
+    return emitError(whole.getLoc()) << "expected @" << kWholeProgramSymbol
+                                     << " to hold a planned program";
   if (!whole && (compare || !sweep.empty() || !why.empty()))
     return emitError(function->getLoc(),
                      "compare, sweep and why need the whole program; give the "
-                     "report the program from before it was partitioned");
+                     "report the program from before it was partitioned, or "
+                     "one that was partitioned with keep-whole");
   if (whole && failed(investigate(whole, *conditions, findings)))
     return failure();
 
+  if (!keepWhole)
+    dropWholeProgram(module);
   auto print = format == ReportFormat::Json   ? printJson
                : format == ReportFormat::Html ? printHtml
                                               : printText;
@@ -180,10 +199,45 @@ LogicalResult ReportPass::run(ModuleOp module) {
     receive(text);
     return success();
   }
-  return report(module, writeFile(file, [&](raw_ostream &os) {
-                  print(findings, os);
-                  return llvm::Error::success();
-                }));
+  return emitIfError(module.getLoc(), writeFile(file, [&](raw_ostream &os) {
+                       print(findings, os);
+                       return llvm::Error::success();
+                     }));
+}
+
+/// Asks the passes before the report that ends `passes` for what it needs.
+static void requestWholeProgram(OpPassManager &passes) {
+  auto *report = dyn_cast<ReportPass>(&*std::prev(passes.end()));
+  if (!report || !report->needsWholeProgram())
+    return;
+  // Only those that partition have the option, and the others refuse it.
+  for (Pass &pass : llvm::drop_end(passes.getPasses()))
+    if (pass.getArgument().starts_with("spmd-"))
+      (void)pass.initializeOptions("keep-whole=true",
+                                   [](const Twine &) { return failure(); });
+}
+
+void spmd::registerSpmdPasses() {
+  registerSpmdTransformPasses();
+  // The report is registered as a pipeline, so that it sees the passes before
+  // it.
+  ReportPass model;
+  if (PassPipelineInfo::lookup(model.getArgument()))
+    return;
+  PassInfo report(model.getArgument(), model.getDescription(),
+                  [] { return createSpmdReportPass(); });
+  registerPassPipeline(
+      model.getArgument(), model.getDescription(),
+      [report](OpPassManager &passes, StringRef options,
+               function_ref<LogicalResult(const Twine &)> onError) {
+        if (failed(report.addToPipeline(passes, options, onError)))
+          return failure();
+        requestWholeProgram(passes);
+        return success();
+      },
+      [](function_ref<void(const mlir::detail::PassOptions &)> visit) {
+        visit(ReportPass().getOptions());
+      });
 }
 
 void spmd::buildReport(OpPassManager &passes, const PipelineOptions &pipeline,
@@ -205,4 +259,5 @@ void spmd::buildReport(OpPassManager &passes, const PipelineOptions &pipeline,
   pass->gathers = pipeline.gathers;
   pass->overlaps = pipeline.overlap;
   passes.addPass(std::move(pass));
+  requestWholeProgram(passes);
 }

@@ -2,6 +2,7 @@
 
 #include "PassSupport.h"
 #include "Spmd/Overlap/Overlap.h"
+#include "Spmd/Partition/Partition.h"
 #include "Spmd/Plan/Graph.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Transforms/Prepare.h"
@@ -12,7 +13,12 @@ namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDSPLITPRODUCTSPASS
 #define GEN_PASS_DEF_SPMDHOISTREDUCTIONSPASS
 #define GEN_PASS_DEF_SPMDDUPLICATEEXPANSIONSPASS
+#define GEN_PASS_DEF_SPMDMERGEDUPLICATESPASS
+#define GEN_PASS_DEF_SPMDFOLDEXCHANGESPASS
+#define GEN_PASS_DEF_SPMDFUSEPASS
 #define GEN_PASS_DEF_SPMDORDERFORMEMORYPASS
+#define GEN_PASS_DEF_SPMDFORMCOLLECTIVEMATMULSPASS
+#define GEN_PASS_DEF_SPMDHIDELATENCYPASS
 #define GEN_PASS_DEF_SPMDCOMBINECOLLECTIVESPASS
 #define GEN_PASS_DEF_SPMDPRINTSCHEDULEPASS
 #include "Spmd/Passes.h.inc"
@@ -36,12 +42,25 @@ static LogicalResult rewriteWholeProgram(ModuleOp module, Rewrite rewrite) {
   return success();
 }
 
-static LogicalResult rewritePerDevice(ModuleOp module, WholeProgram &whole,
-                                      Rewrite rewrite) {
-  if (failed(partitionModule(module, whole)))
+static LogicalResult rewritePerDevice(ModuleOp module, Rewrite rewrite) {
+  if (failed(partitionModule(module)))
     return failure();
   llvm::for_each(module.getOps<func::FuncOp>(), rewrite);
   return success();
+}
+
+/// The same, on the module's cluster or else on `h100`.
+static LogicalResult rewriteByCost(
+    ModuleOp module,
+    function_ref<void(func::FuncOp, const Mesh &, const Cluster &)> rewrite) {
+  if (failed(recordCluster(module, "")))
+    return failure();
+  FailureOr<Cluster> cluster = Cluster::of(module);
+  if (failed(cluster))
+    return failure();
+  return rewritePerDevice(module, [&](func::FuncOp function) {
+    rewrite(function, Mesh::of(module), *cluster);
+  });
 }
 
 namespace {
@@ -82,11 +101,40 @@ struct DuplicateExpansionsPass
   }
 };
 
+struct MergeDuplicatesPass
+    : FalliblePass<MergeDuplicatesPass,
+                   spmd::impl::SpmdMergeDuplicatesPassBase> {
+  LogicalResult run(ModuleOp module) {
+    if (failed(resume(module)))
+      return failure();
+    llvm::for_each(module.getOps<func::FuncOp>(), mergeDuplicates);
+    return success();
+  }
+};
+
+struct FoldExchangesPass
+    : FalliblePass<FoldExchangesPass, spmd::impl::SpmdFoldExchangesPassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteByCost(module, [](func::FuncOp function, const Mesh &mesh,
+                                    const Cluster &cluster) {
+      Resharder resharder(mesh, cluster);
+      foldExchanges(function, resharder);
+    });
+  }
+};
+
+struct FusePass : FalliblePass<FusePass, spmd::impl::SpmdFusePassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewritePerDevice(module, [](func::FuncOp function) {
+      Fusion(function.front()).record();
+    });
+  }
+};
+
 struct OrderForMemoryPass
     : FalliblePass<OrderForMemoryPass, spmd::impl::SpmdOrderForMemoryPassBase> {
   LogicalResult run(ModuleOp module) {
-    return rewritePerDevice(module, getAnalysis<WholeProgram>(),
-                            orderForMemory);
+    return rewritePerDevice(module, orderForMemory);
   }
 };
 
@@ -95,29 +143,37 @@ struct CombineCollectivesPass
                    spmd::impl::SpmdCombineCollectivesPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (failed(recordCluster(module, "")))
-      return failure();
-    FailureOr<Cluster> cluster = Cluster::of(module);
-    if (failed(cluster))
-      return failure();
-    return rewritePerDevice(
-        module, getAnalysis<WholeProgram>(), [&](func::FuncOp function) {
-          combineCollectives(function.front(), Mesh::of(module), *cluster,
-                             maxBytes);
-        });
+    return rewriteByCost(module, [&](func::FuncOp function, const Mesh &mesh,
+                                     const Cluster &cluster) {
+      combineCollectives(function.front(), mesh, cluster, maxBytes);
+    });
+  }
+};
+
+struct FormCollectiveMatmulsPass
+    : FalliblePass<FormCollectiveMatmulsPass,
+                   spmd::impl::SpmdFormCollectiveMatmulsPassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteByCost(module, formCollectiveMatmuls);
+  }
+};
+
+struct HideLatencyPass
+    : FalliblePass<HideLatencyPass, spmd::impl::SpmdHideLatencyPassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteByCost(module, hideLatency);
   }
 };
 
 struct PrintSchedulePass
     : FalliblePass<PrintSchedulePass, spmd::impl::SpmdPrintSchedulePassBase> {
   LogicalResult run(ModuleOp module) {
-    return rewritePerDevice(
-        module, getAnalysis<WholeProgram>(), [&](func::FuncOp function) {
-          Schedule schedule = Schedule::estimate(function, Mesh::of(module));
-          llvm::errs() << "@" << function.getName() << " peaks at "
-                       << schedule.getPeakBytes() << " bytes\n";
-          schedule.print(llvm::errs());
-        });
+    return rewritePerDevice(module, [&](func::FuncOp function) {
+      Schedule schedule = Schedule::estimate(function, Mesh::of(module));
+      llvm::errs() << "@" << function.getName() << " peaks at "
+                   << schedule.getPeakBytes() << " bytes\n";
+      schedule.print(llvm::errs());
+    });
   }
 };
 } // namespace

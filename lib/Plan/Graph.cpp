@@ -74,15 +74,13 @@ void Graph::setPin(unsigned node, ShardingAttr attr) {
 /// needs. So its arithmetic is added to `rule`, the user's.
 static void chargeGeneratedOperands(Operation *user, ShardingRule &rule,
                                     const GeneratedValues &generated) {
-  double points = 1;
-  for (const Factor &factor : rule.factors)
-    points *= std::max<int64_t>(factor.size, 1);
+  double points = std::max(rule.getNumPoints(), 1.0);
   llvm::SmallSetVector<Operation *, 4> ops;
   ops.insert(user);
   for (size_t i = 0; i < ops.size(); ++i)
     for (Value operand : ops[i]->getOperands())
       if (generated.contains(operand) && ops.insert(operand.getDefiningOp()))
-        rule.instructions += getInstructions(ops.back()) / points;
+        rule.instructions += getArithmetic(ops.back()).instructions / points;
 }
 
 void Graph::addBlock(Block &block, double count) {

@@ -3,7 +3,6 @@
 #include "Encoding.h"
 #include "Spmd/Propagation/Propagation.h"
 #include "Spmd/Rules/Lookups.h"
-#include "Spmd/Schedule/Fusion.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -12,15 +11,15 @@ using solver::Cost;
 /// Costs are picoseconds.
 static constexpr double kCostPerSecond = 1e12;
 
-/// For one op. An edge has the square of it, which only a small graph can
-/// afford to raise.
-static constexpr size_t kMaxStrategies = 64, kMaxStrategiesIfSmall = 160,
-                        kSmallGraph = 300;
+/// For one op. An edge has the square of it.
+static constexpr size_t kMaxStrategies = 64;
 /// Weighs a reshard whose result fusion would keep in memory unseen.
 static constexpr double kRereadPenalty = 16;
 
 static Cost toCost(double seconds) {
-  return std::llround(std::min(seconds * kCostPerSecond, 1e15));
+  // Thousands of costs this large still add up within 64 bits.
+  constexpr double kMaxCost = 1e15;
+  return std::llround(std::min(seconds * kCostPerSecond, kMaxCost));
 }
 
 double Encoding::toSeconds(Cost cost) { return cost / kCostPerSecond; }
@@ -40,22 +39,20 @@ Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
                    Resharder &resharder)
     : graph(graph), free(std::move(free)), resharder(resharder),
       ranges(estimateLiveRanges(graph)),
-      nearOps(Fusion::getNearOps(graph.nodes.size())) {
+      clock(graph.function->getRegion(0).front()) {
   for (const LiveRange &range : ranges)
     lastOp = std::max(lastOp, range.death);
   addOps(first);
   for (unsigned tensor : llvm::seq<unsigned>(graph.tensors.size()))
     addTensor(tensor);
   for (auto [number, node] : llvm::enumerate(graph.nodes))
-    if (node.rule->isProduct)
+    if (node.rule->isLibraryCall)
       addOperandCopies(number);
 }
 
 const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
                                                   const Strategy &first,
                                                   unsigned pendingSets) {
-  size_t limit =
-      graph.nodes.size() < kSmallGraph ? kMaxStrategiesIfSmall : kMaxStrategies;
   auto intern =
       [&](std::vector<Strategy> allowed) -> const std::vector<Strategy> & {
     auto &known = knownChoices[{node.rule, ~0u}];
@@ -66,7 +63,7 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
   if (node.pin) {
     std::vector<Strategy> allowed{first};
     if (llvm::is_contained(node.pin->isOpen, true) && first.pending.empty()) {
-      allowed = getStrategies(*node.rule, free, first, 0, limit);
+      allowed = getStrategies(*node.rule, free, first, 0, kMaxStrategies);
       llvm::erase_if(allowed, [&](const Strategy &strategy) {
         return strategy != first &&
                !node.pin->allows(getResultSharding(*node.rule, strategy, 0));
@@ -80,7 +77,7 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
   // The user has balanced this lookup for its split.
   if (node.op && node.op->hasAttr(kLoadAttr)) {
     std::vector<Strategy> allowed =
-        getStrategies(*node.rule, free, first, pendingSets, limit);
+        getStrategies(*node.rule, free, first, pendingSets, kMaxStrategies);
     llvm::erase_if(allowed, [&](const Strategy &strategy) {
       return splitsAsBalanced(node.op, first, graph.mesh) &&
              !splitsAsBalanced(node.op, strategy, graph.mesh);
@@ -92,7 +89,7 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
     if (choices.front() == first)
       return choices;
   return known.emplace_back(
-      getStrategies(*node.rule, free, first, pendingSets, limit));
+      getStrategies(*node.rule, free, first, pendingSets, kMaxStrategies));
 }
 
 /// The time of an op's arithmetic, its memory traffic and its own
@@ -119,7 +116,7 @@ void Encoding::addOps(const Plan &first) {
       for (unsigned operand : operands)
         if (unsigned input = node.inputs[operand];
             input != Graph::kNone && mayBePartial[input] && node.op &&
-            (!rule.isProduct || isSparseOperand(graph, node, operand)))
+            (rule.flops == 0 || isSparseOperand(graph, node, operand)))
           pendingSets |= 1u << set;
     if (node.isCarried && !rule.results[0].type.getElementType().isInteger(1))
       pendingSets = 1;
@@ -264,13 +261,17 @@ Encoding::End Encoding::addRelay(unsigned tensor, End source,
   return relay;
 }
 
+bool Encoding::isLongWait(unsigned tensor, int64_t first, int64_t last) const {
+  return clock.isLongWait(first, last, getNumBytes(graph.tensors[tensor].type));
+}
+
 bool Encoding::isRereadLater(Graph::Use use) const {
   const Graph::Node &node = graph.nodes[use.node];
   if (!node.op || node.outputs.size() != 1 || node.outputs[0] == Graph::kNone)
     return false;
   const LiveRange &range = ranges[node.outputs[0]];
-  return range.storage == LiveRange::Inlined &&
-         range.death - range.birth > nearOps;
+  return range.kind == LiveRange::Inlined &&
+         isLongWait(node.outputs[0], range.birth, range.death);
 }
 
 void Encoding::addTensor(unsigned number) {
@@ -299,24 +300,26 @@ void Encoding::addTensor(unsigned number) {
       order, [&](size_t a, size_t b) { return range.uses[a] < range.uses[b]; });
   int64_t firstUse = range.uses[order.front()],
           lastUse = range.uses[order.back()];
-  int64_t pause = nearOps;
+  double longest = 0;
   size_t split = order.size();
-  for (size_t i : llvm::seq<size_t>(1, order.size()))
-    if (int64_t gap = range.uses[order[i]] - range.uses[order[i - 1]];
-        gap > pause)
-      std::tie(pause, split) = std::pair(gap, i);
+  for (size_t i : llvm::seq<size_t>(1, order.size())) {
+    int64_t before = range.uses[order[i - 1]], after = range.uses[order[i]];
+    if (double pause = clock.getStoredBytes(before, after);
+        pause > longest && isLongWait(number, before, after))
+      std::tie(longest, split) = std::pair(pause, i);
+  }
   auto getUsers = [&](ArrayRef<size_t> group) {
     return llvm::map_to_vector(
         group, [&](size_t i) { return getUser(tensor.uses[i]); });
   };
 
-  bool isStored = range.storage == LiveRange::Stored;
+  bool isStored = range.kind == LiveRange::Stored;
   bool isHoisted = llvm::any_of(tensor.uses, [&](Graph::Use use) {
     return graph.nodes[use.node].count > tensor.count;
   });
   int kept = -1;
   if (split < order.size() || isHoisted ||
-      (isStored && range.death - range.birth > nearOps)) {
+      (isStored && isLongWait(number, range.birth, range.death))) {
     if (isStored)
       setUsage(source, number, range.birth, range.birth);
     source =
@@ -363,20 +366,19 @@ void Encoding::addOperandCopies(unsigned number) {
   int64_t time = ranges[node.outputs[0]].birth;
   solver::Node twin{std::vector<Cost>(count), std::vector<int64_t>(count), time,
                     time + 1};
-  for (unsigned operand : {0, 1}) {
-    unsigned input = node.inputs[operand];
-    if (input == Graph::kNone)
+  for (auto [operand, input] : llvm::enumerate(node.inputs)) {
+    if (input == Graph::kNone || node.rule->operands[operand].isAccumulator)
       continue;
     // What is in memory already is at least the least of its forms.
     RankedTensorType type = graph.tensors[input].type;
     int64_t present = 0;
-    if (ranges[input].storage != LiveRange::Inlined) {
+    if (ranges[input].kind != LiveRange::Inlined) {
       present = INT64_MAX;
       for (const Form &form : *getProducer(input).forms)
         present = std::min(present, getLocalBytes(type, form.sharding));
     }
     for (auto [usage, form] :
-         llvm::zip(twin.usages, *getUser({number, operand}).forms))
+         llvm::zip(twin.usages, *getUser({number, unsigned(operand)}).forms))
       usage +=
           std::max<int64_t>(getLocalBytes(type, form.sharding) - present, 0);
   }

@@ -16,6 +16,7 @@
 #define SPMD_LIB_PLANNER_ENCODING_H
 
 #include "Spmd/Planner/OpPrices.h"
+#include "Spmd/Schedule/MemoryClock.h"
 #include "Spmd/Solver/Solver.h"
 #include "Strategies.h"
 
@@ -66,8 +67,8 @@ private:
   std::vector<solver::Cost> getCosts(const Graph::Node &node,
                                      const std::vector<Strategy> &choices);
   void addTensor(unsigned tensor);
-  /// Charges a product for the copies of its operands that it needs while it
-  /// runs.
+  /// Charges a library call for the copies of its operands that it needs while
+  /// it runs.
   void addOperandCopies(unsigned node);
   /// Adds a node that may take any form of `source` or of `targets`.
   End addRelay(unsigned tensor, End source, ArrayRef<End> targets,
@@ -75,6 +76,7 @@ private:
   void addEdge(unsigned tensor, End from, End to, double weight = 1);
   /// Whether the op of `use` is computed again much later, from what it reads.
   bool isRereadLater(Graph::Use use) const;
+  bool isLongWait(unsigned tensor, int64_t first, int64_t last) const;
   void setUsage(End end, unsigned tensor, int64_t first, int64_t last);
   End getProducer(unsigned tensor);
   End getUser(Graph::Use use);
@@ -84,7 +86,8 @@ private:
   FreeAxes free;
   Resharder &resharder;
   std::vector<LiveRange> ranges;
-  int64_t nearOps, lastOp = 0;
+  MemoryClock clock;
+  int64_t lastOp = 0;
   /// For each op.
   std::vector<const std::vector<Strategy> *> strategies;
   std::vector<Relay> relays;

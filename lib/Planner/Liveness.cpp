@@ -1,7 +1,9 @@
 //===- Liveness.cpp - When the tensors of a graph take memory -------------===//
 
 #include "Spmd/Planner/Liveness.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Schedule/Fusion.h"
+#include "Spmd/Schedule/MemoryClock.h"
 #include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -9,13 +11,11 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-static LiveRange::Storage getStorage(const Graph::Node &producer, Value value,
-                                     const Fusion &fusion) {
+static LiveRange::Kind getKind(const Graph::Node &producer, Value value,
+                               const Fusion &fusion) {
   if (!value || isa<BlockArgument>(value))
     return LiveRange::Lent;
-  if (fusion.isInlined(value) ||
-      isa_and_nonnull<tensor::CollapseShapeOp, ConstraintOp, BarrierOp,
-                      ShardingGroupOp>(producer.op))
+  if (fusion.isInlined(value) || (producer.op && sharesMemory(producer.op)))
     return LiveRange::Inlined;
   const ShardingRule &rule = *producer.rule;
   bool updatesArgument = rule.results[0].isTable &&
@@ -27,11 +27,12 @@ static LiveRange::Storage getStorage(const Graph::Node &producer, Value value,
 std::vector<LiveRange> spmd::estimateLiveRanges(const Graph &graph) {
   func::FuncOp function = graph.function;
   Fusion fusion(function.front());
+  MemoryClock clock(function.front());
   std::vector<LiveRange> ranges;
   for (const Graph::Tensor &tensor : graph.tensors) {
     Value value = tensor.value;
     LiveRange &range = ranges.emplace_back(
-        LiveRange{getStorage(graph.nodes[tensor.producer], value, fusion)});
+        LiveRange{getKind(graph.nodes[tensor.producer], value, fusion)});
     if (!value)
       continue;
     // What a loop returns is in memory from its first op on.
@@ -39,10 +40,10 @@ std::vector<LiveRange> spmd::estimateLiveRanges(const Graph &graph) {
                                              : &value.getParentBlock()->front();
     while (isControlFlow(first))
       first = &first->getRegion(0).front().front();
-    range.birth = range.death = fusion.getPosition(first);
+    range.birth = range.death = clock.getPosition(first);
     for (Graph::Use use : tensor.uses) {
       Operation *user = graph.nodes[use.node].operands[use.operand]->getOwner();
-      range.uses.push_back(fusion.getPosition(
+      range.uses.push_back(clock.getPosition(
           value.getParentBlock()->findAncestorOpInBlock(*user)));
       // A result that replaces an argument soon moves into that.
       auto tied = dyn_cast_or_null<BlockArgument>(
@@ -57,7 +58,7 @@ std::vector<LiveRange> spmd::estimateLiveRanges(const Graph &graph) {
   for (const Graph::Node &node : llvm::reverse(graph.nodes)) {
     if (!node.op || node.outputs.size() != 1 ||
         node.outputs[0] == Graph::kNone ||
-        ranges[node.outputs[0]].storage != LiveRange::Inlined)
+        ranges[node.outputs[0]].kind != LiveRange::Inlined)
       continue;
     for (unsigned input : node.inputs)
       if (input != Graph::kNone)

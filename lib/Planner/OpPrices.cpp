@@ -29,13 +29,21 @@ SmallVector<Residence> spmd::getResidences(const Graph &graph,
       residences.push_back(Residence::Table);
       continue;
     }
-    // A library's product reads only memory, so a generated operand is stored.
-    bool isInMemory =
-        tensor == Graph::kNone
-            ? rule.isProduct && !described.isAccumulator
-            : ranges[tensor].storage != LiveRange::Inlined ||
-                  (rule.isProduct &&
-                   (!isOperand || !isSparseOperand(graph, node, i)));
+    // A library call reads only memory, so a generated operand is stored.
+    if (tensor == Graph::kNone) {
+      bool isStored =
+          isOperand && rule.isLibraryCall && !described.isAccumulator;
+      bool isRepeat =
+          isStored && llvm::is_contained(node.op->getOperands().take_front(i),
+                                         node.op->getOperand(i));
+      residences.push_back(isRepeat   ? Residence::Memory
+                           : isStored ? Residence::Materialized
+                                      : Residence::Fused);
+      continue;
+    }
+    bool isInMemory = ranges[tensor].kind != LiveRange::Inlined ||
+                      (rule.isLibraryCall &&
+                       (!isOperand || !isSparseOperand(graph, node, i)));
     residences.push_back(isInMemory ? Residence::Memory : Residence::Fused);
   }
   return residences;

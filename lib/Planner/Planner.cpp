@@ -8,7 +8,6 @@
 
 #include "Spmd/Planner/Planner.h"
 #include "Encoding.h"
-#include "Spmd/Dialect/PlanCost.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Propagation/Propagation.h"
@@ -31,14 +30,14 @@ static constexpr unsigned kMaxRounds = 6;
 static constexpr double kEffort = 0.3;
 /// Bounds the ops times the turns of free axes, and with that the time.
 static constexpr size_t kMaxNodeTurns = 25000;
+/// Two turns free each axis of a mesh of three. Ten are all those of six axes.
+static constexpr size_t kMinTurns = 2, kMaxTurns = 10;
 /// A smaller gain in cost is not worth another solve.
 static constexpr double kNegligible = 0.005;
 /// Limits that differ by a smaller factor give the same plan.
 static constexpr double kLimitResolution = 1.01;
 /// A limit of which a plan uses less did not shape that plan.
 static constexpr double kBindingShare = 0.9;
-/// A plan that uses more of the budget has nothing to gain from a higher limit.
-static constexpr double kFullShare = 0.98;
 /// The share of the budget by which a new limit aims low, since the solver's
 /// error in memory changes with the plan.
 static constexpr double kUndershoot = 0.005;
@@ -147,8 +146,8 @@ void Planner::solveInTurns(Candidate &candidate) {
   SmallVector<FreeAxes> turns = getTurns(candidate.mesh);
   turns.truncate(std::min(
       turns.size(),
-      std::clamp<size_t>(kMaxNodeTurns / (candidate.graph->nodes.size() + 1), 2,
-                         10)));
+      std::clamp<size_t>(kMaxNodeTurns / (candidate.graph->nodes.size() + 1),
+                         kMinTurns, kMaxTurns)));
   for (const FreeAxes &free : turns) {
     std::unique_ptr<Encoding> previous = std::move(candidate.encoding);
     solver::Solution solution = candidate.solution;
@@ -227,7 +226,7 @@ LogicalResult Planner::search(Candidate &candidate) {
         std::abs(std::exchange(previousCost, solution.cost) - solution.cost);
     if (*peak <= budget) {
       if (solution.peakUsage < kBindingShare * limit ||
-          *peak > kFullShare * budget || change < kNegligible * solution.cost)
+          change < kNegligible * solution.cost)
         break;
       fitting = std::max(limit, solution.peakUsage);
     } else {
@@ -299,9 +298,12 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
   meshOp.setAxesAttr(best.mesh);
   function.getBody().takeBody(best.function->getBody());
   function->setAttrs(best.function->getOperation()->getAttrDictionary());
-  PlanCost{Encoding::toSeconds(best.cost),
-           Encoding::toSeconds(std::min(lowerBound, best.cost)), budget}
-      .record(function);
+  Builder b(function.getContext());
+  function->setAttr(kMemoryBudgetAttr, b.getI64IntegerAttr(budget));
+  function->setAttr(
+      kCostAttr, CostAttr::get(b.getContext(), Encoding::toSeconds(best.cost),
+                               Encoding::toSeconds(std::clamp<solver::Cost>(
+                                   lowerBound, 0, best.cost))));
   return success();
 }
 
@@ -315,10 +317,9 @@ static SmallVector<MeshAttr> getMeshes(int64_t devices, const Cluster &cluster,
     // Within a node, the order of the axes does not matter.
     if (devices % size == 0 && (devices > node || size * size >= devices))
       inner.push_back(size);
-  // At an equal distance, an axis that stays inside a node comes first.
-  constexpr double kCrossingPenalty = 1.1;
+  // At an equal distance, the axis that stays inside a node comes first.
   auto getDistance = [&](int64_t size) {
-    return std::max<double>(kCrossingPenalty * size / node, 1.0 * node / size);
+    return std::max(1.0 * size / node, 1.0 * node / size);
   };
   llvm::stable_sort(inner, [&](int64_t a, int64_t b) {
     return getDistance(a) < getDistance(b);
@@ -337,9 +338,14 @@ static SmallVector<MeshAttr> getMeshes(int64_t devices, const Cluster &cluster,
 /// How many meshes to try. Each takes a solve, which grows with the program.
 static size_t countMeshes(func::FuncOp function) {
   constexpr size_t kMediumProgram = 2000, kLargeProgram = 12000;
+  // Two put the inner axis within a node and across nodes. Eight are all the
+  // meshes of up to 512 devices.
+  constexpr size_t kFewestMeshes = 2, kFewMeshes = 3, kAllMeshes = 8;
   size_t ops = 0;
   walkProgram(function.front(), [&](Operation *) { ++ops; });
-  return ops > kLargeProgram ? 2 : ops > kMediumProgram ? 3 : 8;
+  return ops > kLargeProgram    ? kFewestMeshes
+         : ops > kMediumProgram ? kFewMeshes
+                                : kAllMeshes;
 }
 
 LogicalResult spmd::minimizeReshards(ModuleOp module, const Cluster &cluster,

@@ -63,7 +63,9 @@ std::pair<double, const Option *> Deferrer::getBest(ArrayRef<Option> makers,
             tensor.type,
             getResultSharding(rule, option.strategy, tensor.result), target);
     // Rounding must not decide a tie, which goes to finishing early.
-    if (seconds < best.first * (1 - 1e-9))
+    // A tie must not be decided by the rounding of a sum of times.
+    constexpr double kRounding = 1e-9;
+    if (seconds < best.first * (1 - kRounding))
       best = {seconds, &option};
   }
   return best;
@@ -93,7 +95,7 @@ std::optional<Strategy> Deferrer::getPendingStrategy(unsigned number) {
         adoptSharding(rule, other,
                       plan.getRequired(graph, {number, unsigned(i)}), strategy);
       // A product that gave up an axis would repeat its work along that.
-      if (!rule.isProduct || strategy.axes == plan.strategies[number].axes)
+      if (rule.flops == 0 || strategy.axes == plan.strategies[number].axes)
         return strategy;
     }
   }

@@ -35,7 +35,9 @@ static Operation *getMainOp(const Task &task) {
              getNumBytes(b->getResultTypes()[0]);
     });
   // A value is often written only when its user needs it.
-  Operation *maker = task.value ? task.value.getDefiningOp() : nullptr;
+  Operation *maker = task.kind == Task::Kind::Evaluate
+                         ? task.group.values.front().getDefiningOp()
+                         : nullptr;
   return maker && task.op->hasTrait<OpTrait::IsTerminator>() ? maker : task.op;
 }
 

@@ -6,6 +6,7 @@ add_spmd_library(SpmdRules
   Progressions.cpp
   Shardable.cpp
   ShardingRule.cpp
+  Storage.cpp
   SummaryRules.cpp
   TensorRules.cpp
 

@@ -65,6 +65,14 @@ LogicalResult spmd::verifyShardingRule(Operation *op) {
       if (operand >= op->getNumOperands() || !isTensor(op->getOperand(operand)))
         return emitRuleError(op) << "calls it linear in operand " << operand
                                  << ", which is not one of its tensors";
+  if (!(rule.flops >= 0 && rule.instructions >= 0))
+    return emitRuleError(op) << "gives it work that is negative or no number";
+  if ((rule.isLibraryCall || rule.flops != 0) && !rule.isProduct &&
+      (op->getNumOperands() == 0 || op->getNumResults() == 0 ||
+       !isTensor(op->getOperand(0)) || !isTensor(op->getResult(0))))
+    return emitRuleError(op)
+           << "gives it FLOPs or a library call, but its first operand "
+           << "and result are not both there and tensors";
   if (rule.isProduct &&
       (op->getNumOperands() < 2 || op->getNumResults() == 0 ||
        !llvm::all_of(op->getOperands().take_front(2), isTensor) ||
@@ -76,16 +84,6 @@ LogicalResult spmd::verifyShardingRule(Operation *op) {
                                          op->getOperandTypes(), "operand")) &&
                  succeeded(verifyTensors(op, rule, rule.results,
                                          op->getResultTypes(), "result")));
-}
-
-double spmd::getForeignFlops(Operation *op) {
-  if (!isForeign(op))
-    return 0;
-  ShardingRule rule = getShardingRule(op);
-  double flops = rule.isProduct ? 2 : 0;
-  for (const Factor &factor : rule.factors)
-    flops *= factor.size;
-  return flops;
 }
 
 SmallVector<Value> LocalBuilder::buildDefault() {

@@ -21,7 +21,7 @@ static void describeIndexing(ShardingRule &rule, ArrayAttr maps,
                              MutableArrayRef<TensorRule> indices,
                              Factor::Kind lookupKind) {
   for (int64_t size : loops)
-    rule.addFactor({size});
+    rule.addFactor({.size = size, .isOrdered = false});
   rule.factors.resize(loops.size() + indices.size());
   auto describe = [&](TensorRule &tensor, Attribute map) {
     for (auto [dim, expr] : llvm::zip(
@@ -32,7 +32,8 @@ static void describeIndexing(ShardingRule &rule, ArrayAttr maps,
       }
       dim.factors = {unsigned(loops.size()) +
                      cast<AffineSymbolExpr>(expr).getPosition()};
-      rule.factors[dim.factors[0]] = {dim.size, lookupKind};
+      rule.factors[dim.factors[0]] = {
+          .size = dim.size, .kind = lookupKind, .isOrdered = false};
     }
   };
   for (TensorRule &table : tables) {
@@ -157,7 +158,10 @@ static std::optional<ShardingRule> getSliceUpdateRule(ScatterOp op) {
     std::optional<Progression> slice = matchSlice(op, i);
     if (!slice)
       return std::nullopt;
-    update.factors = dim.factors = {rule.addFactor({dim.size})};
+    bool isIndexed =
+        isa<AffineSymbolExpr>(getLookupMaps(op).front().getResult(i));
+    update.factors = dim.factors = {
+        rule.addFactor({.size = dim.size, .isOrdered = isIndexed})};
     if (update.size != dim.size)
       update = {update.size, dim.factors, DimRule::Placed, slice->start,
                 slice->step};
@@ -223,8 +227,9 @@ static ShardingRule getIndexedUpdateRule(ScatterOp op) {
   AffineMap tableMap = cast<AffineMapAttr>(op.getMaps()[0]).getValue();
   for (unsigned loop : llvm::seq(loops.size()))
     if (!tableMap.isFunctionOfDim(loop))
-      rule.factors[loop].kind =
-          combiner && !accumulatesInF16(op) ? Factor::Reduced : Factor::Whole;
+      rule.factors[loop] = {loops[loop], combiner && !accumulatesInF16(op)
+                                             ? Factor::Reduced
+                                             : Factor::Whole};
   return rule;
 }
 
@@ -251,6 +256,8 @@ static Values buildScatter(ScatterOp op, LocalBuilder &local) {
 }
 
 void spmd::attachIndexingRules(MLIRContext &context) {
-  Model<GatherOp, getGatherRule, buildGather>::attach(context);
-  Model<ScatterOp, getScatterRule, buildScatter>::attach(context);
+  Model<GatherOp, Storage::Elementwise, getGatherRule, buildGather>::attach(
+      context);
+  Model<ScatterOp, Storage::Updated, getScatterRule, buildScatter>::attach(
+      context);
 }

@@ -89,9 +89,18 @@ static ShardingRule getRule(GenericOp op) {
     rule.combiner = combiner.value_or(Combiner::Sum);
   if (!reduces || combiner == Combiner::Sum)
     rule.linearSets = getLinearSets(*op.getBody());
+  for (Factor &factor : rule.factors)
+    factor.isOrdered = factor.kind == Factor::Whole;
   rule.isProduct = isContraction(op);
   rule.instructions = rule.isProduct ? 0 : countInstructions(op.getRegion());
   return rule;
+}
+
+static Storage getGenericStorage(GenericOp op) {
+  if (op->getNumResults() != 1 || op.getNumReductionLoops() != 0 ||
+      isContraction(op))
+    return Storage::Computed;
+  return isRearrangement(op) ? Storage::View : Storage::Elementwise;
 }
 
 /// The map by which an operand is read once its windows are cut out.
@@ -180,5 +189,5 @@ static SmallVector<Value> buildLocal(GenericOp op, LocalBuilder &local) {
 }
 
 void spmd::attachLinalgRules(MLIRContext &context) {
-  Model<GenericOp, getRule, buildLocal>::attach(context);
+  Model<GenericOp, getGenericStorage, getRule, buildLocal>::attach(context);
 }

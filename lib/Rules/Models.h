@@ -4,6 +4,7 @@
 #define SPMD_LIB_RULES_MODELS_H
 
 #include "Spmd/Rules/Shardable.h"
+#include "Spmd/Rules/Storage.h"
 
 namespace mlir::spmd {
 
@@ -21,12 +22,23 @@ struct Progression {
 /// Succeeds if `indices`, of rank 0 or 1, are constants at even distances.
 std::optional<Progression> matchProgression(Value indices);
 
-/// Makes an interface of two functions.
-template <typename OpT, ShardingRule (*GetRule)(OpT),
+template <typename OpT, auto HowStored>
+struct StorageModel
+    : StorageOpInterface::ExternalModel<StorageModel<OpT, HowStored>, OpT> {
+  Storage getStorage(Operation *op) const {
+    if constexpr (std::is_same_v<decltype(HowStored), Storage>)
+      return HowStored;
+    else
+      return HowStored(cast<OpT>(op));
+  }
+};
+
+/// All that is known of an op. `HowStored` is a `Storage`, or a function that
+/// gives one.
+template <typename OpT, auto HowStored, ShardingRule (*GetRule)(OpT),
           SmallVector<Value> (*BuildLocal)(OpT, LocalBuilder &) = nullptr>
-struct Model
-    : ShardableOpInterface::ExternalModel<Model<OpT, GetRule, BuildLocal>,
-                                          OpT> {
+struct Model : ShardableOpInterface::ExternalModel<
+                   Model<OpT, HowStored, GetRule, BuildLocal>, OpT> {
   ShardingRule getShardingRule(Operation *op) const {
     return GetRule(cast<OpT>(op));
   }
@@ -36,7 +48,7 @@ struct Model
     return local.cloneOp();
   }
   static void attach(MLIRContext &context) {
-    OpT::template attachInterface<Model>(context);
+    OpT::template attachInterface<Model, StorageModel<OpT, HowStored>>(context);
   }
 };
 
@@ -47,7 +59,10 @@ inline ShardingRule getWholeRule(Operation *op) {
 
 template <typename OpT>
 ShardingRule getIdentityRule(OpT op) {
-  return ShardingRule::identity(op->getOperandTypes(), op->getResultTypes());
+  auto rule =
+      ShardingRule::identity(op->getOperandTypes(), op->getResultTypes());
+  rule.setParallelUnordered();
+  return rule;
 }
 
 } // namespace mlir::spmd

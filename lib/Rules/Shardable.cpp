@@ -116,7 +116,8 @@ static SmallVector<Value> forwardOperand(OpT, LocalBuilder &local) {
 /// For an op that leaves nothing in the per-device program.
 template <typename OpT>
 static void attachForwardingRule(MLIRContext &context) {
-  Model<OpT, getIdentityRule<OpT>, forwardOperand<OpT>>::attach(context);
+  Model<OpT, Storage::Alias, getIdentityRule<OpT>, forwardOperand<OpT>>::attach(
+      context);
 }
 
 /// One partial member is no reason to make the other so.
@@ -139,15 +140,21 @@ void spmd::registerShardingRules(DialectRegistry &registry) {
     attachForwardingRule<BarrierOp>(*context);
     attachForwardingRule<ConstraintOp>(*context);
     attachForwardingRule<ReshardOp>(*context);
-    Model<ShardingGroupOp, getGroupRule,
+    Model<ShardingGroupOp, Storage::Alias, getGroupRule,
           forwardOperand<ShardingGroupOp>>::attach(*context);
+    SliceOp::attachInterface<StorageModel<SliceOp, Storage::View>>(*context);
   });
 }
 
 ShardingRule spmd::getShardingRule(Operation *op) {
-  if (auto shardable = dyn_cast<ShardableOpInterface>(op))
-    return shardable.getShardingRule();
-  return getWholeRule(op);
+  auto shardable = dyn_cast<ShardableOpInterface>(op);
+  ShardingRule rule =
+      shardable ? shardable.getShardingRule() : getWholeRule(op);
+  if (rule.isProduct && rule.flops == 0) {
+    rule.isLibraryCall = true;
+    rule.flops = 2;
+  }
+  return rule;
 }
 
 GeneratedValues::GeneratedValues(Block &body) {
@@ -175,18 +182,17 @@ GeneratedValues::GeneratedValues(Block &body) {
   });
 }
 
-double spmd::getInstructions(Operation *op) {
-  // Each step of a schedule asks, and a whole rule is slow to make.
-  if (auto generic = dyn_cast<linalg::GenericOp>(op))
-    return isContraction(generic)
-               ? 0
-               : double(countInstructions(op->getRegion(0))) *
-                     llvm::product_of(getLoopSizes(generic));
+Arithmetic spmd::getArithmetic(Operation *op) {
+  // Each task of a schedule asks, and a whole rule is slow to make.
+  if (auto generic = dyn_cast<linalg::GenericOp>(op)) {
+    double points = llvm::product_of(getLoopSizes(generic), 1.0);
+    if (isContraction(generic))
+      return {.flops = 2 * points};
+    return {.instructions = points * countInstructions(op->getRegion(0))};
+  }
   if (op->getNumRegions() == 0 && !isForeign(op))
-    return 0;
+    return {};
   ShardingRule rule = getShardingRule(op);
-  double instructions = rule.instructions;
-  for (const Factor &factor : rule.factors)
-    instructions *= factor.size;
-  return instructions;
+  return {rule.flops * rule.getNumPoints(),
+          rule.instructions * rule.getNumPoints()};
 }

@@ -37,6 +37,18 @@ unsigned ShardingRule::addFactor(Factor factor) {
   return factors.size() - 1;
 }
 
+double ShardingRule::getNumPoints() const {
+  double points = 1;
+  for (const Factor &factor : factors)
+    points *= factor.size;
+  return points;
+}
+
+void ShardingRule::setParallelUnordered() {
+  for (Factor &factor : factors)
+    factor.isOrdered &= factor.kind != Factor::Parallel;
+}
+
 void ShardingRule::setLinear() {
   linearSets = {llvm::filter_to_vector<2>(
       llvm::seq<unsigned>(operands.size()),

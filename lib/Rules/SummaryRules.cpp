@@ -45,12 +45,48 @@ static std::pair<ValueRange, ValueRange> fillWithInits(LocalBuilder &local) {
   return {all.take_front(count), all.drop_front(count)};
 }
 
+static bool isIota(Value value, int64_t dim) {
+  auto generic = value.getDefiningOp<linalg::GenericOp>();
+  if (!generic || generic->getNumResults() != 1 ||
+      !generic.getIndexingMapsArray().back().isIdentity())
+    return false;
+  auto cast = generic.getBody()
+                  ->back()
+                  .getOperand(0)
+                  .getDefiningOp<arith::IndexCastOp>();
+  auto index = cast ? cast.getIn().getDefiningOp<linalg::IndexOp>() : nullptr;
+  return index && int64_t(index.getDim()) == dim &&
+         llvm::isIntN(cast.getType().getIntOrFloatBitWidth(),
+                      getShape(value)[dim]);
+}
+
+/// Whether `op` picks one value and its index, by comparing: an argmax.
+static bool picksByComparing(ReduceOp op) {
+  using namespace arith;
+  Block &body = op.getRegion().front();
+  auto picks = [&](OpOperand &yielded) {
+    auto select = yielded.get().getDefiningOp<SelectOp>();
+    unsigned i = yielded.getOperandNumber();
+    std::array<Value, 2> own{body.getArgument(i), body.getArgument(i + 2)};
+    return select && select.getTrueValue() != select.getFalseValue() &&
+           llvm::is_contained(own, select.getTrueValue()) &&
+           llvm::is_contained(own, select.getFalseValue());
+  };
+  return op.getInputs().size() == 2 && op.getDims().size() == 1 &&
+         isIota(op.getInputs()[1], op.getDims()[0]) &&
+         llvm::all_of(body.back().getOpOperands(), picks) &&
+         llvm::all_of(body.without_terminator(),
+                      llvm::IsaPred<AndIOp, CmpFOp, CmpIOp, OrIOp, SelectOp>);
+}
+
 static ShardingRule getReduceRule(ReduceOp op) {
   ShardingRule rule = ShardingRule::identity(op->getOperandTypes(), {});
   rule.linearSets.clear();
   rule.instructions = countInstructions(op.getRegion());
+  rule.setParallelUnordered();
   for (int64_t dim : op.getDims())
-    rule.factors[dim] = {rule.factors[dim].size, Factor::Summarized, 1};
+    rule.factors[dim] = {rule.factors[dim].size, Factor::Summarized, 1,
+                         /*isOrdered=*/!picksByComparing(op)};
   for (Type type : op.getResultTypes()) {
     rule.results.push_back({cast<RankedTensorType>(type)});
     for (const DimRule &dim : rule.operands[0].dims)
@@ -175,7 +211,8 @@ static ShardingRule getSortRule(SortOp op) {
                       llvm::bit_width(uint64_t(factor.size));
   int64_t kept = getShape(op.getResult(0))[op.getDim()];
   factor = {factor.size,
-            kept < factor.size ? Factor::Summarized : Factor::Whole, kept};
+            kept < factor.size ? Factor::Summarized : Factor::Whole, kept,
+            /*isOrdered=*/false};
   for (TensorRule &result : rule.results)
     result.dims[op.getDim()].factors.clear();
   return rule;
@@ -223,7 +260,8 @@ static Values buildSort(SortOp op, LocalBuilder &local) {
 }
 
 void spmd::attachSummaryRules(MLIRContext &context) {
-  Model<ReduceOp, getReduceRule, buildReduce>::attach(context);
-  Model<ScanOp, getScanRule, buildScan>::attach(context);
-  Model<SortOp, getSortRule, buildSort>::attach(context);
+  Model<ReduceOp, Storage::Computed, getReduceRule, buildReduce>::attach(
+      context);
+  Model<ScanOp, Storage::Computed, getScanRule, buildScan>::attach(context);
+  Model<SortOp, Storage::Computed, getSortRule, buildSort>::attach(context);
 }

@@ -13,6 +13,10 @@ static ShardingRule getConstantRule(arith::ConstantOp op) {
   return getSplatValue(op) ? getIdentityRule(op) : getWholeRule(op);
 }
 
+static Storage getConstantStorage(arith::ConstantOp op) {
+  return getSplatValue(op) ? Storage::Elementwise : Storage::Constant;
+}
+
 static Values buildConstant(arith::ConstantOp op, LocalBuilder &local) {
   if (TypedAttr splat = getSplatValue(op))
     return {buildSplat(local.b, local.getResultType().getShape(), splat)};
@@ -36,6 +40,7 @@ static ShardingRule getReshapeRule(OpT op) {
       product.factors.push_back(dim.factors[0]);
     }
   rule.setLinear();
+  rule.setParallelUnordered();
   return rule;
 }
 
@@ -59,6 +64,7 @@ static ShardingRule getSliceRule(OffsetSizeAndStrideOpInterface op,
                 op.getStaticStrides()[i]};
   }
   rule.setLinear();
+  rule.setParallelUnordered();
   return rule;
 }
 
@@ -113,13 +119,17 @@ static Values buildConcat(ConcatOp, LocalBuilder &local) {
 static ShardingRule getElementRule(ExtractOp op) { return getWholeRule(op); }
 
 void spmd::attachTensorRules(MLIRContext &context) {
-  Model<arith::ConstantOp, getConstantRule, buildConstant>::attach(context);
-  Model<EmptyOp, getIdentityRule<EmptyOp>>::attach(context);
-  Model<CollapseShapeOp, getReshapeRule<CollapseShapeOp>>::attach(context);
-  Model<ExpandShapeOp, getReshapeRule<ExpandShapeOp>, buildExpand>::attach(
+  Model<arith::ConstantOp, getConstantStorage, getConstantRule,
+        buildConstant>::attach(context);
+  Model<EmptyOp, Storage::Undefined, getIdentityRule<EmptyOp>>::attach(context);
+  Model<CollapseShapeOp, Storage::Reshape,
+        getReshapeRule<CollapseShapeOp>>::attach(context);
+  Model<ExpandShapeOp, Storage::Reshape, getReshapeRule<ExpandShapeOp>,
+        buildExpand>::attach(context);
+  Model<ExtractSliceOp, Storage::View, getExtractRule, buildExtract>::attach(
       context);
-  Model<ExtractSliceOp, getExtractRule, buildExtract>::attach(context);
-  Model<InsertSliceOp, getInsertRule, buildInsert>::attach(context);
-  Model<ConcatOp, getConcatRule, buildConcat>::attach(context);
-  Model<ExtractOp, getElementRule>::attach(context);
+  Model<InsertSliceOp, Storage::Placed, getInsertRule, buildInsert>::attach(
+      context);
+  Model<ConcatOp, Storage::Placed, getConcatRule, buildConcat>::attach(context);
+  Model<ExtractOp, Storage::Computed, getElementRule>::attach(context);
 }

@@ -1,8 +1,10 @@
 add_spmd_library(SpmdSchedule
   Calls.cpp
   Fusion.cpp
+  Inlining.cpp
   Lowerable.cpp
   Memory.cpp
+  MemoryClock.cpp
   MemoryUse.cpp
   Printing.cpp
   Schedule.cpp

@@ -3,8 +3,6 @@
 #include "Spmd/Cost/Resharder.h"
 #include "Spmd/Schedule/Schedule.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -18,17 +16,11 @@ const Traffic &CallDescriber::getTraffic(ExchangeOpInterface op) {
 }
 
 Axes CallDescriber::getGroup(Operation *op) {
-  Axes group =
-      llvm::TypeSwitch<Operation *, Axes>(op)
-          .Case([&](AllReduceOp op) { return mesh.resolve(op.getAxes()); })
-          .Case<AllGatherOp, ReduceScatterOp>([&](auto op) {
-            return Sharding{mesh.resolve(op.getDims())}.getSplitAxes();
-          })
-          .Case([&](ExchangeOpInterface op) {
-            std::optional<Call> regular = getRegularAllToAll(op, mesh);
-            return regular ? regular->group : getTraffic(op).group;
-          });
-  return group.sorted();
+  // Listing the pieces of an exchange is slow, and layers repeat theirs.
+  if (auto exchange = dyn_cast<ExchangeOpInterface>(op);
+      exchange && !RegularExchange::of(op, mesh))
+    return getTraffic(exchange).group.sorted();
+  return cast<CollectiveOpInterface>(op).getGroup(mesh);
 }
 
 bool CallDescriber::canJoin(Operation *first, Operation *next) {

@@ -1,134 +1,132 @@
-//===- Fusion.cpp - Which values are stored -------------------------------===//
+//===- Fusion.cpp - Which ops share a kernel ------------------------------===//
 
 #include "Spmd/Schedule/Fusion.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Utils/Program.h"
-
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
 using linalg::GenericOp;
 
-/// The most that an element may cost if several kernels compute it, if one
-/// kernel computes it many times, and at all.
-static constexpr int64_t kMaxSharedCost = 64, kMaxRepeatedCost = 4,
-                         kMaxCost = 1000;
-static constexpr int64_t kMaxDepth = 64;
-static constexpr size_t kMaxLeaves = 24;
-/// An index, its bounds check and a load.
-static constexpr int64_t kGatherCost = 8;
-/// Of a value's own size, what biases and scales beside it come to.
-static constexpr double kSmallShare = 0.25;
-/// Inlining may keep or reread one tensor of the value's size. For a while, it
-/// may keep anything short of two.
-static constexpr double kMaxGrowth = 1 + kSmallShare,
-                        kMaxBriefGrowth = 2 - kSmallShare;
-/// To rematerialize an activation, rereading three tensors is worth the memory.
-static constexpr double kMaxRereading = 3 + kSmallShare;
+/// An optimizer updates three or four tensors for each weight. With many more
+/// streams of stores, a kernel gets slower again.
+static constexpr size_t kMaxGroupResults = 6;
 
-static int64_t getNumElements(Value value) {
-  return llvm::product_of(getShape(value));
+/// Whether the owner of `operand` reads it at the position that it computes.
+static bool isReadInPlace(OpOperand &operand) {
+  auto generic = dyn_cast<GenericOp>(operand.getOwner());
+  if (!generic)
+    return getStorage(operand.getOwner()) == Storage::Reshape;
+  return generic.getMatchingIndexingMap(&operand) ==
+             generic.getIndexingMapMatchingResult(generic->getResult(0)) &&
+         getShape(operand.get()) == getShape(generic.getResult(0));
 }
 
-/// Whether the owner of `use` would compute each element several times.
-static bool isRepeated(OpOperand &use) {
-  Operation *user = use.getOwner();
-  for (Operation *parent = user->getParentOp();
-       parent != use.get().getParentRegion()->getParentOp();
-       parent = parent->getParentOp())
-    if (isa<LoopLikeOpInterface>(parent))
-      return true;
-  int64_t points = 0;
-  if (auto generic = dyn_cast<GenericOp>(user);
-      generic && !isContraction(generic) && !generic.isDpsInit(&use))
-    points = llvm::product_of(getLoopSizes(generic));
-  else if (isa<GatherOp>(user))
-    points = getNumElements(user->getResult(0));
-  return points > getNumElements(use.get());
-}
-
-Fusion::Tree Fusion::getTree(Operation *op) const {
-  Tree tree;
-  if (isa<GenericOp>(op))
-    tree.cost = countInstructions(op->getRegion(0));
-  else if (isa<GatherOp>(op))
-    tree.cost = kGatherCost;
-  int64_t elements = getNumElements(op->getResult(0));
-  auto addLeaf = [&](Value leaf, int64_t bytes) {
-    bytes =
-        std::min(bytes, elements * getByteWidth(getElementTypeOrSelf(leaf)));
-    if (!llvm::is_contained(llvm::make_first_range(tree.leaves), leaf))
-      tree.leaves.push_back({leaf, bytes});
-  };
-  for (Value operand : op->getOperands()) {
-    auto found = inlined.find(operand);
-    if (found == inlined.end()) {
-      addLeaf(operand, getNumBytes(operand.getType()));
-      continue;
+FusionGroup::FusionGroup(ValueRange wanted, function_ref<bool(Value)> isStored)
+    : values(wanted) {
+  // A value is visited again if it turns out to be read out of place.
+  llvm::SmallDenseMap<Value, bool, 16> isAlwaysAligned;
+  auto visit = [&](auto &self, Value value, bool isAligned) -> void {
+    auto [known, isNew] = isAlwaysAligned.try_emplace(value, isAligned);
+    if (!isTensor(value) || (!isNew && (isAligned || !known->second)))
+      return;
+    known->second = isAligned;
+    if (isStored(value)) {
+      if (isNew)
+        inputs.push_back({value, isAligned});
+      return;
     }
-    tree.cost += found->second.cost;
-    tree.depth = std::max(tree.depth, found->second.depth + 1);
-    for (auto [leaf, bytes] : found->second.leaves)
-      addLeaf(leaf, bytes);
-  }
-  return tree;
+    if (isNew)
+      ops.push_back(value.getDefiningOp());
+    for (OpOperand &operand : value.getDefiningOp()->getOpOperands())
+      if (isRead(operand))
+        self(self, operand.get(), isAligned && isReadInPlace(operand));
+  };
+  for (Value value : values)
+    visit(visit, value, true);
+  for (Input &input : inputs)
+    input.isAligned = isAlwaysAligned.at(input.value);
 }
 
-bool Fusion::isInterrupted(Value value, int64_t last) const {
-  int64_t end = std::min(last, getPosition(value.getDefiningOp()) +
-                                   getNearOps(positions.size()));
-  for (Operation *op = value.getDefiningOp(); op && getPosition(op) < end;
-       op = op->getNextNode())
-    for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
-      if (!isInlinable(op) && !isa<tensor::CollapseShapeOp>(op) &&
-          2 * getNumBytes(result.getType()) > getNumBytes(value.getType()))
-        return true;
-  return false;
+Fusion::Fusion(Block &body) : body(body), inlined(chooseInlinedValues(body)) {}
+
+/// A lookup is counted where it stands, so nothing moves past one.
+static bool canShareKernel(Operation *op) {
+  return getStorage(op) == Storage::Elementwise &&
+         !isa<LookupOpInterface>(op) &&
+         getNumBytes(op->getResult(0).getType()) != 0;
 }
 
-bool Fusion::shouldInline(Value value, const Tree &tree) const {
-  if (tree.leaves.empty() && tree.cost == 0)
-    return true;
-  if (tree.cost > kMaxCost || tree.depth > kMaxDepth ||
-      tree.leaves.size() > kMaxLeaves)
-    return false;
-  bool isShared = false;
-  for (OpOperand &use : value.getUses()) {
-    // What is returned is written at once, so that its inputs can go.
-    if (use.getOwner()->hasTrait<OpTrait::IsTerminator>() ||
-        (tree.cost > kMaxRepeatedCost && isRepeated(use)))
-      return false;
-    isShared |= use.getOwner() != *value.user_begin();
+SmallVector<Value, 1> Fusion::growGroup(Operation *first, bool decides) const {
+  SmallVector<Value, 1> results{first->getResult(0)};
+  if (!canShareKernel(first))
+    return results;
+  auto getInputs = [&](Value result) {
+    return FusionGroup(result,
+                       [&](Value value) {
+                         return value != result && !isInlined(value);
+                       })
+        .inputs;
+  };
+  Attribute number = decides ? nullptr : first->getDiscardableAttr(kGroupAttr);
+  // What the kernel has at hand at each position, so that a member saves a
+  // load.
+  SmallVector<Value> atHand;
+  auto addAligned = [&](ArrayRef<FusionGroup::Input> inputs) {
+    for (auto [value, isAligned] : inputs)
+      if (isAligned)
+        atHand.push_back(value);
+  };
+  for (Operation *next = first->getNextNode();
+       results.size() < kMaxGroupResults; next = next->getNextNode()) {
+    if (isInlined(next) && !isa<LookupOpInterface>(next))
+      continue;
+    if (!canShareKernel(next) ||
+        getShape(next->getResult(0)) != getShape(results[0]) ||
+        (!decides && next->getDiscardableAttr(kGroupAttr) != number))
+      break;
+    if (results.size() == 1)
+      addAligned(getInputs(results[0]));
+    SmallVector<FusionGroup::Input, 0> inputs = getInputs(next->getResult(0));
+    bool isLegal = true, savesLoad = false;
+    for (auto [value, isAligned] : inputs) {
+      bool isResult = llvm::is_contained(results, value);
+      isLegal &= isAligned || !isResult;
+      savesLoad |= isAligned && (isResult || llvm::is_contained(atHand, value));
+    }
+    if (!isLegal || !(number || savesLoad))
+      break;
+    results.push_back(next->getResult(0));
+    addAligned(inputs);
   }
+  return results;
+}
 
-  // `kept` would stay in memory for long only for the sake of this value, and
-  // `dying` for at least a while.
-  int64_t last = lastUses.lookup(value), read = 0, kept = 0, dying = 0;
-  int64_t position = positions.lookup(value.getDefiningOp());
-  int64_t near = getNearOps(positions.size());
-  bool isFar = last - position > near;
-  for (auto [leaf, bytes] : tree.leaves) {
-    read += bytes;
-    auto argument = dyn_cast<BlockArgument>(leaf);
-    auto function =
-        argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
-                 : nullptr;
-    bool isPermanent =
-        function && !getAliasedResult(function, argument.getArgNumber());
-    if (isFar && !isPermanent && lastUses.lookup(leaf) + near < last)
-      kept += getNumBytes(leaf.getType());
-    if (!argument && lastUses.lookup(leaf) <= position)
-      dying += getNumBytes(leaf.getType());
-  }
-  double own = getNumBytes(value.getType());
-  if (kept > kMaxGrowth * own ||
-      (dying > kMaxBriefGrowth * own && isInterrupted(value, last)))
-    return false;
-  bool savesMemory = isFar && kept < kSmallShare * own;
-  return !isShared ||
-         (tree.cost <= kMaxSharedCost &&
-          read <= (savesMemory ? kMaxRereading : kMaxGrowth) * own);
+SmallVector<Value, 1> Fusion::getGroupResults(Operation *first) const {
+  return growGroup(first, /*decides=*/false);
+}
+
+void Fusion::record() const {
+  Builder b(body.getParentOp());
+  StringAttr inlinedName = b.getStringAttr(kInlinedAttr),
+             groupName = b.getStringAttr(kGroupAttr);
+  DenseMap<Value, int64_t> groups;
+  int64_t numGroups = 0;
+  walkProgram(body, [&](Operation *op) {
+    // Splats and empty tensors are always inlined.
+    if (op->getNumOperands() == 0 || !isInlinable(op))
+      return;
+    if (isInlined(op))
+      return op->setDiscardableAttr(inlinedName, b.getUnitAttr());
+    if (!groups.contains(op->getResult(0))) {
+      for (Value result : growGroup(op, /*decides=*/true))
+        groups[result] = numGroups;
+      ++numGroups;
+    }
+    op->removeDiscardableAttr(inlinedName);
+    op->setDiscardableAttr(groupName,
+                           b.getI64IntegerAttr(groups.at(op->getResult(0))));
+  });
 }
 
 bool Fusion::isSparseProduct(GenericOp op) const {
@@ -136,7 +134,7 @@ bool Fusion::isSparseProduct(GenericOp op) const {
   return llvm::any_of(op.getDpsInputOperands(), [&](OpOperand *input) {
     auto gather = input->get().getDefiningOp<GatherOp>();
     AffineMap map = op.getMatchingIndexingMap(input);
-    if (!gather || !isInlined(gather) || !map.isPermutation())
+    if (!gather || !isInlined(gather.getResult()) || !map.isPermutation())
       return false;
     // Its reduced loops pick the rows, and do not run along them.
     AffineMap table = getLookupMaps(gather).front().replaceDimsAndSymbols(
@@ -146,27 +144,5 @@ bool Fusion::isSparseProduct(GenericOp op) const {
              return result.isFunctionOfDim(loop) ||
                     !table.isFunctionOfDim(loop);
            });
-  });
-}
-
-Fusion::Fusion(Block &body) {
-  walkProgram(body, [&](Operation *op) {
-    positions.try_emplace(op, positions.size());
-    for (Value operand : op->getOperands())
-      lastUses[operand] = positions.size() - 1;
-  });
-  walkProgram(body, [&](Operation *op) {
-    if (!isInlinable(op))
-      return;
-    Value value = op->getResult(0);
-    Tree tree = getTree(op);
-    if (!shouldInline(value, tree))
-      return;
-    if (!tree.leaves.empty()) {
-      int64_t last = lastUses.lookup(value);
-      for (auto [leaf, bytes] : tree.leaves)
-        lastUses[leaf] = std::max(lastUses[leaf], last);
-    }
-    inlined[value] = std::move(tree);
   });
 }

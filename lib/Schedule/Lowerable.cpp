@@ -1,5 +1,6 @@
 //===- Lowerable.cpp - Which ops can be lowered ---------------------------===//
 
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
@@ -42,9 +43,8 @@ static bool canLower(Operation *op) {
     return op->getNumOperands() == 1 && isInProgram(op);
   return isScalarOp(op) || (isControlFlow(op) && isInProgram(op)) ||
          op->hasTrait<OpTrait::IsTerminator>() ||
-         isa<CollectiveOpInterface, LookupOpInterface, ReduceOp, ScanOp, SortOp,
-             SliceOp, func::FuncOp, tensor::CollapseShapeOp, tensor::ConcatOp,
-             tensor::EmptyOp, tensor::ExpandShapeOp>(op);
+         isa<CollectiveOpInterface, func::FuncOp>(op) ||
+         (isa<StorageOpInterface>(op) && getStorage(op) != Storage::Alias);
 }
 
 LogicalResult

@@ -40,6 +40,12 @@ private:
 };
 } // namespace
 
+/// Unlike a kernel, such a call may write one target before it reads another
+/// source.
+static bool isCombinedCall(const Task &task) {
+  return task.collectives.size() > 1;
+}
+
 void MemoryPlanner::findLives() {
   // For each task, the loops around it, as their first and last tasks.
   struct Loop {
@@ -70,7 +76,7 @@ void MemoryPlanner::findLives() {
       span = {-1, -1};
   DenseSet<std::pair<unsigned, unsigned>> safe;
   for (auto [task, source, target] : sharing.inPlace)
-    if (schedule.tasks[task].targets.size() == 1)
+    if (!isCombinedCall(schedule.tasks[task]))
       safe.insert({task, source});
   auto touch = [&](unsigned task, unsigned buffer) {
     auto &[first, last] = spans[buffer];
@@ -85,8 +91,6 @@ void MemoryPlanner::findLives() {
   const auto *extra = sharing.touches.begin();
   for (auto [number, task] : llvm::enumerate(schedule.tasks)) {
     for (const View &view : llvm::concat<View>(task.sources, task.targets))
-      touch(number, view.buffer);
-    for (const auto &[value, view] : task.leaves)
       touch(number, view.buffer);
     for (; extra != sharing.touches.end() && extra->first == number; ++extra)
       touch(number, extra->second);
@@ -151,7 +155,7 @@ void MemoryPlanner::coalesce() {
     for (auto [task, source, target] : sharing.inPlace) {
       unsigned a = findLeader(source), b = findLeader(target);
       // Each part of a joined all-reduce is in place only with its own target.
-      bool isJoined = schedule.tasks[task].targets.size() > 1;
+      bool isJoined = isCombinedCall(schedule.tasks[task]);
       if (sharing.copies.contains(task) == copies && a != b &&
           canMerge(a, b,
                    isJoined && isOnlyPair(task, a, b) ? 2 * task + 1 : -2))

@@ -13,8 +13,8 @@ static StringRef getName(const Task &task) {
     return "kernel";
   case Task::Kind::CountLookups:
     return "count lookups";
-  case Task::Kind::Product:
-    return "product";
+  case Task::Kind::LibraryCall:
+    return task.product ? "gemm" : "call";
   case Task::Kind::Collective:
     return task.isAsync ? "start" : "collective";
   case Task::Kind::Wait:
@@ -49,9 +49,9 @@ void Schedule::print(raw_ostream &os) const {
     if (task.kind == Task::Kind::Nothing)
       continue;
     os << "  " << ::getName(task) << " " << task.op->getName();
-    printHomes(", reads ",
-               llvm::concat<const View>(task.sources,
-                                        llvm::make_second_range(task.leaves)));
+    if (task.group.ops.size() > 1)
+      os << ", fuses " << task.group.ops.size() << " ops";
+    printHomes(", reads ", task.sources);
     printHomes(", writes ", task.targets);
     if (task.count != 1)
       os << ", " << task.count << " times";

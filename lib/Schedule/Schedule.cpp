@@ -7,7 +7,8 @@
 
 #include "Spmd/Schedule/Schedule.h"
 #include "Memory.h"
-#include "Spmd/Schedule/Fusion.h"
+#include "Spmd/Rules/Shardable.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Schedule/SortLayout.h"
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
@@ -39,6 +40,10 @@ private:
   void addOp(Operation *op);
   void addKernel(Operation *op, ValueRange destinations);
   void addProduct(GenericOp op);
+  void addLibraryCall(Operation *op);
+  /// Stores the result of an inlinable op, and those that share its kernel.
+  void addGroup(Operation *first);
+  View addPlaced(Operation *op);
   /// Returns the last op of the call.
   Operation *addCollectives(Operation *first);
   void addControlFlow(Operation *op);
@@ -63,14 +68,15 @@ private:
   std::optional<View> findView(Value value);
   /// A view of `value`, of a copy if need be.
   View getView(Value value, bool dense);
-  /// Writes `value` to `target`, which has a stride for each loop of `map`.
-  void evaluate(Value value, const View &target, AffineMap map = {},
+  /// Writes `values` to `targets`, which have a stride for each loop of `map`.
+  void evaluate(ValueRange values, ArrayRef<View> targets, AffineMap map = {},
                 Shape sizes = {});
   View copy(Value value);
-  /// Adds the stored values that `value` reads to `task`. Those that it reads
-  /// at another position than its own are added to `displaced`.
-  void addLeaves(Task &task, Value value, bool isInPlace,
-                 DenseSet<unsigned> &displaced);
+  FusionGroup getGroup(ValueRange values) const {
+    return {values, [&](Value value) { return views.contains(value); }};
+  }
+  /// A task whose kernel computes `values`.
+  Task &addKernelTask(Kind kind, Operation *op, ValueRange values);
 
   func::FuncOp function;
   const Mesh &mesh;
@@ -81,7 +87,6 @@ private:
   DenseMap<Value, View> views;
   /// Copies of inlined values, each with the task that last used it.
   DenseMap<Value, std::pair<View, size_t>> recent;
-  DenseSet<std::pair<Value, char>> visited;
   /// The tasks that started the calls that are under way, oldest first.
   std::deque<size_t> underWay;
   Operation *current = nullptr;
@@ -90,7 +95,6 @@ private:
 } // namespace
 
 Task &Scheduler::addTask(Kind kind, Operation *op) {
-  visited.clear();
   schedule.tasks.push_back({.kind = kind, .op = op, .count = count});
   return schedule.tasks.back();
 }
@@ -123,67 +127,44 @@ View Scheduler::getView(Value value, bool dense) {
   return made;
 }
 
-void Scheduler::addLeaves(Task &task, Value value, bool isInPlace,
-                          DenseSet<unsigned> &displaced) {
-  if (!isTensor(value) || !visited.insert({value, isInPlace}).second)
-    return;
-  if (auto stored = views.find(value); stored != views.end()) {
-    if (!llvm::is_contained(llvm::make_first_range(task.leaves), value))
-      task.leaves.push_back({value, stored->second});
-    if (!isInPlace || !stored->second.isDense(getShape(value)))
-      displaced.insert(stored->second.buffer);
-    return;
-  }
-  Operation *op = value.getDefiningOp();
-  if (!visited.contains({value, !isInPlace}))
-    task.fused.push_back(op);
-  if (auto gather = dyn_cast<GatherOp>(op);
-      gather && !llvm::is_contained(task.gathers, gather))
-    task.gathers.push_back(gather);
-  auto generic = dyn_cast<GenericOp>(op);
-  SmallVector<AffineMap> maps;
-  if (generic)
-    maps = generic.getIndexingMapsArray();
-  for (OpOperand &operand : op->getOpOperands())
-    if (isRead(operand))
-      addLeaves(
-          task, operand.get(),
-          isInPlace &&
-              (generic
-                   ? maps[operand.getOperandNumber()] == maps.back() &&
-                         getShape(operand.get()) == getShape(value)
-                   : isa<tensor::ExpandShapeOp, tensor::CollapseShapeOp>(op)),
-          displaced);
+Task &Scheduler::addKernelTask(Kind kind, Operation *op, ValueRange values) {
+  Task &task = addTask(kind, op);
+  task.group = getGroup(values);
+  for (const FusionGroup::Input &input : task.group.inputs)
+    task.sources.push_back(views.at(input.value));
+  return task;
 }
 
-void Scheduler::evaluate(Value value, const View &target, AffineMap map,
-                         Shape sizes) {
-  bool isWhole =
-      !map && target.isDense(getShape(value)) &&
-      schedule.buffers[target.buffer].bytes == getNumBytes(value.getType());
-  unsigned number = schedule.tasks.size();
+void Scheduler::evaluate(ValueRange values, ArrayRef<View> targets,
+                         AffineMap map, Shape sizes) {
+  Value first = values.front();
   // Even with nothing to write, the target's life starts here.
-  bool isUnset = value.getDefiningOp<tensor::EmptyOp>() ||
-                 getNumBytes(value.getType()) == 0;
-  Task &task = addTask(isUnset ? Kind::Nothing : Kind::Evaluate, current);
-  task.targets = {target};
-  if (isUnset)
-    return;
-  task.value = value;
+  if (isUndefined(first) || getNumBytes(first.getType()) == 0)
+    return addTask(Kind::Nothing, current).targets.assign(targets);
+  unsigned number = schedule.tasks.size();
+  Task &task = addKernelTask(Kind::Evaluate, current, values);
+  task.targets.assign(targets);
   task.map = map ? map
-                 : AffineMap::getMultiDimIdentityMap(getRank(value),
-                                                     value.getContext());
-  task.sizes = map ? sizes : Shape(getShape(value));
-  DenseSet<unsigned> displaced;
-  addLeaves(task, value, isWhole, displaced);
-  for (const auto &[leaf, view] : task.leaves)
-    if (!displaced.contains(view.buffer) &&
-        getByteWidth(getElementTypeOrSelf(leaf)) ==
-            getByteWidth(getElementTypeOrSelf(value)))
-      sharing.inPlace.push_back({number, view.buffer, target.buffer});
-  std::optional<View> source = findView(value);
-  if (isWhole && source && source->isDense(getShape(value)) &&
-      displaced.empty())
+                 : AffineMap::getMultiDimIdentityMap(getRank(first),
+                                                     first.getContext());
+  task.sizes = map ? sizes : Shape(getShape(first));
+  if (map || !targets[0].isDense(getShape(first)) ||
+      schedule.buffers[targets[0].buffer].bytes != getNumBytes(first.getType()))
+    return;
+
+  // These buffers are read at another position than the one that is written.
+  llvm::SmallDenseSet<unsigned> displaced;
+  for (auto [input, source] : llvm::zip(task.group.inputs, task.sources))
+    if (!input.isAligned || !source.isDense(getShape(input.value)))
+      displaced.insert(source.buffer);
+  for (auto [value, target] : llvm::zip(values, targets))
+    for (auto [input, source] : llvm::zip(task.group.inputs, task.sources))
+      if (!displaced.contains(source.buffer) &&
+          getByteWidth(getElementTypeOrSelf(input.value)) ==
+              getByteWidth(getElementTypeOrSelf(value)))
+        sharing.inPlace.push_back({number, source.buffer, target.buffer});
+  std::optional<View> source = findView(first);
+  if (source && source->isDense(getShape(first)) && displaced.empty())
     sharing.copies.insert(number);
 }
 
@@ -205,12 +186,11 @@ void Scheduler::addKernel(Operation *op, ValueRange destinations) {
     targets.push_back(
         allocate(op->getResult(0), layout.getScratchBytes(layout.window), {1}));
   }
-  Task &task = addTask(Kind::Kernel, op);
-  task.targets.assign(targets.begin(), targets.end());
-  DenseSet<unsigned> displaced;
-  for (OpOperand &operand : op->getOpOperands())
-    if (operand.getOperandNumber() >= destinations.size() && isRead(operand))
-      addLeaves(task, operand.get(), /*isInPlace=*/false, displaced);
+  SmallVector<Value> operands;
+  for (OpOperand &operand : op->getOpOperands().drop_front(destinations.size()))
+    if (isRead(operand))
+      operands.push_back(operand.get());
+  addKernelTask(Kind::Kernel, op, operands).targets.assign(targets);
   for (auto [result, target] : llvm::zip(results, targets))
     views[result] = target;
 }
@@ -271,18 +251,58 @@ void Scheduler::addProduct(GenericOp op) {
     evaluate(init, target);
   product->isConvolution = !isMatrixProduct(op);
 
-  Task &task = addTask(Kind::Product, op);
-  task.product = *product;
+  Task &task = addTask(Kind::LibraryCall, op);
+  task.product = product;
   task.sources = sources;
   task.targets = {views[result] = target};
+}
+
+void Scheduler::addLibraryCall(Operation *op) {
+  SmallVector<View, 0> sources;
+  for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor))
+    sources.push_back(getView(operand, /*dense=*/true));
+  Task &task = addTask(Kind::LibraryCall, op);
+  task.sources = sources;
+  for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
+    task.targets.push_back(views[result] = allocate(result));
+}
+
+void Scheduler::addGroup(Operation *first) {
+  // A view of all of a buffer keeps no more alive than a copy would.
+  Value result = first->getResult(0);
+  if (std::optional<View> view = findView(result);
+      view &&
+      schedule.buffers[view->buffer].bytes <= getNumBytes(result.getType())) {
+    views[result] = *view;
+    return;
+  }
+  SmallVector<Value, 1> results = fusion.getGroupResults(first);
+  SmallVector<View, 1> targets;
+  for (Value member : results) {
+    awaitOperands(member.getDefiningOp());
+    targets.push_back(allocate(member));
+  }
+  evaluate(results, targets);
+  for (auto [member, target] : llvm::zip(results, targets))
+    views[member] = target;
+}
+
+View Scheduler::addPlaced(Operation *op) {
+  auto update = dyn_cast<DestinationStyleOpInterface>(op);
+  View view =
+      update ? copy(update.getDpsInits().front()) : allocate(op->getResult(0));
+  ShardingRule rule = getShardingRule(op);
+  for (auto [operand, tensor] : llvm::zip(op->getOpOperands(), rule.operands))
+    if (!update || update.isDpsInput(&operand))
+      evaluate(operand.get(), getSubview(view, tensor));
+  return view;
 }
 
 Operation *Scheduler::addCollectives(Operation *first) {
   SmallVector<Operation *, 0> ops{first};
   // Splats and empty tensors may stand between, since they take no task.
   for (Operation *next = first->getNextNode();; next = next->getNextNode()) {
-    if (next->getNumOperands() == 0 && next->getNumResults() == 1 &&
-        fusion.isInlined(next->getResult(0)))
+    if (next->getNumOperands() == 0 && fusion.isInlined(next))
       continue;
     auto collective = dyn_cast<CollectiveOpInterface>(next);
     if (!collective || !collective.getJoined() || !calls.canJoin(first, next) ||
@@ -334,11 +354,9 @@ void Scheduler::addWaits(size_t count) {
 void Scheduler::awaitOperands(Operation *op) {
   if (underWay.empty())
     return;
-  Task reads;
-  DenseSet<unsigned> buffers;
-  visited.clear();
-  for (Value operand : op->getOperands())
-    addLeaves(reads, operand, /*isInPlace=*/false, buffers);
+  llvm::SmallDenseSet<unsigned> buffers;
+  for (const FusionGroup::Input &input : getGroup(op->getOperands()).inputs)
+    buffers.insert(views.at(input.value).buffer);
   auto latest = llvm::find_if(llvm::reverse(underWay), [&](size_t start) {
     return llvm::any_of(schedule.tasks[start].targets, [&](const View &target) {
       return buffers.contains(target.buffer);
@@ -423,68 +441,54 @@ void Scheduler::addControlFlow(Operation *op) {
 }
 
 void Scheduler::addOp(Operation *op) {
-  if (isControlFlow(op))
+  if (isControlFlow(op)) {
     addWaits(underWay.size());
-  else if (isa<GatherOp>(op) || op->getNumResults() != 1 ||
-           !fusion.isInlined(op->getResult(0)))
-    awaitOperands(op);
-  if (isa<LookupOpInterface>(op) && !op->hasAttr(kKeepsOrderAttr)) {
-    Task &task = addTask(Kind::CountLookups, op);
-    DenseSet<unsigned> displaced;
-    for (Value index : OperandRange(getLookupIndices(op)))
-      addLeaves(task, index, /*isInPlace=*/false, displaced);
-  }
-  if (isControlFlow(op))
     return addControlFlow(op);
+  }
+  auto lookup = dyn_cast<LookupOpInterface>(op);
+  if (lookup || !fusion.isInlined(op))
+    awaitOperands(op);
+  if (lookup && !op->hasAttr(kKeepsOrderAttr))
+    addKernelTask(Kind::CountLookups, op,
+                  OperandRange(lookup.getIndicesMutable()));
   if (isForeign(op))
-    return addKernel(op, {});
+    return getShardingRule(op).isLibraryCall ? addLibraryCall(op)
+                                             : addKernel(op, {});
   if (llvm::none_of(op->getResults(), isTensor)) {
     SmallVector<View, 0> sources;
-    if (isa<tensor::ExtractOp>(op))
-      sources = {getView(op->getOperand(0), /*dense=*/false)};
+    for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor))
+      sources.push_back(getView(operand, /*dense=*/false));
     addTask(Kind::Scalar, op).sources = sources;
     return;
   }
   Value result = op->getResult(0);
-  if (fusion.isInlined(result))
+  if (fusion.isInlined(result) || views.contains(result))
     return;
-
-  View view;
-  if (isInlinable(op)) {
-    // A view of all of a buffer keeps no more alive than a copy would.
-    std::optional<View> found = findView(result);
-    view = found && schedule.buffers[found->buffer].bytes <=
-                        getNumBytes(result.getType())
-               ? *found
-               : copy(result);
-  } else if (isa<tensor::CollapseShapeOp>(op)) {
-    std::optional<View> found = findView(result);
-    view = found ? *found
-                 : *getResultView(op, getView(op->getOperand(0), true), mesh);
-  } else if (isa<arith::ConstantOp>(op)) {
+  if (isInlinable(op))
+    return addGroup(op);
+  std::optional<View> view;
+  switch (getStorage(op)) {
+  case Storage::Reshape:
+    if (!(view = findView(result)))
+      view =
+          getResultView(op, getView(op->getOperand(0), /*dense=*/true), mesh);
+    break;
+  case Storage::Constant:
     view = allocate(result);
     schedule.buffers.back().home = Buffer::Home::Constant;
-  } else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op)) {
-    view = copy(insert.getDest());
-    evaluate(insert.getSource(), getSubview(view, insert.getStaticOffsets(),
-                                            insert.getStaticStrides()));
-  } else if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
-    view = allocate(result);
-    Shape starts(getRank(result)), steps(getRank(result), 1);
-    for (Value input : concat.getInputs()) {
-      evaluate(input, getSubview(view, starts, steps));
-      starts[concat.getDim()] += getShape(input)[concat.getDim()];
-    }
-  } else if (auto generic = dyn_cast<GenericOp>(op);
-             generic && isContraction(generic) &&
-             !fusion.isSparseProduct(generic)) {
-    return addProduct(generic);
-  } else {
-    auto scatter = dyn_cast<ScatterOp>(op);
-    return addKernel(op,
-                     scatter ? ValueRange(scatter.getTables()) : ValueRange());
+    break;
+  case Storage::Placed:
+    view = addPlaced(op);
+    break;
+  case Storage::Updated:
+    return addKernel(op, op->getOperands().take_front(op->getNumResults()));
+  default:
+    auto generic = dyn_cast<GenericOp>(op);
+    return generic && isContraction(generic) && !fusion.isSparseProduct(generic)
+               ? addProduct(generic)
+               : addKernel(op, {});
   }
-  views[result] = view;
+  views[result] = *view;
 }
 
 void Scheduler::addBlock(Block &block) {

@@ -10,49 +10,55 @@ using namespace mlir;
 using namespace mlir::spmd;
 
 static Work getKernelWork(const Task &task, const Cluster &cluster) {
-  auto scatter = task.value ? ScatterOp() : dyn_cast<ScatterOp>(task.op);
-  double elements = INFINITY, bytes = 0;
-  if (task.value || scatter)
-    elements = llvm::product_of(scatter ? getShape(scatter.getUpdates().front())
-                                        : ArrayRef(task.sizes));
-  auto add = [&](Value tensor, double share = 1) {
-    bytes += share *
-             std::min<double>(llvm::product_of(getShape(tensor)), elements) *
-             getByteWidth(getElementTypeOrSelf(tensor));
+  bool evaluates = task.kind == Task::Kind::Evaluate;
+  auto scatter = evaluates ? nullptr : dyn_cast<LookupOpInterface>(task.op);
+  ValueRange written = evaluates ? ValueRange(task.group.values)
+                       : scatter ? scatter.getRows()
+                                 : task.op->getResults();
+  // No tensor is used at more elements than such a kernel has iterations.
+  double elements = evaluates ? llvm::product_of(task.sizes, 1.0)
+                    : scatter ? llvm::product_of(getShape(written.front()), 1.0)
+                              : INFINITY;
+  Work work{.elementType = Float32Type::get(task.op->getContext())};
+  auto addTraffic = [&](Value tensor, double share) {
+    work.bytes += share *
+                  std::min(llvm::product_of(getShape(tensor), 1.0), elements) *
+                  getByteWidth(getElementTypeOrSelf(tensor));
   };
   // A table costs the rows that are looked up, on the busiest device.
-  for (GatherOp gather : task.gathers)
-    add(gather, getBusiestShare(gather, cluster));
-  for (Value leaf : llvm::make_first_range(task.leaves))
-    if (llvm::none_of(task.gathers, [&](GatherOp gather) {
-          return gather.getTable() == leaf;
-        }))
-      add(leaf);
-  ValueRange written = task.value ? ValueRange(task.value)
-                       : scatter  ? ValueRange(scatter.getUpdates())
-                                  : task.op->getResults();
+  SmallVector<Value> tables;
+  for (Operation *gather : task.group.getLookups()) {
+    addTraffic(gather->getResult(0), getBusiestShare(gather, cluster));
+    tables.push_back(gather->getOperand(0));
+  }
+  for (const FusionGroup::Input &input : task.group.inputs)
+    if (!llvm::is_contained(tables, input.value))
+      addTraffic(input.value, 1);
   for (Value tensor : llvm::make_filter_range(written, isTensor))
-    add(tensor, scatter ? getBusiestShare(scatter, cluster) : 1);
-
-  Work work{.elementType = Float32Type::get(task.op->getContext()),
-            .bytes = bytes};
-  // Of a fused value, only the elements that are used are computed.
-  for (Operation *op : task.fused)
+    addTraffic(tensor, scatter ? getBusiestShare(scatter, cluster) : 1);
+  for (Operation *op : task.group.ops)
     if (double own = llvm::product_of(getShape(op->getResult(0))))
-      work.instructions += getInstructions(op) * std::min(1.0, elements / own);
-  if (task.value)
+      work.instructions +=
+          getArithmetic(op).instructions * std::min(1.0, elements / own);
+  if (evaluates)
     return work;
-  work.instructions += getInstructions(task.op);
-  if ((work.flops = getForeignFlops(task.op)) != 0)
+  Arithmetic own = getArithmetic(task.op);
+  work.instructions += own.instructions;
+  // A sparse product skips the rows of other devices, so its traffic bounds it.
+  if (task.group.getLookups().empty() && (work.flops = own.flops) != 0)
     work.elementType = getElementTypeOrSelf(task.op->getOperand(0));
   return work;
 }
 
-static Work getProductWork(const Task &task) {
-  Work work{double(task.product.getFlops()),
-            getElementTypeOrSelf(task.op->getOperand(0))};
-  for (Type type : task.op->getOperandTypes())
-    work.bytes += getNumBytes(type);
+static Work getLibraryCallWork(const Task &task) {
+  Arithmetic own = getArithmetic(task.op);
+  Work work{task.product ? task.product->getFlops() : own.flops,
+            getElementTypeOrSelf(task.op->getOperand(0)), 0, own.instructions};
+  // A GEMM's last operand stands for its result.
+  ValueRange results = task.product ? ValueRange() : task.op->getResults();
+  for (Value value :
+       llvm::concat<Value>(ValueRange(task.op->getOperands()), results))
+    work.bytes += isTensor(value) ? getNumBytes(value.getType()) : 0;
   return work;
 }
 
@@ -78,11 +84,13 @@ Simulation::Simulation(const Schedule &schedule, const Mesh &mesh,
     };
     if (task.kind == Task::Kind::Evaluate || task.kind == Task::Kind::Kernel) {
       compute(getKernelWork(task, cluster));
-      matmulFlops += task.value ? 0 : task.count * getForeignFlops(task.op);
-    } else if (task.kind == Task::Kind::Product) {
-      compute(getProductWork(task));
-      if (!task.product.isConvolution)
-        matmulFlops += task.count * task.product.getFlops();
+    } else if (task.kind == Task::Kind::LibraryCall) {
+      Work work = getLibraryCallWork(task);
+      compute(work);
+      if (!task.product)
+        matmulFlops += task.count * int64_t(work.flops);
+      else if (!task.product->isConvolution)
+        matmulFlops += task.count * task.product->getFlops();
     } else if (task.kind == Task::Kind::Collective) {
       linksFree = std::max(linksFree, getStepSeconds());
       for (const CallDescriber::Described &made :

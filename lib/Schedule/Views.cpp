@@ -1,6 +1,8 @@
 //===- Views.cpp - Ops that only change how memory is read ----------------===//
 
 #include "Views.h"
+#include "Spmd/Rules/Shardable.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Utils/Structured.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -39,63 +41,51 @@ std::optional<View> spmd::getLoopView(const View &view, AffineMap map) {
   return result;
 }
 
-View spmd::getSubview(View view, ArrayRef<int64_t> starts,
-                      ArrayRef<int64_t> steps) {
-  for (auto [stride, start, step] : llvm::zip(view.strides, starts, steps)) {
-    view.offset += start * stride;
-    stride *= step;
+View spmd::getSubview(View view, const TensorRule &placed) {
+  for (auto [stride, dim] : llvm::zip(view.strides, placed.dims)) {
+    view.offset += dim.offset * stride;
+    stride *= dim.step;
   }
   return view;
 }
 
 bool spmd::mayBeView(Operation *op) {
-  if (auto generic = dyn_cast<linalg::GenericOp>(op))
-    return isRearrangement(generic);
-  return isa<SliceOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp,
-             tensor::ExtractSliceOp>(op);
+  return llvm::is_contained({Storage::View, Storage::Reshape}, getStorage(op));
 }
 
-static std::optional<View> collapse(tensor::CollapseShapeOp op, View view) {
-  Shape strides;
-  for (ArrayRef<int64_t> group : op.getReassociationIndices()) {
-    int64_t stride = 1, size = 1;
-    for (int64_t dim : llvm::reverse(group)) {
-      int64_t own = op.getSrcType().getDimSize(dim);
-      if (size == 1)
-        stride = view.strides[dim];
-      else if (own != 1 && view.strides[dim] != stride * size)
+/// Gives each factor its stride in the operand. A dimension of the result then
+/// has one stride if its factors follow one another in memory.
+static std::optional<View> getViewByRule(const ShardingRule &rule,
+                                         const View &operand) {
+  View view = getSubview(operand, rule.operands[0]);
+  Shape strides(rule.factors.size());
+  for (auto [dim, stride] : llvm::zip(rule.operands[0].dims, view.strides))
+    for (unsigned factor : llvm::reverse(dim.factors))
+      strides[factor] =
+          std::exchange(stride, stride * rule.factors[factor].size);
+  view.strides.clear();
+  for (const DimRule &dim : rule.results[0].dims) {
+    int64_t next = view.strides.emplace_back(
+        dim.factors.empty() ? 1 : strides[dim.factors.back()]);
+    for (unsigned factor : llvm::reverse(dim.factors))
+      if (strides[factor] !=
+          std::exchange(next, next * rule.factors[factor].size))
         return std::nullopt;
-      size *= own;
-    }
-    strides.push_back(stride);
   }
-  view.strides = strides;
   return view;
 }
 
 std::optional<View> spmd::getResultView(Operation *op, const View &operand,
                                         const Mesh &mesh) {
-  ArrayRef<int64_t> shape = getShape(op->getResult(0));
-  View view = operand;
+  // Indexing maps can say more than a rule can, such as a diagonal.
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
-    return getLoopView(view, generic.getIndexingMapsArray().front());
-  if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
-    return getSubview(view, slice.getStaticOffsets(), slice.getStaticStrides());
-  if (auto reshape = dyn_cast<tensor::CollapseShapeOp>(op))
-    return collapse(reshape, view);
-  if (auto reshape = dyn_cast<tensor::ExpandShapeOp>(op)) {
-    view.strides.assign(shape.size(), 1);
-    for (auto [group, outer] :
-         llvm::zip(reshape.getReassociationIndices(), operand.strides)) {
-      int64_t stride = outer;
-      for (int64_t dim : llvm::reverse(group))
-        view.strides[dim] = std::exchange(stride, stride * shape[dim]);
-    }
-    return view;
-  }
-  auto slice = cast<SliceOp>(op);
+    return getLoopView(operand, generic.getIndexingMapsArray().front());
+  auto slice = dyn_cast<SliceOp>(op);
+  if (!slice)
+    return getViewByRule(getShardingRule(op), operand);
+  View view = operand;
   for (auto [axes, block, size, stride] :
-       llvm::zip(mesh.resolve(slice.getDims()), shape,
+       llvm::zip(mesh.resolve(slice.getDims()), getShape(slice),
                  getShape(slice.getInput()), view.strides)) {
     // The last block would run past the buffer.
     if (block * axes.getSize() != size)

@@ -3,6 +3,7 @@
 #ifndef SPMD_SCHEDULE_VIEWS_H
 #define SPMD_SCHEDULE_VIEWS_H
 
+#include "Spmd/Rules/ShardingRule.h"
 #include "Spmd/Schedule/Schedule.h"
 
 namespace mlir::spmd {
@@ -16,8 +17,8 @@ bool mayBeView(Operation *op);
 
 /// `view` as `map`'s loops see it.
 std::optional<View> getLoopView(const View &view, AffineMap map);
-/// The part of `view` from `starts` on, with `steps`.
-View getSubview(View view, ArrayRef<int64_t> starts, ArrayRef<int64_t> steps);
+/// The part of `view` to which `placed` goes.
+View getSubview(View view, const TensorRule &placed);
 
 /// How a contraction's loops map to one batched matrix product.
 class ProductLayout {

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Spmd/Rules/Shardable.h"
+#include "Spmd/Rules/Storage.h"
 #include "Spmd/Transforms/Rewrites.h"
 #include "Spmd/Utils/Program.h"
 
@@ -14,15 +15,18 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
+/// With these, the operands of all copies are at most a quarter of one result.
 static constexpr int64_t kMinGrowth = 16;
 static constexpr size_t kMaxCopies = 4;
 
 static bool isExpansion(Operation *op, const GeneratedValues &generated) {
+  Storage storage = getStorage(op);
   // A balanced scatter has its split, so a copy could only take a worse one.
   if (op->getNumResults() != 1 || !op->hasAttr(kIdAttr) ||
-      (isa<ScatterOp>(op) && op->hasAttr(kLoadAttr)) ||
+      (storage == Storage::Updated && op->hasAttr(kLoadAttr)) ||
       generated.contains(op->getResult(0)) ||
-      (!isInlinable(op) && !isa<ScatterOp, tensor::InsertSliceOp>(op)))
+      (!isInlinable(op) && storage != Storage::Updated &&
+       storage != Storage::Placed))
     return false;
   int64_t bytes = 0;
   for (Value operand : op->getOperands())

@@ -1,10 +1,11 @@
 add_spmd_library(SpmdUtils
   Builders.cpp
+  ErrorFile.cpp
   Foreign.cpp
   Instructions.cpp
   Matchers.cpp
   Origin.cpp
   Program.cpp
 
-  LINK SpmdDialect
+  LINK SpmdDialect SpmdSupport
 )

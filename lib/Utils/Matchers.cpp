@@ -250,22 +250,3 @@ bool spmd::isPlainReduction(Operation *op) {
                             return matchCombiner(next, running).has_value();
                           });
 }
-
-bool spmd::isInlinable(Operation *op) {
-  if (auto generic = dyn_cast<linalg::GenericOp>(op))
-    return op->getNumResults() == 1 && generic.getNumReductionLoops() == 0 &&
-           !isContraction(generic);
-  // A real collapse would put a division in the inner loop; it is a view
-  // instead.
-  if (auto collapse = dyn_cast<tensor::CollapseShapeOp>(op))
-    return llvm::all_of(
-        collapse.getReassociationIndices(), [&](ArrayRef<int64_t> group) {
-          return llvm::count_if(group, [&](int64_t dim) {
-                   return collapse.getSrcType().getDimSize(dim) != 1;
-                 }) <= 1;
-        });
-  if (isa<arith::ConstantOp>(op))
-    return getSplatValue(op->getResult(0)) != nullptr;
-  return isa<GatherOp, SliceOp, tensor::EmptyOp, tensor::ExpandShapeOp,
-             tensor::ExtractSliceOp>(op);
-}

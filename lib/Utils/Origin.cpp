@@ -160,7 +160,7 @@ static StringRef getAction(Operation *op, const Clues &clues) {
           return prefer("elementwise op");
         if (!isContraction(generic))
           return prefer("reduction");
-        return isMatrixProduct(generic) ? "product" : "convolution";
+        return isMatrixProduct(generic) ? "matmul" : "convolution";
       })
       .Case([](GatherOp) { return "lookup"; })
       .Case([&](ReduceOp) { return prefer("reduction"); })
@@ -171,8 +171,8 @@ static StringRef getAction(Operation *op, const Clues &clues) {
       .Case([](tensor::ExtractSliceOp) { return "slice"; })
       .Case([&](tensor::InsertSliceOp) { return prefer("insertion"); })
       .Case([](tensor::ConcatOp) { return "concatenation"; })
-      .Case<scf::ForOp, scf::WhileOp>([](auto) { return "loop"; })
-      .Case<scf::IfOp, scf::IndexSwitchOp>([](auto) { return "branch"; })
+      .Case([](LoopLikeOpInterface) { return "loop"; })
+      .Case([](RegionBranchOpInterface) { return "branch"; })
       .Case<scf::YieldOp, scf::ConditionOp>(
           [](auto) { return "end of the block"; })
       .Default(
@@ -273,6 +273,8 @@ static bool isEverReported(Operation *op, func::FuncOp function) {
 }
 
 void spmd::saveOrigins(ModuleOp module) {
+  if (ModuleOp whole = getWholeProgram(module))
+    saveOrigins(whole);
   StringAttr key = StringAttr::get(module.getContext(), kOriginAttr);
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function.isExternal())

@@ -6,6 +6,8 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/EquivalenceClasses.h"
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
@@ -194,6 +196,20 @@ FailureOr<func::FuncOp> spmd::findEntry(ModuleOp module, StringRef name) {
                        ", ");
 }
 
+ModuleOp spmd::getWholeProgram(ModuleOp module) {
+  return module.lookupSymbol<ModuleOp>(kWholeProgramSymbol);
+}
+
+void spmd::dropWholeProgram(ModuleOp module) {
+  if (ModuleOp whole = getWholeProgram(module))
+    whole.erase();
+}
+
+std::optional<int64_t> spmd::getMemoryBudget(func::FuncOp function) {
+  auto budget = function->getAttrOfType<IntegerAttr>(kMemoryBudgetAttr);
+  return budget ? std::optional(budget.getInt()) : std::nullopt;
+}
+
 std::optional<unsigned> spmd::getAliasedResult(func::FuncOp function,
                                                unsigned index) {
   auto alias = function.getArgAttrOfType<IntegerAttr>(index, kAliasAttr);
@@ -213,33 +229,41 @@ std::optional<unsigned> spmd::getTiedResult(func::FuncOp function,
 }
 
 bool spmd::isControlFlow(Operation *op) {
-  return isa<scf::ForOp, scf::WhileOp, scf::IfOp, scf::IndexSwitchOp>(op);
+  return op->getNumRegions() != 0 &&
+         isa_and_nonnull<scf::SCFDialect>(op->getDialect()) &&
+         isa<RegionBranchOpInterface>(op) &&
+         !op->hasTrait<OpTrait::HasParallelRegion>() &&
+         op->hasTrait<OpTrait::SingleBlock>();
 }
 
 SmallVector<Carried> spmd::getCarried(Operation *op) {
-  SmallVector<Carried> all;
-  if (auto loop = dyn_cast<scf::WhileOp>(op)) {
-    for (auto [i, argument] : llvm::enumerate(loop.getBeforeArguments()))
-      all.push_back(
-          {{&loop->getOpOperand(i), &loop.getYieldOp()->getOpOperand(i)},
-           {argument}});
-    for (auto [i, argument] : llvm::enumerate(loop.getAfterArguments()))
-      all.push_back({{&loop.getConditionOp().getArgsMutable()[i]},
-                     {argument, loop.getResult(i)}});
-    return all;
-  }
-  auto loop = dyn_cast<scf::ForOp>(op);
-  for (auto [i, result] : llvm::enumerate(op->getResults())) {
-    Carried &carried = all.emplace_back();
-    if (loop) {
-      carried.sources.push_back(&loop.getInitArgsMutable()[i]);
-      carried.targets.push_back(loop.getRegionIterArg(i));
+  RegionBranchSuccessorMapping flows;
+  cast<RegionBranchOpInterface>(op).getSuccessorOperandInputMapping(flows);
+  SmallVector<OpOperand *> sources(
+      llvm::make_pointer_range(op->getOpOperands()));
+  SmallVector<Value> targets;
+  for (Region &region : op->getRegions()) {
+    for (Block &block : region) {
+      llvm::append_range(
+          sources, llvm::make_pointer_range(block.back().getOpOperands()));
+      llvm::append_range(targets, block.getArguments());
     }
-    for (Region &region : op->getRegions())
-      carried.sources.push_back(&region.front().back().getOpOperand(i));
-    carried.targets.push_back(result);
   }
-  return all;
+  llvm::append_range(targets, op->getResults());
+
+  llvm::EquivalenceClasses<Value> identities;
+  for (const auto &[source, reached] : flows)
+    for (Value target : reached)
+      identities.unionSets(reached.front(), target);
+  llvm::MapVector<Value, Carried> all;
+  for (Value target : targets)
+    if (identities.contains(target))
+      all[identities.getLeaderValue(target)].targets.push_back(target);
+  for (OpOperand *source : sources)
+    if (auto flow = flows.find(source); flow != flows.end())
+      all[identities.getLeaderValue(flow->second.front())].sources.push_back(
+          source);
+  return llvm::to_vector(llvm::make_second_range(all));
 }
 
 std::optional<int64_t> spmd::getTripCount(Operation *op) {

@@ -1,7 +1,6 @@
 """Runs `shard-opt` and `shard-run`, so that no LLVM of ours meets a framework's own."""
 
 import json
-import re
 import signal
 import subprocess
 import tempfile
@@ -17,40 +16,33 @@ from ._options import Options
 from ._program import Annotations, Program, write_annotated
 from ._sharding import Part, Sharding
 
-_SOURCE, _PER_DEVICE = "program.mlir", "device.mlir"
-_DIAGNOSTIC = re.compile(
-    r"^(?:(?P<file>.+?):(?P<line>\d+)(?::\d+)?: |[\w-]+: )?"
-    r"(?P<kind>error|warning|remark|note): (?P<text>.*)$",
-    re.MULTILINE,
-)
+_SOURCE, _PER_DEVICE, _ERROR = "program.mlir", "device.mlir", "error.json"
+# The dynamic linker ends with this status when it cannot load a tool's libraries.
+_NOT_LOADED, _TOOL_PACKAGES = 127, ["libmlir-22"]
 
 
-def _explain(tool: str, status: int, diagnostics: str) -> CompileError:
-    """The first error, with the notes that follow it."""
-    lines: list[str] = []
-    frames = []
-    for found in _DIAGNOSTIC.finditer(diagnostics):
-        if found["kind"] != ("note" if lines else "error"):
-            if lines:
-                break
-            continue
-        if found["text"] != "called from" and not found["text"].startswith("see current op"):
-            # A location with no line is spelled out before the text.
-            lines.append(re.sub(r"^loc\(.*?\): ", "", found["text"]))
-        if found["file"] not in (None, "<unknown>", _SOURCE, _PER_DEVICE):
-            frames.append(Frame(found["file"], int(found["line"])))
-    if status < 0 or not lines:
-        _installation.check_for_missing_packages(diagnostics if status > 0 else "")
+def _explain(folder: Path, tool: str, status: int, printed: str) -> CompileError:
+    """The first error, with its notes."""
+    if status == _NOT_LOADED:
+        _installation.require_packages(printed, _TOOL_PACKAGES)
+    if status < 0 or not (folder / _ERROR).exists():
         ending = signal.strsignal(-status) if status < 0 else f"status {status}"
-        return CompileError(f"{tool} ended with {ending}\n{diagnostics}", (), diagnostics)
-    if tool == "shard-run":
-        _installation.check_for_missing_packages(diagnostics)
-    return CompileError("\n".join(lines), frames, diagnostics)
+        return CompileError(f"{tool} ended with {ending}\n{printed}", (), printed)
+    error = json.loads((folder / _ERROR).read_bytes())
+    _installation.require_packages(printed, error["missing_packages"])
+    parts = [error, *error["notes"]]
+    frames = [
+        Frame(frame["file"], frame["line"])
+        for part in parts
+        for frame in part["frames"]
+        if frame["file"] not in (_SOURCE, _PER_DEVICE)
+    ]
+    return CompileError("\n".join(part["message"] for part in parts), frames, printed)
 
 
 def _run(folder: Path, tool: str, *arguments: str) -> None:
     done = subprocess.run(
-        [_installation.find(f"bin/{tool}"), *arguments],
+        [_installation.find(f"bin/{tool}"), f"--error-file={_ERROR}", *arguments],
         cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -58,7 +50,7 @@ def _run(folder: Path, tool: str, *arguments: str) -> None:
         errors="replace",
     )
     if done.returncode != 0:
-        raise _explain(tool, done.returncode, done.stderr)
+        raise _explain(folder, tool, done.returncode, done.stderr)
 
 
 def _spell_pass(name: str, options: Mapping[str, object]) -> str:

@@ -18,11 +18,11 @@ class Report:
         self.data: dict[str, Any] = json.loads(job.report(format="json", **self._options))
 
     def compare(self) -> "Report":
-        """Adds the program's cost under six strategies, and a recommendation."""
+        """Adds the program's cost under six layouts, and a recommendation."""
         return Report(self._job, {**self._options, "compare": "true"})
 
     def sweep(self) -> "Report":
-        """Adds how the strategies fare with other numbers of devices, and other links."""
+        """Adds how the layouts fare with other numbers of devices, and other links."""
         return Report(self._job, {**self._options, "sweep": "devices,bandwidth"})
 
     @cached_property

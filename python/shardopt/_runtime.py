@@ -60,6 +60,7 @@ _STATUS, _HANDLE, _HANDLES = c_void_p, c_void_p, POINTER(c_void_p)
 # The result, and then the parameters.
 _FUNCTIONS: dict[str, list[Any]] = {
     "spmdGetErrorMessage": [c_char_p, _STATUS],
+    "spmdGetMissingPackages": [c_char_p, _STATUS],
     "spmdDestroyError": [None, _STATUS],
     "spmdLoadProgram": [_STATUS, c_char_p, _HANDLES],
     "spmdCreateSession": [_STATUS, _HANDLE, POINTER(_Options), _HANDLES],
@@ -94,8 +95,9 @@ def _check(status: int | None) -> None:
     if status is None:
         return
     message = _load().spmdGetErrorMessage(status).decode(errors="replace")
+    packages = _load().spmdGetMissingPackages(status).decode().split()
     _load().spmdDestroyError(status)
-    _installation.check_for_missing_packages(message)
+    _installation.require_packages(message, packages)
     raise RunError(message)
 
 

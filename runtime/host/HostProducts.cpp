@@ -56,6 +56,8 @@ struct Matrix {
 };
 } // namespace
 
+static constexpr const char *kOpenBlasPackage = "libopenblas0-pthread";
+
 /// OpenBLAS's name for the best kernels that this processor can run, if any.
 static const char *findCoreType() {
 #ifdef __x86_64__
@@ -76,7 +78,7 @@ static Library loadOpenBlas() {
     setenv(kVariable, findCoreType(), /*overwrite=*/0);
     unset.reset(kVariable);
   }
-  return {"libopenblas.so.0", "OpenBLAS", "install libopenblas0-pthread"};
+  return Library::fromPackage("libopenblas.so.0", "OpenBLAS", kOpenBlasPackage);
 }
 
 Blas::Blas() {
@@ -86,9 +88,10 @@ Blas::Blas() {
   sgemm = library.get<Routine<float>>("cblas_sgemm");
   dgemm = library.get<Routine<double>>("cblas_dgemm");
   if (library.get<int()>("openblas_get_parallel")() == 0)
-    throw Failure(
+    throw MissingPackages(
         "this OpenBLAS is the serial build, which gives wrong results "
-        "when several threads call it; install libopenblas0-pthread");
+        "when several threads call it",
+        kOpenBlasPackage);
 }
 
 void spmd_runtime::prepareHostProducts() { Blas::get(); }

@@ -53,3 +53,34 @@ func.func @bad_sharding_on_an_op(%a: tensor<8xf32>) {
   %0 = math.exp %a {spmd.sharding = [#spmd.row<@m, z>]} : tensor<8xf32>
   return
 }
+
+// -----
+
+// expected-error @below {{expected 'spmd.cost' to be a #spmd.cost}}
+func.func private @untyped_cost() attributes {spmd.cost = {seconds = 1.0}}
+
+// -----
+
+// expected-error @below {{expected 'lower_bound' to be from 0 to 'seconds'}}
+func.func private @bound_above_cost() attributes {spmd.cost = #spmd.cost<seconds = 1.0, lower_bound = 2.0>}
+
+// -----
+
+// expected-error @below {{expected 'spmd.memory_budget' to be an i64 that is not negative}}
+func.func private @negative_budget() attributes {spmd.memory_budget = -1}
+
+// -----
+
+// expected-error @below {{expected device.memory_bandwidth to be a number above zero}}
+module attributes {spmd.cluster = #spmd.cluster<device = {flops = {f32 = 1.0}, memory = 1},
+                                                links = [{bandwidth = 1.0, latency = 0.0}]>} {}
+
+// -----
+
+// expected-error @below {{spmd.cluster: expected links to be a list with something in it}}
+module attributes {spmd.cluster = {device = {flops = {f32 = 1.0}, memory = 1, memory_bandwidth = 1}}} {}
+
+// -----
+
+// expected-error @below {{expected 'spmd.cluster' to be a #spmd.cluster}}
+module attributes {spmd.cluster = "h100"} {}

@@ -21,7 +21,7 @@ func.func @main(%x: tensor<8x12xf32> {spmd.sharding = #spmd.grid<@m, dp, tp>},
 
 // JSON:      "collectives": [{"axes": "{tp}",
 // JSON-SAME: "bytes": 256, "count": 1, "group": [0, 1, 2], "kind": "all_reduce",
-// JSON-SAME: "phase": "forward", "reason": "the product at model.py:7 leaves a partial sum over tp, but result 0 needs it complete",
+// JSON-SAME: "phase": "forward", "reason": "the matmul at model.py:7 leaves a partial sum over tp, but result 0 needs it complete",
 // JSON-SAME: "source": "model.py:7"
 // JSON-SAME: "compute_to_communication":
 // JSON-SAME: "exact": true

@@ -20,7 +20,7 @@
 
 // RUN: shard-opt pending.mlir --spmd-report=plan=propagate -o /dev/null | FileCheck %s --check-prefix=PENDING
 // PENDING: reduce_scatter {tp} {{.*}} pending.mlir:5 [1]
-// PENDING: [1] the product at pending.mlir:5 leaves `twice` as a partial sum over tp, but result 0 needs it complete and sharded [tp, -]
+// PENDING: [1] the matmul at pending.mlir:5 leaves `twice` as a partial sum over tp, but result 0 needs it complete and sharded [tp, -]
 
 // RUN: shard-opt inside.mlir --spmd-report=plan=propagate -o /dev/null | FileCheck %s --check-prefix=INSIDE
 // INSIDE: the slice at inside.mlir:5 is split over x, and moves elements from one device's block to another's

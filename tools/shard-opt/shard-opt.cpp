@@ -7,6 +7,7 @@
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Support/WriteFile.h"
 #include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/ErrorFile.h"
 
 #include "mlir/Dialect/MPI/IR/MPI.h"
 #include "mlir/Pass/PassManager.h"
@@ -33,6 +34,10 @@ Their options, each pass's own pass and MLIR's flags follow.
 static llvm::cl::opt<bool> listImportedOps(
     "list-imported-ops",
     llvm::cl::desc("Print the StableHLO and Shardy ops that can be read"));
+
+static llvm::cl::opt<std::string> errorPath(
+    "error-file", llvm::cl::value_desc("file"),
+    llvm::cl::desc("Where to write the compiler's first error, as JSON"));
 
 namespace {
 /// The pipeline leaves an op that it cannot convert to its host. This tool is
@@ -71,6 +76,19 @@ int main(int argc, char **argv) {
     return 0;
   }
 
+  // MLIR makes the context and its handler, and then the parser loads these.
+  static spmd::ErrorFile errors(errorPath);
+  registry.addExtension(+[](MLIRContext *context, func::FuncDialect *) {
+    errors.watch(*context);
+  });
+  registry.addExtension(+[](MLIRContext *context, spmd::SpmdDialect *) {
+    errors.watch(*context);
+  });
+  llvm::cl::Option *statistics =
+      llvm::cl::getRegisteredOptions().lookup("mlir-pass-statistics");
+  bool printsStatistics = statistics->getNumOccurrences() != 0;
+  statistics->reset();
+
   // MLIR takes the text over, so the names of values are read from a copy.
   std::string inputName, inputText;
   const MlirOptMainConfig requested = MlirOptMainConfig::createFromCLOptions();
@@ -83,6 +101,8 @@ int main(int argc, char **argv) {
   config.setPassPipelineSetupFn([&](PassManager &passes) {
     if (failed(requested.setupPassPipeline(passes)))
       return failure();
+    if (printsStatistics)
+      passes.addInstrumentation(spmd::createStatisticsPrinter(llvm::errs()));
     // The importer needs a module, and MLIR refuses any other anchor for one.
     if (!llvm::is_contained(
             {ModuleOp::getOperationName(), StringLiteral("any")},

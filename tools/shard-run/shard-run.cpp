@@ -8,6 +8,7 @@
 #include "Spmd/Passes.h"
 #include "Spmd/Schedule/Simulation.h"
 #include "Spmd/Tensors/Counts.h"
+#include "Spmd/Utils/ErrorFile.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 
@@ -57,6 +58,9 @@ static cl::opt<int64_t>
 static cl::opt<std::string> clusterName(
     "cluster", cl::value_desc("preset or file"), category,
     cl::desc("What to plan for and to model (the module's, or host)"));
+static cl::opt<std::string>
+    errorPath("error-file", cl::value_desc("file"), category,
+              cl::desc("Where to write the compiler's first error, as JSON"));
 static cl::opt<bool> delays(
     "delay", category,
     cl::desc(
@@ -132,8 +136,8 @@ static void checkFlags() {
   }
   if (compiledPath.empty())
     return;
-  allowOnly("--compile runs nothing",
-            {"backend", "cluster", "compile", "entry", "processor"});
+  allowOnly("--compile runs nothing", {"backend", "cluster", "compile", "entry",
+                                       "error-file", "processor"});
   if (!llvm::is_contained({"", "cpu", "mpi", "cuda"}, getBackendName()))
     fail("there is no back end '" + getBackendName() +
          "'; there are 'cpu', 'mpi' and 'cuda'");
@@ -248,5 +252,7 @@ int main(int argc, char **argv) {
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   SourceMgrDiagnosticHandler handler(sources, &context);
+  ErrorFile errors(errorPath);
+  errors.watch(context);
   run(sources, context);
 }

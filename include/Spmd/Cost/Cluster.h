@@ -3,13 +3,10 @@
 #ifndef SPMD_COST_CLUSTER_H
 #define SPMD_COST_CLUSTER_H
 
+#include "Spmd/Dialect/ClusterDescription.h"
 #include "Spmd/Dialect/Sharding.h"
-#include "llvm/Support/JSON.h"
 
 namespace mlir::spmd {
-
-/// As reports and cluster files spell it: "all_reduce".
-StringRef getName(CollectiveKind kind);
 
 /// One call of a collective.
 struct Call {
@@ -81,47 +78,35 @@ public:
   }
   /// How many times as fast as the slowest one `device` is.
   double getRelativeSpeed(int64_t device) const {
-    return speeds.empty() ? 1 : speeds[device % speeds.size()] / slowestSpeed;
+    ArrayRef<double> speeds = description.speeds;
+    return speeds.empty()
+               ? 1
+               : speeds[device % speeds.size()] / description.slowestSpeed;
   }
   /// How many devices the innermost links join.
-  int64_t getNodeSize() const { return links.front().devices; }
+  int64_t getNodeSize() const { return description.links.front().devices; }
   /// Of the innermost links.
-  double getBandwidth() const { return links.front().bandwidth * linkSpeedup; }
+  double getBandwidth() const {
+    return description.links.front().bandwidth * linkSpeedup;
+  }
   /// A copy to price with, whose links are all `factor` times as fast.
   Cluster scaleBandwidth(double factor) const;
+  /// Whether it describes any devices, which a default one does not.
+  bool hasLinks() const { return !description.links.empty(); }
   /// Of one device.
-  int64_t getMemory() const { return memory; }
+  int64_t getMemory() const { return description.memory; }
   /// Whether a transfer leaves a device free to compute.
-  bool canOverlap() const { return overlaps && !flops.empty(); }
+  bool canOverlap() const {
+    return description.overlaps && !description.flops.empty();
+  }
 
 private:
-  /// A fit of `latency + bytes / rate` to measured calls.
-  struct Measurement {
-    CollectiveKind kind;
-    int64_t devices;
-    double latency, rate;
-  };
-  struct Link {
-    /// How many consecutive devices it joins.
-    int64_t devices;
-    double bandwidth, latency;
-    SmallVector<Measurement, 0> measured;
-  };
-  friend class ClusterReader;
-
   double getLinkSeconds(const Call &call) const;
   double getDeviceSeconds(const Work &work) const;
 
-  llvm::json::Value source = nullptr;
-  SmallVector<Link, 2> links;
-  llvm::StringMap<double> flops;
-  double memoryBandwidth = 0;
-  SmallVector<double, 0> speeds;
-  double slowestSpeed = 1;
-  int64_t memory = INT64_MAX;
-  bool overlaps = true;
+  ClusterDescription description;
   std::shared_ptr<const CostModel> model;
-  /// Applies to the model's prices, which need not follow `links`.
+  /// Applies to the model's prices, which need not follow the links.
   double linkSpeedup = 1;
 };
 

@@ -69,13 +69,8 @@ std::vector<Sharding> getAllShardings(int64_t rank, ArrayRef<Axis> atoms,
 SmallVector<Call> chooseCalls(const Traffic &traffic, int64_t elementBytes,
                               const Cluster &cluster);
 
-/// The call of `op`, if it is an all-to-all that only changes a sharding, and
-/// so is described by formula and not piece by piece. An uneven one is listed
-/// unless it is wide, since its largest piece may be one that is not sent.
+/// The call of `op`, if it is a `RegularExchange`.
 std::optional<Call> getRegularAllToAll(Operation *op, const Mesh &mesh);
-
-/// The same, if it joins too many pairs of devices to list.
-std::optional<Call> getWideAllToAll(Operation *op, const Mesh &mesh);
 
 } // namespace mlir::spmd
 

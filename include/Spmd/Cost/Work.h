@@ -11,6 +11,8 @@ namespace mlir::spmd {
 /// How an op reaches one of its tensors.
 enum class Residence : char {
   Memory,
+  /// It is generated into memory for this op alone, so it is written too.
+  Materialized,
   /// The tensor is computed in the kernel that uses it.
   Fused,
   /// It is a table in memory, of which only the rows that are used cost.

@@ -63,6 +63,29 @@ struct Traffic {
   SmallVector<Round> rounds;
 };
 
+/// An exchange that only changes a sharding. It is described by formula, since
+/// a list of its pieces would grow with the square of the devices.
+struct RegularExchange {
+  RegularExchange(ArrayRef<int64_t> shape, const Sharding &from,
+                  const Sharding &to);
+  /// Present if `op` is such an all-to-all. An uneven one is left to `Traffic`
+  /// unless it is wide, since its largest piece may be one that is not sent.
+  static std::optional<RegularExchange> of(Operation *op, const Mesh &mesh);
+
+  /// Whether it joins too many pairs of devices to list them.
+  bool isWide(const Mesh &mesh) const;
+
+  Axes group;
+  /// The most elements that can go between two devices.
+  int64_t largest = 1;
+  /// Whether whole blocks change places.
+  bool isPermute = true;
+};
+
+/// If `fine` splits each block that `coarse` makes of `size`, by which axes.
+std::optional<Axes> getRefinement(const Axes &coarse, const Axes &fine,
+                                  int64_t size);
+
 /// Of the devices that hold a block, a receiver takes it from the nearest. But
 /// if both sides cut the tensor into the same blocks, the axes that only `from`
 /// has trade places with those that only `to` has, so that each device sends

@@ -3,6 +3,7 @@
 #ifndef SPMD_DIALECT_SPMD_H
 #define SPMD_DIALECT_SPMD_H
 
+#include "Spmd/Dialect/Axes.h"
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Dialect.h"
@@ -19,6 +20,11 @@ enum class CollectiveKind {
   AllToAll,
   Permute
 };
+
+/// As reports and cluster files spell it: "all_reduce".
+StringRef getName(CollectiveKind kind);
+
+class Mesh;
 } // namespace mlir::spmd
 
 #include "Spmd/Dialect/SpmdDialect.h.inc"
@@ -48,12 +54,16 @@ constexpr StringLiteral kPhaseAttr = "spmd.phase";
 constexpr StringLiteral kOriginAttr = "spmd.origin";
 constexpr StringLiteral kReasonAttr = "spmd.reason";
 constexpr StringLiteral kPlannedAttr = "spmd.planned";
+constexpr StringLiteral kMemoryBudgetAttr = "spmd.memory_budget";
 constexpr StringLiteral kCostAttr = "spmd.cost";
+constexpr StringLiteral kInlinedAttr = "spmd.inlined";
+constexpr StringLiteral kGroupAttr = "spmd.group";
 constexpr StringLiteral kPerDeviceAttr = "spmd.per_device";
 constexpr StringLiteral kGlobalAttr = "spmd.global";
 constexpr StringLiteral kIndexBoundAttr = "spmd.index_bound";
 constexpr StringLiteral kIdAttr = "spmd.id";
 constexpr StringLiteral kClusterAttr = "spmd.cluster";
+constexpr StringLiteral kWholeProgramSymbol = "spmd.whole";
 
 /// The format of per-device programs that this release writes.
 constexpr int64_t kPerDeviceVersion = 1;

@@ -177,6 +177,43 @@ def Spmd_StrategyAttr : Spmd_Attr<"Strategy", "strategy"> {
   let assemblyFormat = "`<` qualified($factors) (`,` `linear` `=` $linear^)? `>`";
 }
 
+def Spmd_CostAttr : Spmd_Attr<"Cost", "cost"> {
+  let summary = "The modelled cost of a plan";
+  let description = [{
+    It holds the seconds that the planner's cost model gives the plan, and a lower
+    bound on those of any plan that the planner could have chosen. It is a result,
+    and no pass acts on it.
+
+    ```mlir
+    func.func private @priced() attributes {
+        spmd.cost = #spmd.cost<seconds = 2.0e-3, lower_bound = 1.5e-3>}
+    ```
+  }];
+  let parameters = (ins "FloatAttr":$seconds, "FloatAttr":$lowerBound);
+  let builders = [AttrBuilder<(ins "double":$seconds, "double":$lowerBound), [{
+    Type type = Float64Type::get($_ctxt);
+    return $_get($_ctxt, FloatAttr::get(type, seconds), FloatAttr::get(type, lowerBound));
+  }]>];
+  let assemblyFormat = "`<` `seconds` `=` $seconds `,` `lower_bound` `=` $lowerBound `>`";
+  let genVerifyDecl = 1;
+}
+
+def Spmd_ClusterAttr : Spmd_Attr<"Cluster", "cluster"> {
+  let summary = "The devices and links that price a plan";
+  let description = [{
+    Its fields are those of a cluster file, and are checked as that file's are.
+
+    ```mlir
+    module attributes {spmd.cluster = #spmd.cluster<
+        device = {flops = {f32 = 1.0e12}, memory = 8.0e9, memory_bandwidth = 1.0e11},
+        links = [{bandwidth = 1.0e10, latency = 1.0e-5} ]>} {}
+    ```
+  }];
+  let parameters = (ins "DictionaryAttr":$device, "ArrayAttr":$links);
+  let assemblyFormat = "`<` struct(params) `>`";
+  let genVerifyDecl = 1;
+}
+
 def Spmd_LoadAttr : Spmd_Attr<"Load", "load"> {
   let summary = "How the lookups in a table fall on the devices";
   let description = [{

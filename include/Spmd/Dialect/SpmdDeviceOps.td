@@ -17,7 +17,9 @@ class Spmd_DeviceOp<string mnemonic, list<Trait> traits = []>
 class Spmd_CollectiveOp<string mnemonic, string kind, list<Trait> traits = []>
     : Spmd_DeviceOp<mnemonic, traits # [Spmd_CollectiveOpInterface]> {
   let results = (outs Spmd_Tensor:$result);
-  let extraClassDeclaration = "CollectiveKind getKind() { return CollectiveKind::" # kind # "; }";
+  let extraClassDeclaration = [{
+    Axes getGroup(const Mesh &mesh);
+    CollectiveKind getKind() { return CollectiveKind::}] # kind # "; }";
 }
 
 def Spmd_CoordinateOp : Spmd_DeviceOp<"coordinate", [AlwaysSpeculatable]> {

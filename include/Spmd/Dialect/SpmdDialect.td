@@ -39,12 +39,18 @@ def Spmd_Dialect : Dialect {
     | `spmd.origin` | an op | Where it comes from in the user's program. |
     | `spmd.reason` | a collective | Why it is needed, as a sentence. |
     | `spmd.planned` | a function | Every value has a sharding. |
-    | `spmd.cost` | a function | The modelled `seconds` of a minimized plan, their `lower_bound`, and its `memory_budget`. |
+    | `spmd.memory_budget` | a function | The bytes a device for which its plan was chosen by cost. Later passes keep within them. |
+    | `spmd.cost` | a function | The modelled cost of that plan. |
+    | `spmd.inlined` | an op | In a per-device program, it is computed inside each kernel that uses it. |
+    | `spmd.group` | an op | In a per-device program, its result is stored. Neighbours with the same number are computed by one kernel. |
     | `spmd.per_device` | a function | It is the per-device program; the value is the format version. |
     | `spmd.global` | an argument or result | In a per-device program, the type of the whole tensor. |
     | `spmd.index_bound` | a function | In a per-device program, the fewest rows of a whole table that it looks up. Random indices stay below it. |
     | `spmd.id` | an op | Which op of the whole program this is, or is a shard of. |
     | `spmd.cluster` | a module | The cluster that prices plans. |
+
+    A nested module called `@spmd.whole` holds the planned program that a
+    per-device program came from, if `keep-whole` asked for it.
   }];
   let dependentDialects = ["arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 0;

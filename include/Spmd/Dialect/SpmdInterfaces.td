@@ -10,6 +10,8 @@ def Spmd_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
   let description = [{An op at which devices communicate.}];
   let methods = [
     InterfaceMethod<"", "::mlir::spmd::CollectiveKind", "getKind">,
+    InterfaceMethod<"The axes along which the devices of one group differ, sorted.",
+                    "::mlir::spmd::Axes", "getGroup", (ins "const ::mlir::spmd::Mesh &":$mesh)>,
     InterfaceMethod<"How it reduces. One that only moves elements gives a sum.",
                     "::mlir::spmd::Combiner", "getCombiner", (ins), "",
                     "return ::mlir::spmd::Combiner::Sum;">,
@@ -19,6 +21,13 @@ def Spmd_CollectiveOpInterface : OpInterface<"CollectiveOpInterface"> {
     InterfaceMethod<"Whether the ops after it may run before it ends.", "bool", "getAsync">,
     InterfaceMethod<"", "void", "setAsync", (ins "bool":$async)>,
   ];
+  let extraClassDeclaration = [{
+    /// Whether it combines elements, and does not only move them.
+    bool reduces() {
+      return getKind() == CollectiveKind::AllReduce ||
+             getKind() == CollectiveKind::ReduceScatter;
+    }
+  }];
 }
 
 def Spmd_LookupOpInterface : OpInterface<"LookupOpInterface"> {
@@ -27,6 +36,8 @@ def Spmd_LookupOpInterface : OpInterface<"LookupOpInterface"> {
   let methods = [
     InterfaceMethod<"", "::mlir::MutableOperandRange", "getIndicesMutable">,
     InterfaceMethod<"The table's map, and then that of each index.", "::mlir::ArrayAttr", "getMaps">,
+    InterfaceMethod<"The rows that it reads from or writes to each table. Their shape is that of its loops.",
+                    "::mlir::ValueRange", "getRows">,
   ];
 }
 

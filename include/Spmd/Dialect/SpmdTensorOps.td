@@ -9,6 +9,7 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Spmd_GatherOp : Spmd_Op<"gather", [Pure, Spmd_LookupOpInterface]> {
   let summary = "Reads a table at computed indices";
+  let extraClassDeclaration = "ValueRange getRows() { return (*this)->getResults(); }";
   let description = [{
     The maps take a position in the result to a position in each operand. In the
     table's map, symbol k stands for the element of index operand k; every other
@@ -41,6 +42,7 @@ class Spmd_OpWithBody<string mnemonic, list<Trait> traits = []>
 
 def Spmd_ScatterOp : Spmd_OpWithBody<"scatter", [AttrSizedOperandSegments, Spmd_LookupOpInterface]> {
   let summary = "Updates tables at computed indices";
+  let extraClassDeclaration = "ValueRange getRows() { return getUpdates(); }";
   let description = [{
     The maps are as for `spmd.gather`, from a position in the updates. The body
     takes the old elements, then the updates, and yields the new elements.

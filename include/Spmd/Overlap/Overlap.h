@@ -13,19 +13,23 @@ namespace mlir::spmd {
 void combineCollectives(Block &block, const Mesh &mesh, const Cluster &cluster,
                         int64_t limit);
 
-/// Moves ops so that buffers are freed early.
+/// Decides what is fused, unless the function says so already, and moves ops so
+/// that buffers are freed early.
 void orderForMemory(func::FuncOp function);
 
 /// Orders the ops of a per-device function to keep its memory low. If its plan
-/// was minimized, also joins collectives as far as the budget allows.
+/// was minimized, also combines collectives as far as the budget allows.
 void arrange(func::FuncOp function, const Mesh &mesh, const Cluster &cluster);
 
 /// Hides the communication of a per-device function behind its compute, as far
 /// as that shortens its modelled step within its budget.
 void overlap(func::FuncOp function, const Mesh &mesh, const Cluster &cluster);
 
-/// The budget that `function` was planned for, if any.
-std::optional<int64_t> getMemoryBudget(func::FuncOp function);
+/// The two halves of that, each applied whether or not it pays in the end.
+void formCollectiveMatmuls(func::FuncOp function, const Mesh &mesh,
+                           const Cluster &cluster);
+void hideLatency(func::FuncOp function, const Mesh &mesh,
+                 const Cluster &cluster);
 
 } // namespace mlir::spmd
 

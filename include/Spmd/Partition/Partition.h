@@ -16,6 +16,10 @@ namespace mlir::spmd {
 LogicalResult partition(func::FuncOp function, Resharder &resharder,
                         GatherPolicy gathers, Region *keep = nullptr);
 
+/// Makes each exchange of a per-device function fetch from the sources of an
+/// exchange that feeds it, where that costs no more. `partition` does so too.
+void foldExchanges(func::FuncOp function, Resharder &resharder);
+
 } // namespace mlir::spmd
 
 #endif // SPMD_PARTITION_PARTITION_H

@@ -9,7 +9,7 @@ namespace mlir::spmd {
 
 /// What lowering is likely to make of a tensor. Times are positions of ops.
 struct LiveRange {
-  enum Storage {
+  enum Kind {
     /// It has a buffer of its own.
     Stored,
     /// It is an argument, or takes the memory of one that its op updates.
@@ -17,7 +17,7 @@ struct LiveRange {
     /// It is computed where it is used, or is a view.
     Inlined
   };
-  Storage storage;
+  Kind kind;
   int64_t birth;
   /// The last time that its memory is read, directly or through inlined values.
   int64_t death;

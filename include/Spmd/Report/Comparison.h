@@ -1,4 +1,4 @@
-//===- Comparison.h - Compare strategies, and sweep the cluster -*- C++ -*-===//
+//===- Comparison.h - Compare layouts, and sweep the cluster ----*- C++ -*-===//
 
 #ifndef SPMD_REPORT_COMPARISON_H
 #define SPMD_REPORT_COMPARISON_H

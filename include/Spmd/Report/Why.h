@@ -16,7 +16,7 @@ namespace mlir::spmd {
 
 /// Why a value has its sharding.
 struct Trace {
-  /// Its name is a description, as "`h`, from the product at model.py:41".
+  /// Its name is a description, as "`h`, from the matmul at model.py:41".
   Tiling value;
   /// As "partial sum over tp", or empty.
   std::string partial;

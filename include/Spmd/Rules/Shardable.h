@@ -78,11 +78,11 @@ ShardingRule getShardingRule(Operation *op);
 /// Checks that the rule of `op` fits its operands and results.
 LogicalResult verifyShardingRule(Operation *op);
 
-/// The FLOPs of a host's op whose rule calls it a product, and otherwise 0.
-double getForeignFlops(Operation *op);
-
-/// The simple instructions that all of `op` takes, beside a product's FLOPs.
-double getInstructions(Operation *op);
+/// The work of all of an op, in the terms of its rule.
+struct Arithmetic {
+  double flops = 0, instructions = 0;
+};
+Arithmetic getArithmetic(Operation *op);
 
 /// The values of a function that come from splats and iotas alone. Any device
 /// can make any part of one, so it needs no sharding of its own.

@@ -31,6 +31,10 @@ struct Factor {
   int64_t size;
   Kind kind = Parallel;
   int64_t summary = 0;
+  /// Whether the order of its indices matters. If not, the op gives the same
+  /// values when all its tensors are permuted alike along it, provided that any
+  /// position that it computes with is the original one.
+  bool isOrdered = true;
   bool operator==(const Factor &) const = default;
 };
 
@@ -72,10 +76,16 @@ struct ShardingRule {
   /// Sets of operands in which the op is linear: if all of one set are partial
   /// sums and the other operands are whole, the results are partial sums.
   SmallVector<SmallVector<unsigned, 2>, 2> linearSets;
-  /// Whether each point of the factors costs a multiplication and an addition.
+  /// Whether the op sums products of its first two operands, so that zeros in
+  /// their padding change nothing. Unless the rule gives `flops` itself, this
+  /// makes the op a library call of two FLOPs a point.
   bool isProduct = false;
-  /// The other arithmetic at each point, in simple instructions.
-  double instructions = 0;
+  /// Whether it runs as a routine, such as a GEMM, that needs its operands in
+  /// memory. Other ops run as kernels, into which their operands can be fused.
+  bool isLibraryCall = false;
+  /// The work at each point of the factors: FLOPs at the rate of a matrix
+  /// product, and other arithmetic in simple instructions.
+  double flops = 0, instructions = 0;
 
   /// With these tensors, every dimension whole.
   static ShardingRule whole(TypeRange operands, TypeRange results);
@@ -85,6 +95,10 @@ struct ShardingRule {
   unsigned addFactor(Factor factor);
   /// Declares the op linear in all its tensor operands together.
   void setLinear();
+  /// Declares that order does not matter along any parallel factor.
+  void setParallelUnordered();
+  /// The product of the sizes of its factors.
+  double getNumPoints() const;
   bool operator==(const ShardingRule &) const = default;
 };
 

@@ -1,4 +1,19 @@
-//===- Fusion.h - Which values are stored -----------------------*- C++ -*-===//
+//===- Fusion.h - Which ops share a kernel ----------------------*- C++ -*-===//
+//
+// A value is stored, or else inlined: computed again, element by element, in
+// each kernel that uses it. A kernel computes a fusion group, which is one or
+// more stored results and the inlined values that they need. Here one kernel
+// reads g, m and p once, and writes both results:
+//
+//   %scaled = mul %g, 0.1      {spmd.inlined}
+//   %m2 = add %m, %scaled      {spmd.group = 0}
+//   %p2 = sub %p, %m2          {spmd.group = 0}
+//
+// The decisions are made once, after partitioning, and stay in the IR. Any
+// marks give the right values, since only neighbours that can share a kernel
+// do.
+//
+//===----------------------------------------------------------------------===//
 
 #ifndef SPMD_SCHEDULE_FUSION_H
 #define SPMD_SCHEDULE_FUSION_H
@@ -7,49 +22,60 @@
 
 namespace mlir::spmd {
 
-/// Decides which values are computed inside the kernels that use them.
-///
-/// A value with one use is inlined. So is one with several, if it is cheap and
-/// reads little more than its own size: that is how the activations that a
-/// backward pass needs are computed again instead of kept.
-class Fusion {
-public:
-  /// In a program of `numOps`, ops further apart than this are taken to be in
-  /// different passes of a task.
-  static int64_t getNearOps(int64_t numOps) {
-    return std::clamp<int64_t>(numOps / 16, 4, 96);
+/// What one kernel computes.
+struct FusionGroup {
+  FusionGroup() = default;
+  /// Collects all that `values` need, back to those that are stored.
+  FusionGroup(ValueRange values, function_ref<bool(Value)> isStored);
+
+  /// The gathers among its ops.
+  auto getLookups() const {
+    return llvm::make_filter_range(ops, llvm::IsaPred<LookupOpInterface>);
   }
 
+  struct Input {
+    Value value;
+    /// Whether it is read only at the position that is being computed.
+    bool isAligned;
+  };
+
+  SmallVector<Value, 1> values;
+  SmallVector<Operation *, 0> ops;
+  SmallVector<Input, 0> inputs;
+};
+
+/// Reads the decisions that a program holds, and makes those that it lacks.
+class Fusion {
+public:
   explicit Fusion(Block &body);
 
-  /// In program order, with a loop or branch after its contents.
-  int64_t getPosition(Operation *op) const { return positions.lookup(op); }
   bool isInlined(Value value) const { return inlined.contains(value); }
+  bool isInlined(Operation *op) const {
+    return op->getNumResults() == 1 && isInlined(op->getResult(0));
+  }
+
+  /// The results that one kernel stores, from that of `first` on.
+  SmallVector<Value, 1> getGroupResults(Operation *first) const;
+
+  /// Groups the stored ops as they now stand, and writes all decisions into the
+  /// program.
+  void record() const;
+
   /// Whether a contraction only weights and adds up rows that it looks up. A
   /// kernel can skip the rows of other devices, where BLAS would need them all.
   bool isSparseProduct(linalg::GenericOp op) const;
 
 private:
-  /// What an inlined value comes to.
-  struct Tree {
-    /// Of one element, in cheap instructions.
-    int64_t cost = 0;
-    int64_t depth = 1;
-    /// The stored values that it reads, and how many bytes of each.
-    SmallVector<std::pair<Value, int64_t>, 2> leaves;
-  };
+  /// With `decides`, it ignores the groups that the program holds.
+  SmallVector<Value, 1> growGroup(Operation *first, bool decides) const;
 
-  Tree getTree(Operation *op) const;
-  bool shouldInline(Value value, const Tree &tree) const;
-  /// Whether a tensor of about its size is stored soon after `value`, before
-  /// `last`.
-  bool isInterrupted(Value value, int64_t last) const;
-
-  DenseMap<Operation *, int64_t> positions;
-  DenseMap<Value, Tree> inlined;
-  /// The last use of a value, or of anything inlined that reads it.
-  DenseMap<Value, int64_t> lastUses;
+  Block &body;
+  DenseSet<Value> inlined;
 };
+
+/// The values of `body` that are not worth storing. An op that is marked as
+/// inlined or stored stays so.
+DenseSet<Value> chooseInlinedValues(Block &body);
 
 } // namespace mlir::spmd
 

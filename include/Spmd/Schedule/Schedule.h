@@ -3,9 +3,6 @@
 // A schedule is the per-device program as a list of tasks on buffers. Lowering
 // emits exactly these tasks and the report counts them, so the two agree.
 //
-// A value is either stored, and has a view, or inlined: computed again, element
-// by element, in every kernel that uses it.
-//
 //===----------------------------------------------------------------------===//
 
 #ifndef SPMD_SCHEDULE_SCHEDULE_H
@@ -13,6 +10,7 @@
 
 #include "Spmd/Cost/Cluster.h"
 #include "Spmd/Dialect/Exchange.h"
+#include "Spmd/Schedule/Fusion.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "spmd/Manifest.h"
 
@@ -52,14 +50,15 @@ struct Buffer {
 
 struct Task {
   enum class Kind {
-    /// Writes `value`, read through `map` over `sizes`, to the one target.
+    /// Writes each value of `group`, read through `map` over `sizes`, to its
+    /// target.
     Evaluate,
     /// Runs `op`: a reduction, a scatter, a scan or a sort.
     Kernel,
     /// Counts the rows that the gather or scatter `op` finds in its table.
     CountLookups,
-    /// Runs `product` on the two sources.
-    Product,
+    /// Runs `op` as a library's routine, on sources that are all in memory.
+    LibraryCall,
     /// Runs the `collectives`, each from its sources to its target, as one
     /// call. If it `isAsync`, only starts them.
     Collective,
@@ -75,19 +74,15 @@ struct Task {
   };
   Kind kind;
   Operation *op = nullptr;
-  /// What it reads directly. A sort's last target is its scratch space.
+  /// For a kernel, the sources are the inputs of `group`. A sort's last target
+  /// is its scratch space.
   SmallVector<View, 0> sources, targets;
-  /// The stored values that its inlined operands come to.
-  SmallVector<std::pair<Value, View>, 0> leaves;
-  /// The ops that make those inlined operands.
-  SmallVector<Operation *, 0> fused;
-  /// The gathers among those inlined operands.
-  SmallVector<GatherOp, 0> gathers;
-
-  Value value;
+  /// What a kernel stores, or if it runs `op`, the operands that it reads.
+  FusionGroup group;
   AffineMap map;
   Shape sizes;
-  spmd_runtime::Product product;
+  /// If the routine is the GEMM of BLAS, its arguments.
+  std::optional<spmd_runtime::Product> product;
   SmallVector<Operation *, 0> collectives;
   bool isAsync = false;
   unsigned region = 0;

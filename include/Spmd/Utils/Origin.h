@@ -36,9 +36,9 @@ void absorbOrigins(ModuleOp module);
 std::string getSourceLine(Location loc);
 /// What the user calls `value`, such as "h" or "arg0"; it may be empty.
 std::string getName(Value value);
-/// For sentences: "the product at model.py:41", without the file's folder.
+/// For sentences: "the matmul at model.py:41", without the file's folder.
 std::string describe(OriginAttr origin);
-/// For sentences: "`h`", or "the result of the product at model.py:41".
+/// For sentences: "`h`", or "the result of the matmul at model.py:41".
 std::string describe(Value value);
 
 } // namespace mlir::spmd

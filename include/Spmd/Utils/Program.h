@@ -28,6 +28,14 @@ LogicalResult inlineCalls(ModuleOp module);
 /// public function.
 FailureOr<func::FuncOp> findEntry(ModuleOp module, StringRef name);
 
+/// The nested module with the planned functions that those of `module` were
+/// partitioned from, or null if it was not kept.
+ModuleOp getWholeProgram(ModuleOp module);
+void dropWholeProgram(ModuleOp module);
+
+/// Absent unless `function` was planned by cost.
+std::optional<int64_t> getMemoryBudget(func::FuncOp function);
+
 /// The result that replaces argument `index`, if any.
 std::optional<unsigned> getAliasedResult(func::FuncOp function, unsigned index);
 
@@ -41,8 +49,10 @@ struct Carried {
   SmallVector<Value, 2> targets;
 };
 
-/// Whether `op` is a loop or branch of `scf` whose values `getCarried` knows.
+/// Whether `op` is a sequential loop or a branch. A host's op is none, since
+/// the passes never enter one.
 bool isControlFlow(Operation *op);
+/// Within each, what enters `op` comes first and what leaves it comes last.
 SmallVector<Carried> getCarried(Operation *op);
 
 /// How often a region of a loop or branch runs each time its op does, if known.

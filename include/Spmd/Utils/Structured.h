@@ -37,8 +37,6 @@ std::optional<Combiner> getScatterCombiner(ScatterOp op);
 /// Whether every result of a linalg op, reduce or scan is only combined with
 /// its running value. Narrow floats then accumulate in f32, and in any order.
 bool isPlainReduction(Operation *op);
-/// Whether any one element of `op`'s result can be computed on its own.
-bool isInlinable(Operation *op);
 /// Whether `op` is `out += lhs * rhs`, with at most a widening of the inputs.
 bool isContraction(linalg::LinalgOp op);
 /// Whether `op` is a `truncf` with the flag `contract`, which lets a widening

@@ -144,7 +144,9 @@ static void emitEvaluate(GpuEmitter &gpu) {
   GpuEmitter::Digits digits = GpuEmitter::getDigits(order, task.sizes);
   int64_t run = 1;
   if (llvm::product_of(task.sizes) >= GpuEmitter::kFullOccupancy / 4) {
-    int64_t width = getByteWidth(getElementTypeOrSelf(task.value));
+    int64_t width = 1;
+    for (Value value : task.group.values)
+      width = std::max(width, getByteWidth(getElementTypeOrSelf(value)));
     run = std::gcd(digits[0].size, std::min<int64_t>(16 / width, 8));
     digits[0] = {order.back(), digits[0].size / run, run};
   }
@@ -178,17 +180,15 @@ static void emitEvaluate(GpuEmitter &gpu) {
                                          task.sizes[loop]));
     gpu.emitIf(isInside, [&] {
       // All loads come before the stores, so that each kind can be joined.
-      SmallVector<std::pair<Value, Indices>> elements;
+      SmallVector<std::pair<Values, Indices>> elements;
       for (int64_t i = 0; i < run; ++i) {
         Indices loops = first;
         if (i != 0)
           loops[order.back()] = loops[order.back()] + i;
-        elements.push_back(
-            {gpu.elements.getElement(task.value, apply(task.map, loops)),
-             loops});
+        elements.push_back({gpu.evaluateGroup(loops), loops});
       }
-      for (const auto &[value, loops] : elements)
-        gpu.elements.store(value, task.targets[0], loops);
+      for (const auto &[values, loops] : elements)
+        gpu.storeTargets(values, loops);
     });
   });
 }

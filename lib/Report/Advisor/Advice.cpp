@@ -79,7 +79,7 @@ private:
 Advisor::Advisor(func::FuncOp whole, const Figures &own,
                  const Conditions &conditions, AdvicePolicy policy)
     : unplanned(whole), own(own), conditions(conditions),
-      wasMinimized(whole->hasAttr(kCostAttr)) {
+      wasMinimized(getMemoryBudget(whole).has_value()) {
   size_t ops = 1;
   walkProgram(whole.front(), [&](Operation *) { ++ops; });
   mayPlan = policy == AdvicePolicy::Full || ops <= kMaxPlannedOps;

@@ -1,4 +1,4 @@
-//===- Comparison.cpp - Compare strategies, and sweep the cluster ---------===//
+//===- Comparison.cpp - Compare layouts, and sweep the cluster ------------===//
 
 #include "Spmd/Report/Comparison.h"
 #include "Schemes.h"

@@ -19,7 +19,7 @@
 
 namespace mlir::spmd {
 
-/// What an argument is to a strategy. The first four fields are dimensions.
+/// What an argument is to a layout. The first four fields are dimensions.
 struct Role {
   /// Of a weight.
   std::optional<unsigned> row, column;

@@ -109,7 +109,7 @@ Entrant BareProgram::compile(Scheme scheme, int64_t devices,
   };
   if (scheme != Scheme::Hybrid &&
       llvm::none_of(roles, std::mem_fn(&Role::isWeight)))
-    return refuse("no product or lookup reads a weight");
+    return refuse("no matmul or lookup reads a weight");
   if (scheme == Scheme::DataParallel &&
       llvm::none_of(roles, [](const Role &role) { return role.batch; }))
     return refuse("no argument has a batch");

@@ -5,6 +5,7 @@
 #include "Spmd/Report/Folding.h"
 #include "Spmd/Report/Units.h"
 #include "Spmd/Utils/Origin.h"
+#include "Spmd/Utils/Program.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -309,7 +310,7 @@ spmd::traceShardings(func::FuncOp whole, ArrayRef<std::string> queries,
   FailureOr<PlannedGraph> graph = PlannedGraph::build(whole, mesh);
   if (failed(graph))
     return failure();
-  Tracer tracer(*graph, cluster, whole->hasAttr(kCostAttr));
+  Tracer tracer(*graph, cluster, getMemoryBudget(whole).has_value());
   std::vector<Trace> traces;
   for (const std::string &query : queries) {
     SmallVector<unsigned> tensors = tracer.find(query);

@@ -33,7 +33,7 @@ static void drawCostBar(Svg &svg, Box box, const Figures &figures,
            {TextStyle::Middle, kInk, true});
 }
 
-void spmd::drawStrategies(raw_ostream &os, const Comparison &comparison) {
+void spmd::drawLayouts(raw_ostream &os, const Comparison &comparison) {
   auto entrants = llvm::to_vector(llvm::make_pointer_range(
       llvm::make_filter_range(comparison.entrants, [](const Entrant &entrant) {
         return entrant.figures.has_value();
@@ -44,7 +44,7 @@ void spmd::drawStrategies(raw_ostream &os, const Comparison &comparison) {
 
   constexpr double kSide = 112, kBarHeight = 130;
   double barTop = comparison.weight ? 196 : 68, bottom = barTop + kBarHeight;
-  Svg svg(os, "strategies", "The strategies side by side, with their costs",
+  Svg svg(os, "strategies", "The layouts side by side, with their costs",
           kPictureWidth, bottom + 108);
   double width = kPictureWidth / std::max<size_t>(entrants.size(), 1);
   std::string caption = "modelled time of a step";

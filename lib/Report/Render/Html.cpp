@@ -139,14 +139,15 @@ void Page::printCollectives() {
     shown.rows.push_back(all.rows[i]);
     reasons.push_back(rows[i].reason);
   }
-  printElement("p", "The dearest come first. Bytes are of one call, and "
-                    "modelled times of all the calls in a row.");
+  printElement("p",
+               "The most expensive come first. Bytes are for one call, and "
+               "modelled times for all the calls in a row.");
   printTable(shown, reasons);
   if (rows.size() > kMaxCollectives)
-    printElement("p",
-                 llvm::formatv("The JSON report has {0} cheaper rows more.",
-                               rows.size() - kMaxCollectives)
-                     .str());
+    printElement(
+        "p", llvm::formatv("The JSON report has {0} more rows, all cheaper.",
+                           rows.size() - kMaxCollectives)
+                 .str());
 }
 
 void Page::printTraces() {
@@ -191,9 +192,9 @@ void Page::print() {
   printList(describeAdvice(findings));
 
   if (findings.comparison) {
-    printElement("h2", "Strategies");
+    printElement("h2", "Layouts");
     printElement("p", recommend(*findings.comparison));
-    drawStrategies(os, *findings.comparison);
+    drawLayouts(os, *findings.comparison);
     printTable(tabulate(*findings.comparison));
   }
   for (const Sweep &sweep : findings.sweeps) {

@@ -17,7 +17,7 @@ void drawTiles(Svg &svg, Box box, const Tiling &tiling);
 /// The largest of `tilings` that differ in type or sharding, side by side.
 void drawTensors(raw_ostream &os, ArrayRef<Tiling> tilings);
 
-void drawStrategies(raw_ostream &os, const Comparison &comparison);
+void drawLayouts(raw_ostream &os, const Comparison &comparison);
 void drawSweep(raw_ostream &os, const Sweep &sweep);
 void drawTimeline(raw_ostream &os, const Findings &findings);
 void drawMemory(raw_ostream &os, const Findings &findings);

@@ -127,7 +127,8 @@ Sentences spmd::describe(const Loads &loads) {
   double after = *llvm::max_element(loads.after);
   Sentences sentences{formatv(
       "By its counts, balancing arg{0} takes the busiest rank from {1:F2} to "
-      "{2:F2} times its due share of the lookups, with {3:N} hot rows on every "
+      "{2:F2} times its fair share of the lookups, with {3:N} hot rows on "
+      "every "
       "rank.",
       loads.argument, *llvm::max_element(loads.before), after, loads.hotRows)};
   if (after > kUneven && loads.haveSpeeds)
@@ -145,7 +146,7 @@ static std::string formatCalls(const Totals &totals) {
 }
 
 Table spmd::tabulate(const Comparison &comparison) {
-  Table table{{{"strategy"},
+  Table table{{{"layout"},
                {"mesh"},
                number("sent"),
                number("communication"),
@@ -292,14 +293,14 @@ std::string spmd::introduce(const Trace::Cause &cause) {
 
 std::string spmd::recommend(const Comparison &comparison) {
   if (!comparison.recommended)
-    return "No strategy applies.";
+    return "No layout applies.";
   auto getFigures = [&](Scheme scheme) -> const std::optional<Figures> & {
     return comparison.entrants[int(scheme)].figures;
   };
   Scheme scheme = *comparison.recommended;
   const Figures &best = *getFigures(scheme);
   if (!best.fits)
-    return formatv("No strategy fits. The nearest is {0}, with {1} a device.",
+    return formatv("No layout fits. The nearest is {0}, with {1} a device.",
                    getName(scheme), formatBytes(best.peakBytes));
   std::string text = formatv(
       "Recommended: {0}, on {1}. Its modelled step of {2} is the shortest that "
@@ -324,7 +325,7 @@ Sentences spmd::summarize(const Sweep &sweep) {
            (sweep.kind == SweepKind::Devices ? " devices" : "");
   };
   std::optional<double> overtaking = sweep.findOvertaking();
-  Sentences all{"Under each strategy is its modelled step; * marks one that "
+  Sentences all{"Under each layout is its modelled step; * marks one that "
                 "does not fit.",
                 overtaking
                     ? "2D overtakes row and column at " + at(*overtaking) + "."

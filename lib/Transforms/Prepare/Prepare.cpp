@@ -2,6 +2,7 @@
 
 #include "Spmd/Transforms/Prepare.h"
 #include "Normalizations.h"
+#include "Spmd/Dialect/Upgrade.h"
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
@@ -96,8 +97,9 @@ void spmd::eraseDeadOps(Block &block) {
 void spmd::normalizeAnnotations(Operation *op) {
   ImplicitLocOpBuilder b(op->getLoc(), op->getContext());
   b.setInsertionPointAfter(op);
-  op->removeDiscardableAttr(kIdAttr);
-  op->removeDiscardableAttr(kStrategyAttr);
+  if (!op->getRawDictionaryAttrs().empty())
+    for (StringRef name : {kGroupAttr, kIdAttr, kInlinedAttr, kStrategyAttr})
+      op->removeDiscardableAttr(name);
   if (Attribute shardings = op->removeDiscardableAttr(kShardingAttr))
     for (auto [result, attr] :
          llvm::zip(op->getResults(), cast<ArrayAttr>(shardings)))
@@ -147,6 +149,7 @@ static LogicalResult legalize(ModuleOp module) {
   if (failed(inlineCalls(module)) || failed(convertShardAnnotations(module)))
     return failure();
   for (auto function : module.getOps<func::FuncOp>()) {
+    upgradeAttributes(function);
     if (!isFresh(function))
       continue;
     if (failed(convertUpstreamOps(function)))
@@ -159,6 +162,7 @@ static LogicalResult legalize(ModuleOp module) {
 LogicalResult spmd::isolateProgram(ModuleOp module) {
   if (module.getOps<func::FuncOp>().empty())
     return success();
+  dropWholeProgram(module);
   if (failed(legalize(module)))
     return failure();
   // Only an op that cannot be run could still refer to one.
@@ -170,7 +174,8 @@ LogicalResult spmd::isolateProgram(ModuleOp module) {
 
 LogicalResult spmd::prepare(ModuleOp module, MeshAttr mesh) {
   for (Operation &op : *module.getBody())
-    if (isa<ModuleOp>(op) || op.getName().getDialectNamespace() == "llvm")
+    if ((isa<ModuleOp>(op) && &op != getWholeProgram(module)) ||
+        op.getName().getDialectNamespace() == "llvm")
       return emitError(op.getLoc())
              << "expected the functions of a tensor program directly in the "
              << "module, not '" << op.getName() << "'";

@@ -30,6 +30,9 @@ extern "C" {
 /// `spmdDestroyError`.
 typedef struct SpmdError *SpmdStatus;
 SPMD_API const char *spmdGetErrorMessage(SpmdStatus error);
+/// The Debian packages whose installation would mend `error`, separated by
+/// spaces. For most errors it is empty.
+SPMD_API const char *spmdGetMissingPackages(SpmdStatus error);
 SPMD_API void spmdDestroyError(SpmdStatus error);
 
 typedef struct SpmdSession SpmdSession;

@@ -10,8 +10,14 @@
 
 // RUN: sed 's/{}, {}, {x}/{}, {x}, {x}/' %t | not shard-opt 2>&1 | FileCheck %s --check-prefix=TWICE
 // TWICE: error: 'linalg.generic' op strategy: {{.*}}x
-// RUN: sed 's/lower_bound/bound/' %t | not shard-opt 2>&1 | FileCheck %s --check-prefix=COST
-// COST: error: expected 'spmd.cost' to be a dictionary of 'seconds' and 'lower_bound'
+
+// The cost is a result: without it, the same program comes out.
+// RUN: sed -E 's/spmd.cost = [^>]*>, //' %t | shard-opt --spmd-insert-collectives > %t.bare
+// RUN: shard-opt %t --spmd-insert-collectives | sed -E 's/spmd.cost = [^>]*>, //' | diff - %t.bare
+
+// The planner and the schedule price that plan alike.
+// RUN: shard-opt %t --spmd-report=format=json -o /dev/null | %python -c "import json, sys; \
+// RUN:   report = json.load(sys.stdin); assert 0.9 < report['plan_seconds'] / report['step_seconds'] < 1.1"
 
 // The split loop shows in the sharding of no operand, since both are generated.
 // PLAN: spmd.strategy = #spmd.strategy<#spmd.sharding<@m, [{}, {}, {x}]>>

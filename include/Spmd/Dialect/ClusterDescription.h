@@ -1,0 +1,47 @@
+//===- ClusterDescription.h - What a cluster file says ----------*- C++ -*-===//
+
+#ifndef SPMD_DIALECT_CLUSTERDESCRIPTION_H
+#define SPMD_DIALECT_CLUSTERDESCRIPTION_H
+
+#include "Spmd/Dialect/Spmd.h"
+#include "llvm/Support/JSON.h"
+
+namespace mlir::spmd {
+
+/// The contents of a cluster file or of a `ClusterAttr`, checked. `Cluster`
+/// turns them into prices.
+struct ClusterDescription {
+  static llvm::Expected<ClusterDescription> get(const llvm::json::Value &json);
+  /// It takes the dictionary that release 0.1 wrote, too.
+  static llvm::Expected<ClusterDescription> get(Attribute attr);
+  ClusterAttr getAttr(MLIRContext *context) const;
+
+  /// A fit of `latency + bytes / rate` to measured calls.
+  struct Measurement {
+    CollectiveKind kind;
+    int64_t devices;
+    double latency, rate;
+  };
+  struct Link {
+    /// How many consecutive devices it joins.
+    int64_t devices;
+    double bandwidth, latency;
+    SmallVector<Measurement, 0> measured;
+  };
+
+  /// The innermost first.
+  SmallVector<Link, 2> links;
+  /// By element type.
+  llvm::StringMap<double> flops;
+  double memoryBandwidth = 0;
+  SmallVector<double, 0> speeds;
+  double slowestSpeed = 1;
+  int64_t memory = INT64_MAX;
+  bool overlaps = true;
+  /// What all this was read from.
+  llvm::json::Value source = nullptr;
+};
+
+} // namespace mlir::spmd
+
+#endif // SPMD_DIALECT_CLUSTERDESCRIPTION_H

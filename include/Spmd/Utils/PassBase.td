@@ -1,0 +1,53 @@
+//===- PassBase.td - What the passes have in common ---------*- tablegen -*-===//
+
+#ifndef SPMD_UTILS_PASSBASE_TD
+#define SPMD_UTILS_PASSBASE_TD
+
+include "mlir/Pass/PassBase.td"
+
+class Spmd_Pass<string name> : Pass<name, "ModuleOp"> {
+  list<string> programDialects = [
+    "arith::ArithDialect", "linalg::LinalgDialect", "math::MathDialect",
+    "scf::SCFDialect", "spmd::SpmdDialect", "tensor::TensorDialect"];
+  let dependentDialects = programDialects;
+}
+
+class Spmd_MeshOption : ListOption<"mesh", "mesh", "std::string",
+    "For a program with no mesh, its axes, as dp:2,tp:4">;
+
+class Spmd_GathersOption : Option<"gathers", "gathers", "GatherPolicy",
+    "GatherPolicy::Remark",
+    "What to do when an op that cannot be split has to gather a tensor",
+    [{::llvm::cl::values(
+        clEnumValN(GatherPolicy::Ignore, "ignore", "Say nothing"),
+        clEnumValN(GatherPolicy::Remark, "remark", "Emit a remark"),
+        clEnumValN(GatherPolicy::Error, "error", "Fail"))}]>;
+
+class Spmd_KeepWholeOption : Option<"keepWhole", "keep-whole", "bool", "false",
+    "Keep the planned program in a nested module, for the advice and comparisons of a later report">;
+
+class Spmd_PlanOption : Option<"plan", "plan", "PlanKind", "PlanKind::Minimize",
+    "How to choose the shardings that the user left free",
+    [{::llvm::cl::values(
+        clEnumValN(PlanKind::Propagate, "propagate", "Propagate the annotations"),
+        clEnumValN(PlanKind::Minimize, "minimize", "Choose by cost"))}]>;
+
+class Spmd_PartialSumsOption : Option<"partialSums", "partial-sums", "PartialSums", "PartialSums::Auto",
+    "The type in which the terms of a split bf16 sum travel",
+    [{::llvm::cl::values(
+        clEnumValN(PartialSums::Auto, "auto", "bf16, unless the sum is widened next"),
+        clEnumValN(PartialSums::F32, "f32", "Always f32"))}]>;
+
+defvar Spmd_PlanningOptions = [
+  Option<"cluster", "cluster", "std::string", "", "h100, a100, host, or a cluster file">,
+  Option<"memoryBudget", "memory-budget", "std::string", "",
+         "The most that a device may hold, as 40GiB; by default, the cluster's memory">,
+  Spmd_MeshOption<>,
+  Option<"devices", "devices", "int64_t", "0",
+         "For a program with no mesh, how many devices to choose one for">,
+  Option<"seconds", "seconds", "double", "0",
+         "A deadline for each solve; without one, every machine gives the same plan">,
+  Spmd_PartialSumsOption<>,
+];
+
+#endif // SPMD_UTILS_PASSBASE_TD

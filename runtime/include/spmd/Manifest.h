@@ -10,9 +10,11 @@
 #ifndef SPMD_MANIFEST_H
 #define SPMD_MANIFEST_H
 
+#include "spmd/Attention.h"
 #include "spmd/ElementType.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -23,7 +25,7 @@
 namespace spmd_runtime {
 
 /// What `encode` writes. `decode` reads every earlier version too.
-constexpr int64_t kManifestVersion = 2;
+constexpr int64_t kManifestVersion = 3;
 
 /// What a compiled library exports: its `SpmdProgram`, and a word with the
 /// level of x86-64 that its code needs.
@@ -36,8 +38,6 @@ constexpr const char *kKernelPrefix = "spmd_kernel_";
 /// the rows that it looks up, and space that any one kernel may use.
 enum class Extra { Constants, Lookups, Scratch };
 
-using Ints = std::vector<int64_t>;
-
 enum class Kind { AllReduce, AllGather, ReduceScatter, AllToAll, Permute };
 
 inline const char *getName(Kind kind) {
@@ -45,38 +45,6 @@ inline const char *getName(Kind kind) {
                                    "all_to_all", "collective_permute"};
   return names[int(kind)];
 }
-
-inline int64_t getProduct(const Ints &sizes) {
-  int64_t product = 1;
-  for (int64_t size : sizes)
-    product *= size;
-  return product;
-}
-
-/// Digits of the device number, major to minor.
-struct Axes {
-  Ints strides, sizes;
-
-  int64_t getSize() const { return getProduct(sizes); }
-  /// The length of a block of a dimension that these axes split.
-  int64_t getBlockSize(int64_t dimSize) const {
-    return (dimSize + getSize() - 1) / getSize();
-  }
-  int64_t getCoordinate(int64_t device) const {
-    int64_t coordinate = 0;
-    for (size_t i = 0; i < sizes.size(); ++i)
-      coordinate = coordinate * sizes[i] + device / strides[i] % sizes[i];
-    return coordinate;
-  }
-  /// The member of `device`'s group that has `coordinate`.
-  int64_t getMember(int64_t device, int64_t coordinate) const {
-    for (size_t i = sizes.size(); i-- > 0; coordinate /= sizes[i])
-      device +=
-          (coordinate % sizes[i] - device / strides[i] % sizes[i]) * strides[i];
-    return device;
-  }
-  void visit(auto &fields) { fields(strides, sizes); }
-};
 
 /// How a balanced dimension is stored: as `shards` blocks, each of which starts
 /// with a copy of the `hot` rows.
@@ -232,6 +200,7 @@ struct Manifest {
   /// A hash of the per-device program, which tells apart two that differ only
   /// in their kernels.
   int64_t fingerprint = 0;
+  std::vector<Attention> attentions;
 
   /// Of the arguments and the arena.
   int64_t getRankBytes() const {
@@ -245,6 +214,8 @@ struct Manifest {
            constantBytes, scratchBytes, numKernels);
     if (fields.version >= 2)
       fields(fingerprint);
+    if (fields.version >= 3)
+      fields(attentions);
   }
   Ints encode();
   /// Fails if the words are of an unknown version, or cut short.
@@ -309,7 +280,10 @@ struct Walker {
 
   template <typename T>
   void walk(T &field) {
-    if constexpr (std::is_scalar_v<T>)
+    if constexpr (std::is_same_v<T, double>)
+      field = std::bit_cast<double>(static_cast<Derived *>(this)->word(
+          std::bit_cast<int64_t>(field), false));
+    else if constexpr (std::is_scalar_v<T>)
       field = T(static_cast<Derived *>(this)->word(int64_t(field), false));
     else
       field.visit(*this);

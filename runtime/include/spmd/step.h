@@ -21,6 +21,10 @@ SPMD_API void spmdStart(SpmdRank *rank, int64_t collective,
 SPMD_API void spmdWait(SpmdRank *rank, int64_t collective);
 SPMD_API void spmdMultiply(SpmdRank *rank, int64_t product, const void *lhs,
                            const void *rhs, void *result);
+/// `tensors` are in the order of `Attention::Tensor`, and null if absent.
+SPMD_API void spmdAttend(SpmdRank *rank, int64_t attention,
+                         void *const *tensors);
+
 /// Queues a GPU kernel, each of whose `count` parameters takes one word.
 SPMD_API void spmdLaunch(SpmdRank *rank, int64_t kernel, int64_t blocks,
                          int64_t threads, int64_t *parameters, int64_t count);

@@ -72,6 +72,7 @@ public:
   virtual void wait(int64_t collective) = 0;
   virtual void multiply(const Product &product, const void *lhs,
                         const void *rhs, void *result) = 0;
+  virtual void attend(int64_t attention, void *const *tensors) = 0;
   virtual int64_t fetch(const void *scalar, int64_t bytes) = 0;
   virtual void launch(int64_t kernel, int64_t blocks, int64_t threads,
                       std::span<int64_t> parameters) {

@@ -8,6 +8,7 @@ spmd_install_library(SpmdManifest)
 # The sources, which the tests also build under ThreadSanitizer.
 add_library(SpmdRuntimeSources INTERFACE)
 target_sources(SpmdRuntimeSources INTERFACE
+  AttentionTensors.cpp
   Counters.cpp
   RankThreads.cpp
   Elements.cpp
@@ -22,9 +23,12 @@ target_sources(SpmdRuntimeSources INTERFACE
   Session.cpp
   Shards.cpp
   Step.cpp
+  TiledAttention.cpp
+  Tiling.cpp
   Worker.cpp
   host/HostDevice.cpp
   host/HostProducts.cpp
+  host/HostTiles.cpp
   host/MessageBackend.cpp
   host/ThreadBackend.cpp
 )

@@ -67,6 +67,15 @@ void spmdMultiply(SpmdRank *rank, int64_t number, const void *lhs,
   });
 }
 
+void spmdAttend(SpmdRank *rank, int64_t number, void *const *tensors) {
+  const std::vector<Attention> &attentions = rank->session->manifest.attentions;
+  callInStep(rank, "attention", number, [&](Device &device) {
+    checkNumber(number, attentions.size());
+    rank->counters.flops += int64_t(attentions[number].getFlops(rank->number));
+    device.attend(number, tensors);
+  });
+}
+
 void spmdLaunch(SpmdRank *rank, int64_t kernel, int64_t blocks, int64_t threads,
                 int64_t *parameters, int64_t count) {
   callInStep(rank, "kernel", kernel, [&](Device &device) {

@@ -279,6 +279,10 @@ void CudaDevice::multiply(const Product &product, const void *lhs,
     gpu->multiply(compute, product, lhs, rhs, result);
 }
 
+void CudaDevice::attend(int64_t, void *const *) {
+  throw Failure("this back end has no fused attention");
+}
+
 int64_t CudaDevice::fetch(const void *scalar, int64_t bytes) {
   ++numFetched;
   *fetched = 0;

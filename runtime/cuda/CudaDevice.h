@@ -47,6 +47,7 @@ public:
   void wait(int64_t collective) override;
   void multiply(const Product &product, const void *lhs, const void *rhs,
                 void *result) override;
+  void attend(int64_t attention, void *const *tensors) override;
   int64_t fetch(const void *scalar, int64_t bytes) override;
   void launch(int64_t kernel, int64_t blocks, int64_t threads,
               std::span<int64_t> parameters) override;

@@ -2,6 +2,7 @@
 
 #include "HostDevice.h"
 #include "HostProducts.h"
+#include "HostTiles.h"
 
 #include <cstring>
 #include <sched.h>
@@ -12,6 +13,13 @@
 #include <utility>
 
 using namespace spmd_runtime;
+
+/// Waking a core costs about as much as this many FLOPs.
+static constexpr int64_t kLeastSpread = 1 << 22;
+
+static bool needsBlas(const Manifest &manifest) {
+  return !manifest.products.empty() || !manifest.attentions.empty();
+}
 
 /// Asks Linux, from 6.12 on, to let this thread interrupt a busy core as soon
 /// as it wakes. It would otherwise wait for milliseconds, several times a call.
@@ -38,8 +46,9 @@ HostDevice::HostDevice(const Setup &setup, int64_t device,
                   std::to_string(manifest.getRankBytes()) +
                   " bytes each, but this machine has " +
                   std::to_string(memory * numNeighbours) + " in all");
-  if (!manifest.products.empty())
+  if (needsBlas(manifest))
     prepareHostProducts();
+  prepareAttentions();
   for (const Collective &collective : manifest.collectives)
     calls.push_back({std::vector<char *>(2 * collective.parts.size())});
 }
@@ -53,6 +62,19 @@ static Block mapMemory(int64_t bytes) {
                   " bytes: " + std::strerror(errno));
   return {static_cast<char *>(memory),
           [size](char *block) { munmap(block, size); }};
+}
+
+void HostDevice::prepareAttentions() {
+  int64_t bytes = 0;
+  size_t numTasks = 0;
+  for (const Attention &attention : manifest.attentions) {
+    Tiling &tiling =
+        tilings.emplace_back(attention, device, HostTiles::kLimits);
+    bytes = std::max(bytes, tiling.scratchBytes);
+    numTasks = std::max<size_t>(numTasks, tiling.getNumTasks());
+  }
+  while (tileScratch.size() < std::min(numTasks, spareCores.size() + 1))
+    tileScratch.push_back(allocations.emplace_back(mapMemory(bytes)).get());
 }
 
 Block HostDevice::allocateBlock(int64_t bytes) {
@@ -90,7 +112,7 @@ Block HostDevice::detach(char *memory, int64_t bytes) {
 
 void HostDevice::run(const std::function<void()> &step, bool, Activity &) {
   std::optional<SerialBlas> serial;
-  if (!manifest.products.empty())
+  if (needsBlas(manifest))
     serial.emplace();
   courier = Worker::borrow(Worker::Role::Courier);
   if (std::ranges::any_of(manifest.collectives, &Collective::isOverlapped))
@@ -144,8 +166,6 @@ void HostDevice::wait(int64_t collective) {
 
 void HostDevice::multiply(const Product &product, const void *lhs,
                           const void *rhs, void *result) {
-  // Waking a core costs about as much as this many FLOPs.
-  constexpr int64_t kLeastSpread = 1 << 22;
   if (spareCores.empty() || product.getFlops() < kLeastSpread)
     return multiplyOnHost(product, lhs, rhs, result);
   auto pickLoop = [&](Product &part) -> Loop & {
@@ -164,6 +184,22 @@ void HostDevice::multiply(const Product &product, const void *lhs,
                    static_cast<const char *>(rhs) + in * loop.rhs,
                    static_cast<char *>(result) +
                        begin * getByteWidth(part.resultType) * loop.result);
+  });
+}
+
+void HostDevice::attend(int64_t number, void *const *tensors) {
+  const Attention &attention = manifest.attentions[number];
+  if (attention.isGradient() || hasPadding(attention, device))
+    clearResults(attention, tensors, *this);
+  // Under a band, tasks differ in length, so cores take them as they get free.
+  std::atomic<int64_t> numLeft = tilings[number].getNumTasks();
+  int64_t numCores = std::min<int64_t>(
+      numLeft,
+      attention.getFlops(device) < kLeastSpread ? 1 : tileScratch.size());
+  spread(numCores, [&](int64_t core, int64_t) {
+    HostTiles engine;
+    for (int64_t task; (task = --numLeft) >= 0;)
+      attendInTiles(tilings[number], task, tensors, tileScratch[core], engine);
   });
 }
 

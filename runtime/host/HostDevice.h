@@ -4,6 +4,7 @@
 #define SPMD_RUNTIME_HOST_HOSTDEVICE_H
 
 #include "../Backend.h"
+#include "../Tiling.h"
 #include "../Worker.h"
 
 namespace spmd_runtime {
@@ -38,6 +39,7 @@ public:
   void wait(int64_t collective) override;
   void multiply(const Product &product, const void *lhs, const void *rhs,
                 void *result) override;
+  void attend(int64_t attention, void *const *tensors) override;
   int64_t fetch(const void *scalar, int64_t bytes) override;
   void spread(int64_t size,
               const std::function<void(int64_t, int64_t)> &part) override;
@@ -52,6 +54,8 @@ protected:
   const int64_t device;
 
 private:
+  void prepareAttentions();
+
   struct Call {
     std::vector<char *> buffers;
     /// Its place in the courier's queue, if it went there.
@@ -60,6 +64,10 @@ private:
   int64_t memory;
   std::vector<Call> calls;
   std::vector<Clock::time_point> marks;
+  /// For each attention.
+  std::vector<Tiling> tilings;
+  /// For each core that attention can keep busy.
+  std::vector<char *> tileScratch;
   /// These are borrowed for each step.
   Worker::Lease courier;
   std::vector<Worker::Lease> spareCores;

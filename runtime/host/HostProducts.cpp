@@ -131,8 +131,9 @@ static void multiplyByBlas(int64_t m, int64_t n, int64_t k, Matrix<const T> a,
   Gemm call({m, a.rowStride, 0, c.rowStride},
             {n, 0, b.columnStride, c.columnStride},
             {k, a.columnStride, b.rowStride});
-  if (std::max({m, n, k, call.first.pitch, call.second.pitch,
-                call.resultPitch}) > INT_MAX)
+  auto [least, most] = std::minmax(
+      {m, n, k, call.first.pitch, call.second.pitch, call.resultPitch});
+  if (least == 0 || most > INT_MAX)
     return multiplyByLoops(m, n, k, a, b, c, accumulates);
   Blas::Routine<T> *gemm;
   if constexpr (std::is_same_v<T, float>)

@@ -31,28 +31,32 @@ struct Interval {
 };
 
 /// Where in the whole sequence a device's queries or keys are. Index i has the
-/// position `start + stride * coordinate + step * i`. One whose position is not
-/// from 0 to `length` is padding: it is never read, and its results are zero.
+/// position `start + stride * ((coordinate + shift) mod groupSize) + i`. One
+/// whose position is not from 0 to `length` is padding: it is never read, and
+/// its results are zero.
 struct Positions {
-  int64_t length = 0, start = 0, step = 1;
+  int64_t length = 0, start = 0;
   Axes axes;
   int64_t stride = 0;
+  /// In a ring, the block has come from this many places away.
+  int64_t shift = 0;
 
   int64_t get(int64_t device, int64_t index) const {
-    return start + stride * axes.getCoordinate(device) + step * index;
+    int64_t groupSize = axes.getSize();
+    int64_t owner = (axes.getCoordinate(device) + shift) % groupSize;
+    return start + stride * (owner < 0 ? owner + groupSize : owner) + index;
   }
   /// Of `count` indices, those with a position from `least` to `most` that are
   /// no padding.
   Interval find(int64_t device, int64_t count, int64_t least = 0,
                 int64_t most = INT64_MAX) const {
     auto countBelow = [&](int64_t position) {
-      int64_t distance = std::max<int64_t>(position - get(device, 0), 0);
-      return std::min((distance + step - 1) / step, count);
+      return std::clamp<int64_t>(position - get(device, 0), 0, count);
     };
     return {countBelow(std::max<int64_t>(least, 0)),
             countBelow(std::min(most, length - 1) + 1)};
   }
-  void visit(auto &fields) { fields(length, start, step, axes, stride); }
+  void visit(auto &fields) { fields(length, start, axes, stride, shift); }
 };
 
 struct Attention {

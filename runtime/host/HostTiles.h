@@ -1,0 +1,30 @@
+//===- HostTiles.h - Tiles of attention on the CPU --------------*- C++ -*-===//
+
+#ifndef SPMD_RUNTIME_HOST_HOSTTILES_H
+#define SPMD_RUNTIME_HOST_HOSTTILES_H
+
+#include "../TiledAttention.h"
+
+namespace spmd_runtime {
+
+class HostTiles final : public TileEngine {
+public:
+  /// A tile of scores should stay in a core's second-level cache, and be large
+  /// enough to repay BLAS for packing its operands.
+  static constexpr TileLimits kLimits{.queries = 128,
+                                      .keys = 512,
+                                      .scratchBytes = 0,
+                                      .multipliesNarrowTypes = false};
+
+  void multiply(const Product &product, const void *lhs, const void *rhs,
+                void *result) override;
+  void run(const Update &update) override;
+  void run(const Restriction &restriction) override;
+  void run(const SoftmaxStep &step) override;
+  void run(const GradientStep &step) override;
+  bool isKnownZero(const Tile &tile) override;
+};
+
+} // namespace spmd_runtime
+
+#endif // SPMD_RUNTIME_HOST_HOSTTILES_H

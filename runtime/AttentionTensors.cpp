@@ -71,13 +71,15 @@ spmd_runtime::getResults(const Attention &attention) {
   return results;
 }
 
-void spmd_runtime::clearResults(const Attention &attention,
-                                void *const *tensors, Device &device) {
+void spmd_runtime::prepareResults(const Attention &attention, int64_t device,
+                                  void *const *tensors, Device &owner) {
+  if (!attention.isGradient() && !hasPadding(attention, device))
+    return;
   for (Attention::Tensor tensor : getResults(attention)) {
     int64_t bytes = getByteWidth(getType(attention, tensor));
     for (size_t loop = 0; loop < attention.sizes.size(); ++loop)
       bytes *= attention.strides[tensor][loop] ? attention.sizes[loop] : 1;
     if (bytes != 0)
-      device.clear(static_cast<char *>(tensors[tensor]), bytes);
+      owner.clear(static_cast<char *>(tensors[tensor]), bytes);
   }
 }

@@ -26,8 +26,9 @@ bool hasPadding(const Attention &attention, int64_t device);
 
 /// The tensors that the call writes.
 std::vector<Attention::Tensor> getResults(const Attention &attention);
-void clearResults(const Attention &attention, void *const *tensors,
-                  Device &device);
+/// Clears the results that tiles would add to, or leave in part unwritten.
+void prepareResults(const Attention &attention, int64_t device,
+                    void *const *tensors, Device &owner);
 
 } // namespace spmd_runtime
 

@@ -16,7 +16,6 @@ public:
              char *scratch, TileEngine &engine)
       : tiling(tiling), attention(tiling.attention), tensors(tensors),
         scratch(scratch), engine(engine), wide(getWideType(attention)),
-        realKeys(getRealIndices(attention, tiling.device, Keys)),
         task(tiling.getTask(number)) {}
 
   void run();
@@ -78,7 +77,6 @@ private:
   char *scratch;
   TileEngine &engine;
   const ElementType wide;
-  const Interval realKeys;
   Tiling::Task task;
   /// The current block.
   Interval queries;
@@ -142,6 +140,11 @@ Tile TaskRunner::sliceSum(Attention::Tensor tensor, Interval keys) const {
     return slice(tensor, keys);
   const auto &[offset, elementsPerFamily, strides] = found->second;
   Tile tile = locate(tensor, keys, scratch + offset, wide, strides);
+  // An accumulator starts at the task's first query and key.
+  const int64_t *inner = &strides[task.point.size()];
+  tile.data -=
+      (task.queries.first * inner[Queries] + task.keys.first * inner[Keys]) *
+      getByteWidth(wide);
   tile.batchStride = elementsPerFamily;
   return tile;
 }
@@ -247,9 +250,11 @@ Scores TaskRunner::getSkippedScores() const {
 template <typename Fn>
 void TaskRunner::forEachTile(Fn use) {
   Interval band = attention.getKeys(tiling.device, queries);
-  skipped = {{realKeys.first, band.first}, {band.end, realKeys.end}};
+  band = {std::max(band.first, task.keys.first),
+          std::min(band.end, task.keys.end)};
+  skipped = {{task.keys.first, band.first}, {band.end, task.keys.end}};
   if (band.getSize() == 0)
-    skipped = {realKeys};
+    skipped = {task.keys};
   std::erase_if(skipped, [](Interval keys) { return keys.getSize() == 0; });
 
   Tile query = getOperand(Query, QueryCopy);
@@ -281,10 +286,11 @@ bool TaskRunner::maySkippedWeigh() const {
   if (attention.has(Bias) || attention.has(QuerySegments) ||
       attention.strides.size() > FirstMask)
     return true;
-  for (int64_t query = queries.first; query < queries.end; ++query)
-    if (attention.getKeys(tiling.device, {query, query + 1}).getSize() == 0)
-      return true;
-  return false;
+  // The queries that the band allows some key are consecutive.
+  auto hasKeys = [&](int64_t query) {
+    return attention.getKeys(tiling.device, {query, query + 1}).getSize() > 0;
+  };
+  return !hasKeys(queries.first) || !hasKeys(queries.end - 1);
 }
 
 //===----------------------------------------------------------------------===//
@@ -292,7 +298,7 @@ bool TaskRunner::maySkippedWeigh() const {
 //===----------------------------------------------------------------------===//
 
 void TaskRunner::attend() {
-  bool hasKeys = realKeys.getSize() > 0;
+  bool hasKeys = task.keys.getSize() > 0;
   bool isFillFinite = std::isfinite(attention.fill);
   SoftmaxStep step{
       .maximum = set(getRows(Maxima), hasKeys ? -INFINITY : attention.fill),
@@ -411,14 +417,16 @@ bool TaskRunner::advance(const Ints &strides) {
 
 void TaskRunner::roundAccumulator(Attention::Tensor tensor) {
   do {
-    Tile target = slice(tensor, realKeys);
+    Tile target = slice(tensor, task.keys);
     target.rows = target.rowStride ? target.rows : 1;
     target.columns = target.columnStride ? target.columns : 1;
-    copy(target, sliceSum(tensor, realKeys));
+    copy(target, sliceSum(tensor, task.keys));
   } while (advance(attention.strides[tensor]));
 }
 
 void TaskRunner::run() {
+  if (task.queries.getSize() == 0)
+    return;
   for (const auto &[tensor, accumulator] : tiling.accumulators) {
     int64_t size = task.numFamilies * accumulator.elementsPerFamily;
     set({scratch + accumulator.offset, wide, 1, 1, size, size, size, 1}, 0);

@@ -35,7 +35,7 @@ public:
   virtual bool isKnownZero(const Tile &tile) = 0;
 };
 
-/// Runs one task. Gradients, and the results of padding, must start as zeros.
+/// Runs one task. `prepareResults` must come before the first.
 void attendInTiles(const Tiling &tiling, int64_t task, void *const *tensors,
                    char *scratch, TileEngine &engine);
 

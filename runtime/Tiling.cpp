@@ -8,6 +8,9 @@ using namespace spmd_runtime;
 using enum Attention::Tensor;
 using enum Attention::Loop;
 
+/// For one family. That is the gradients of 16,384 keys and values of depth 64.
+static constexpr int64_t kMostAccumulatorBytes = 8 << 20;
+
 static int64_t divideUp(int64_t dividend, int64_t divisor) {
   return (dividend + divisor - 1) / divisor;
 }
@@ -52,7 +55,10 @@ void Tiling::addAccumulator(Attention::Tensor tensor) {
       continue;
     }
     accumulator.strides[loop] = accumulator.elementsPerFamily;
-    accumulator.elementsPerFamily *= attention.sizes[loop];
+    accumulator.elementsPerFamily *=
+        loop == rank + Queries || loop == rank + Keys
+            ? getTaskSize(Attention::Loop(loop - rank))
+            : attention.sizes[loop];
   }
   if (hasSeveralTerms && getType(attention, tensor) < getWideType(attention))
     accumulators[tensor] = std::move(accumulator);
@@ -112,15 +118,27 @@ void Tiling::layOutScratch() {
   layOut();
 }
 
-int64_t Tiling::getQueriesPerTask() const {
-  return attention.isGradient() ? Attention::kFar : limits.queries;
+int64_t Tiling::getTaskSize(Attention::Loop loop) const {
+  int64_t size = std::max<int64_t>(attention.getSize(loop), 1);
+  for (Attention::Tensor result : getResults(attention))
+    if (attention.strides[result][attention.getBatchRank() + loop] == 0)
+      return size;
+  return std::min(size, loop == Queries ? limits.queries : limits.keys);
+}
+
+/// Even an empty interval has one part, since queries with no keys have
+/// results.
+static int64_t countParts(Interval whole, int64_t step) {
+  return std::max<int64_t>(divideUp(whole.getSize(), step), 1);
 }
 
 int64_t Tiling::getNumTasks() const {
   if (attention.getBatchSize() == 0)
     return 0;
-  int64_t count = divideUp(getRealIndices(attention, device, Queries).getSize(),
-                           getQueriesPerTask());
+  int64_t count = 1;
+  for (Attention::Loop loop : {Queries, Keys})
+    count *=
+        countParts(getRealIndices(attention, device, loop), getTaskSize(loop));
   for (int64_t step = familiesPerTask; size_t loop : familyLoops)
     count *= divideUp(attention.sizes[loop], std::exchange(step, 1));
   return count;
@@ -129,18 +147,50 @@ int64_t Tiling::getNumTasks() const {
 Tiling::Task Tiling::getTask(int64_t number) const {
   // Takes the next digit of `number`, as a part of `whole`.
   auto take = [&](Interval whole, int64_t step) {
-    int64_t count = divideUp(whole.getSize(), step);
+    int64_t count = countParts(whole, step);
     int64_t first = whole.first + number % count * step;
     number /= count;
     return Interval{first, std::min(first + step, whole.end)};
   };
-  Task task{
-      Ints(attention.getBatchRank()), 1,
-      take(getRealIndices(attention, device, Queries), getQueriesPerTask())};
+  auto takeReal = [&](Attention::Loop loop) {
+    return take(getRealIndices(attention, device, loop), getTaskSize(loop));
+  };
+  Task task{Ints(attention.getBatchRank()), 1, takeReal(Queries),
+            takeReal(Keys)};
   for (int64_t step = familiesPerTask; size_t loop : familyLoops) {
     Interval part = take({0, attention.sizes[loop]}, std::exchange(step, 1));
     task.point[loop] = part.first;
     task.numFamilies *= part.getSize();
   }
   return task;
+}
+
+bool Tiling::shouldSeparate(int64_t numWorkers) const {
+  if (!attention.isGradient() || getResults(attention).size() < 2)
+    return false;
+  int64_t elements = 0;
+  for (const auto &[tensor, accumulator] : accumulators)
+    elements += accumulator.elementsPerFamily;
+  if (elements * getByteWidth(getWideType(attention)) > kMostAccumulatorBytes)
+    return true;
+  // Separate passes for queries and keys have seven products in place of five.
+  return 7 * getNumTasks() < 5 * numWorkers && getTaskSize(Keys) > limits.keys;
+}
+
+std::vector<Tiling> Tiling::plan(const Attention &attention, int64_t device,
+                                 const TileLimits &limits, int64_t numWorkers) {
+  std::vector<Tiling> passes;
+  Attention rest = attention;
+  for (Attention::Tensor gradient :
+       {BiasGradient, QueryGradient, KeyGradient}) {
+    if (!rest.has(gradient) ||
+        !Tiling(rest, device, limits).shouldSeparate(numWorkers))
+      continue;
+    Attention alone = rest;
+    for (Attention::Tensor result : getResults(rest))
+      (result == gradient ? rest : alone).strides[result].clear();
+    passes.emplace_back(alone, device, limits);
+  }
+  passes.emplace_back(rest, device, limits);
+  return passes;
 }

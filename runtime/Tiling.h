@@ -5,6 +5,12 @@
 // write disjoint elements, and the order of every sum is fixed. A task may take
 // several families side by side, as the batch of its tiles.
 //
+// A task takes a single block of queries if no result sums over queries, and
+// likewise for keys. Computing all gradients together is the least work, but
+// its tasks are whole sequences. If those are too few for the cores, or need
+// too much memory, the gradients get separate passes, which each compute the
+// scores.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef SPMD_RUNTIME_TILING_H
@@ -27,6 +33,7 @@ struct TileLimits {
   bool multipliesNarrowTypes;
 };
 
+/// One pass over the tiles, which writes some of the results.
 struct Tiling {
   /// The parts of a task's scratch memory.
   enum Buffer {
@@ -55,7 +62,7 @@ struct Tiling {
     ValueTotals,
     NumBuffers
   };
-  /// Where a family's part of an f16 or bf16 gradient is summed, so that it is
+  /// Where a task's part of an f16 or bf16 gradient is summed, so that it is
   /// rounded only once.
   struct Accumulator {
     int64_t offset, elementsPerFamily;
@@ -65,16 +72,19 @@ struct Tiling {
     /// Its first point of the batch.
     Ints point;
     int64_t numFamilies;
-    Interval queries;
+    Interval queries, keys;
   };
 
-  /// `attention` must outlive this.
+  /// The passes that together write all results, for `numWorkers` that each run
+  /// one task at a time.
+  static std::vector<Tiling> plan(const Attention &attention, int64_t device,
+                                  const TileLimits &limits, int64_t numWorkers);
   Tiling(const Attention &attention, int64_t device, const TileLimits &limits);
 
   int64_t getNumTasks() const;
   Task getTask(int64_t number) const;
 
-  const Attention &attention;
+  const Attention attention;
   const int64_t device;
   const TileLimits limits;
   /// The type of a product's inputs.
@@ -94,7 +104,9 @@ private:
   void addAccumulator(Attention::Tensor tensor);
   std::array<int64_t, NumBuffers> getBytesPerFamily() const;
   void layOutScratch();
-  int64_t getQueriesPerTask() const;
+  /// How many of the queries or the keys a task takes.
+  int64_t getTaskSize(Attention::Loop loop) const;
+  bool shouldSeparate(int64_t numWorkers) const;
 };
 
 } // namespace spmd_runtime

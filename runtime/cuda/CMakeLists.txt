@@ -16,13 +16,15 @@ endif()
 add_library(SpmdCudaHeaders INTERFACE)
 target_include_directories(SpmdCudaHeaders SYSTEM INTERFACE ${header_folders})
 
-add_custom_command(OUTPUT Kernels.ptx Kernels.ptx.inc
-  COMMAND ${SPMD_CLANG} @${CMAKE_CURRENT_SOURCE_DIR}/Kernels.flags -I${PROJECT_SOURCE_DIR}/runtime/include
-    -MD -MF Kernels.d -S ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cpp -o Kernels.ptx
-  COMMAND ${CMAKE_COMMAND} -DIN=Kernels.ptx -DOUT=Kernels.ptx.inc -P ${PROJECT_SOURCE_DIR}/cmake/Quote.cmake
-  DEPENDS Kernels.cpp Kernels.flags
-  DEPFILE Kernels.d
-)
+foreach(name Kernels TileKernels)
+  add_custom_command(OUTPUT ${name}.ptx ${name}.ptx.inc
+    COMMAND ${SPMD_CLANG} @${CMAKE_CURRENT_SOURCE_DIR}/Kernels.flags -I${PROJECT_SOURCE_DIR}/runtime/include
+      -MD -MF ${name}.d -S ${CMAKE_CURRENT_SOURCE_DIR}/${name}.cpp -o ${name}.ptx
+    COMMAND ${CMAKE_COMMAND} -DIN=${name}.ptx -DOUT=${name}.ptx.inc -P ${PROJECT_SOURCE_DIR}/cmake/Quote.cmake
+    DEPENDS ${name}.cpp Kernels.flags
+    DEPFILE ${name}.d
+  )
+endforeach()
 add_library(SpmdCuda OBJECT
   Api.cpp
   Communicators.cpp
@@ -31,8 +33,10 @@ add_library(SpmdCuda OBJECT
   CudaBackend.cpp
   CudaDevice.cpp
   Gpu.cpp
+  GpuTiles.cpp
   NcclTransport.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/Kernels.ptx.inc
+  ${CMAKE_CURRENT_BINARY_DIR}/TileKernels.ptx.inc
 )
 spmd_precompile(SpmdCuda <cublas_v2.h> <cuda.h> <nccl.h>)
 target_include_directories(SpmdCuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -19,6 +19,11 @@ Cublas::Cublas(CUstream stream, void *workspace, bool allowsTf32)
               CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
 }
 
+bool Cublas::isNeeded(const Manifest &manifest) {
+  return std::ranges::any_of(manifest.products, canMultiply) ||
+         !manifest.attentions.empty();
+}
+
 bool Cublas::canMultiply(const Product &product) {
   ElementType in = product.inputType, out = product.resultType;
   Gemm call(product.m, product.n, product.k);

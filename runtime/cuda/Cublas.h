@@ -18,6 +18,7 @@ public:
 
   Cublas(CUstream stream, void *workspace, bool allowsTf32);
 
+  static bool isNeeded(const Manifest &manifest);
   static bool canMultiply(const Product &product);
   void multiply(const Product &product, const void *lhs, const void *rhs,
                 void *result) const;

@@ -76,7 +76,7 @@ Devices spmd_runtime::createCudaDevices(const Setup &setup) {
                   " devices, and one process drives at most " +
                   std::to_string(kMostRanks));
   int numGpus = countGpus(setup);
-  if (std::ranges::any_of(setup.manifest.products, Cublas::canMultiply))
+  if (Cublas::isNeeded(setup.manifest))
     getCublas(setup.options.libraryPath);
 
   // Neighbours in the mesh talk most, so they share a GPU.

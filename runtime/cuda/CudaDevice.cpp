@@ -1,6 +1,7 @@
 //===- CudaDevice.cpp - A rank on a GPU -----------------------------------===//
 
 #include "CudaDevice.h"
+#include "GpuTiles.h"
 
 using namespace spmd_runtime;
 using namespace spmd_runtime::cuda;
@@ -63,7 +64,7 @@ CUevent CudaDevice::createEvent(unsigned flags) {
 
 void CudaDevice::connect() {
   Gpu::Scope scope(*gpu);
-  gpu->load(program.kernels, manifest.numKernels);
+  gpu->load(program.kernels, manifest);
   CALL_DRIVER(cuStreamCreate, &compute, CU_STREAM_NON_BLOCKING);
   // A collective needs few blocks, and should not queue behind a product's.
   CALL_DRIVER(cuStreamCreateWithPriority, &communication,
@@ -74,10 +75,23 @@ void CudaDevice::connect() {
   CALL_DRIVER(cuMemHostAlloc, reinterpret_cast<void **>(&fetched),
               sizeof(*fetched), 0);
   staging = allocate(plan.stagingBytes);
-  if (std::ranges::any_of(manifest.products, Cublas::canMultiply))
+  if (Cublas::isNeeded(manifest))
     cublas = std::make_unique<Cublas>(
         compute, allocate(Cublas::kWorkspaceBytes), allowsTf32);
+  prepareAttentions();
   links.transport->connect(communication, &graph);
+}
+
+void CudaDevice::prepareAttentions() {
+  int64_t bytes = 0;
+  for (const Attention &attention : manifest.attentions) {
+    passes.push_back(
+        Tiling::plan(attention, device, GpuTiles::kLimits, /*numWorkers=*/1));
+    for (const Tiling &pass : passes.back())
+      bytes = std::max(bytes, pass.scratchBytes);
+  }
+  if (bytes != 0)
+    attentionScratch = allocate(bytes);
 }
 
 Block CudaDevice::allocateBlock(int64_t bytes) {
@@ -279,8 +293,13 @@ void CudaDevice::multiply(const Product &product, const void *lhs,
     gpu->multiply(compute, product, lhs, rhs, result);
 }
 
-void CudaDevice::attend(int64_t, void *const *) {
-  throw Failure("this back end has no fused attention");
+void CudaDevice::attend(int64_t number, void *const *tensors) {
+  prepareResults(manifest.attentions[number], device, tensors, *this);
+  GpuTiles engine(*this, *gpu, compute);
+  for (const Tiling &pass : passes[number])
+    for (int64_t task = 0, end = pass.getNumTasks(); task < end; ++task)
+      attendInTiles(pass, task, tensors, attentionScratch, engine);
+  numQueued += engine.getNumLaunches();
 }
 
 int64_t CudaDevice::fetch(const void *scalar, int64_t bytes) {

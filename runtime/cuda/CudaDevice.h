@@ -3,6 +3,7 @@
 #ifndef SPMD_RUNTIME_CUDA_CUDADEVICE_H
 #define SPMD_RUNTIME_CUDA_CUDADEVICE_H
 
+#include "../Tiling.h"
 #include "Cublas.h"
 #include "Rendezvous.h"
 #include "Transport.h"
@@ -54,6 +55,7 @@ public:
 
 private:
   CUevent createEvent(unsigned flags = CU_EVENT_DISABLE_TIMING);
+  void prepareAttentions();
   /// Whether every rank can capture its step. All must, or none.
   bool agreeToCapture();
   void capture(const std::function<void()> &step);
@@ -73,7 +75,9 @@ private:
 
   CUstream compute = nullptr, communication = nullptr;
   std::unique_ptr<Cublas> cublas;
-  char *staging = nullptr;
+  /// For each attention.
+  std::vector<std::vector<Tiling>> passes;
+  char *staging = nullptr, *attentionScratch = nullptr;
   /// Pinned, so that a copy to it does not block.
   int64_t *fetched = nullptr;
   std::vector<CUevent> events, marks;

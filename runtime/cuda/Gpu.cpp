@@ -9,9 +9,12 @@
 using namespace spmd_runtime;
 using namespace spmd_runtime::cuda;
 
-/// Kernels.cpp, compiled.
+/// Kernels.cpp and TileKernels.cpp, compiled.
 static constexpr const char *kHelperPtx =
 #include "Kernels.ptx.inc"
+    ;
+static constexpr const char *kTilePtx =
+#include "TileKernels.ptx.inc"
     ;
 
 Gpu::Gpu(int ordinal) : ordinal(ordinal) {
@@ -56,7 +59,7 @@ static CUfunction loadKernel(CUmodule module, const std::string &name) {
   return kernel;
 }
 
-void Gpu::load(const char *ptx, int64_t numKernels) {
+void Gpu::load(const char *ptx, const Manifest &manifest) {
   std::lock_guard lock(loading);
   if (!modules.empty())
     return;
@@ -64,8 +67,15 @@ void Gpu::load(const char *ptx, int64_t numKernels) {
   copyKernel = loadKernel(helpers, "spmdCopyKernel");
   foldKernel = loadKernel(helpers, "spmdFoldKernel");
   productKernel = loadKernel(helpers, "spmdProductKernel");
-  CUmodule program = numKernels ? loadModule(ptx) : nullptr;
-  for (int64_t i = 0; i < numKernels; ++i)
+  if (!manifest.attentions.empty()) {
+    CUmodule tiles = loadModule(kTilePtx);
+    tileKernels = {loadKernel(tiles, "spmdUpdateKernel"),
+                   loadKernel(tiles, "spmdRestrictionKernel"),
+                   loadKernel(tiles, "spmdSoftmaxKernel"),
+                   loadKernel(tiles, "spmdGradientKernel")};
+  }
+  CUmodule program = manifest.numKernels ? loadModule(ptx) : nullptr;
+  for (int64_t i = 0; i < manifest.numKernels; ++i)
     kernels.push_back(loadKernel(program, kKernelPrefix + std::to_string(i)));
 }
 
@@ -79,12 +89,11 @@ void Gpu::launch(CUstream stream, int64_t kernel, int64_t blocks,
               stream, pointers.data(), nullptr);
 }
 
-template <typename Arguments>
-static void launchHelper(CUstream stream, CUfunction kernel,
-                         Arguments &arguments) {
+void Gpu::launchHelper(CUstream stream, CUfunction kernel, int64_t numThreads,
+                       const void *parameter) {
   constexpr int64_t kThreads = 256, kMostBlocks = 1 << 16;
-  void *pointer = &arguments;
-  int64_t blocks = (arguments.count + kThreads - 1) / kThreads;
+  void *pointer = const_cast<void *>(parameter);
+  int64_t blocks = (numThreads + kThreads - 1) / kThreads;
   if (blocks > 0)
     CALL_DRIVER(cuLaunchKernel, kernel, std::min(blocks, kMostBlocks), 1, 1,
                 kThreads, 1, 1, 0, stream, &pointer, nullptr);
@@ -131,7 +140,7 @@ void Gpu::copy(CUstream stream, const Copy &copy, const Memory &memory) const {
     for (int64_t *count : {nest.sizes, &arguments.first, &arguments.count})
       *count /= arguments.unit / width;
   }
-  launchHelper(stream, copyKernel, arguments);
+  launchHelper(stream, copyKernel, arguments.count, &arguments);
 }
 
 void Gpu::fold(CUstream stream, const Fold &fold, const Memory &memory) const {
@@ -139,7 +148,7 @@ void Gpu::fold(CUstream stream, const Fold &fold, const Memory &memory) const {
       fold.type,        fold.combiner,       memory[fold.terms],
       memory[fold.own], memory[fold.target], fold.pitch,
       fold.numTerms,    fold.self,           fold.count};
-  launchHelper(stream, foldKernel, arguments);
+  launchHelper(stream, foldKernel, arguments.count, &arguments);
 }
 
 void Gpu::multiply(CUstream stream, const Product &product, const void *lhs,
@@ -162,5 +171,5 @@ void Gpu::multiply(CUstream stream, const Product &product, const void *lhs,
   add(isRowMajor ? product.n : product.m);
   add(isRowMajor ? product.m : product.n);
   std::ranges::for_each(product.batch, add);
-  launchHelper(stream, productKernel, arguments);
+  launchHelper(stream, productKernel, arguments.count, &arguments);
 }

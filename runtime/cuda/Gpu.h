@@ -34,7 +34,7 @@ public:
 
   /// Loads every kernel, once. Loading one later could wait for a collective
   /// that is waiting for it.
-  void load(const char *ptx, int64_t numKernels);
+  void load(const char *ptx, const Manifest &manifest);
   /// Gives up on releasing the GPU, whose work may never end.
   void abandon() { isStuck = true; }
   bool isAbandoned() const { return isStuck; }
@@ -47,6 +47,15 @@ public:
   void multiply(CUstream stream, const Product &product, const void *lhs,
                 const void *rhs, void *result) const;
 
+  /// Runs a kernel of the runtime's own, which has one parameter and loops if
+  /// it gets fewer than `numThreads`.
+  static void launchHelper(CUstream stream, CUfunction kernel,
+                           int64_t numThreads, const void *parameter);
+
+  /// These are loaded only for a program with attention.
+  struct {
+    CUfunction update, restriction, softmax, gradient;
+  } tileKernels;
   const int ordinal;
   CUdevice device;
   CUcontext context;

@@ -3,10 +3,11 @@
 #ifndef SPMD_RUNTIME_CUDA_KERNELARGUMENTS_H
 #define SPMD_RUNTIME_CUDA_KERNELARGUMENTS_H
 
-#include "spmd/ElementType.h"
+#include "../Tiles.h"
 
 namespace spmd_runtime::cuda {
 
+constexpr int kWarpSize = 32;
 /// Above the most loops that a tensor of the greatest rank can need.
 constexpr int kMaxLoops = 32;
 
@@ -52,6 +53,24 @@ struct ProductArguments {
   void *result;
   int64_t count, depth, lhsStride, rhsStride, accumulates;
   Nest<3> nest;
+};
+
+/// How the threads of a kernel share an update.
+struct UpdateShape {
+  explicit UpdateShape(const Update &update) {
+    const Tile &target = update.target;
+    bool sumsRows = update.accumulates && target.rowStride == 0,
+         sumsColumns = update.accumulates && target.columnStride == 0;
+    (sumsRows ? summedRows : rows) = target.rows;
+    (sumsColumns ? summedColumns : columns) = target.columns;
+    lanes = summedRows * summedColumns > 1 ? kWarpSize : 1;
+    numThreads = target.batch * rows * columns * lanes;
+  }
+
+  /// The distinct elements of a target matrix, and the terms of each.
+  int64_t rows = 1, columns = 1, summedRows = 1, summedColumns = 1;
+  /// The threads for each element, and for all.
+  int64_t lanes, numThreads;
 };
 
 } // namespace spmd_runtime::cuda

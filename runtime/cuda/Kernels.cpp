@@ -7,20 +7,10 @@
 
 #include "../Arithmetic.h"
 #include "KernelArguments.h"
+#include "Threads.h"
 
 using namespace spmd_runtime;
 using namespace spmd_runtime::cuda;
-
-#define KERNEL extern "C" __attribute__((nvptx_kernel, flatten)) void
-
-template <typename Fn>
-static void forEachIndex(int64_t count, Fn body) {
-  int64_t threads = __nvvm_read_ptx_sreg_ntid_x();
-  for (int64_t i = __nvvm_read_ptx_sreg_ctaid_x() * threads +
-                   __nvvm_read_ptx_sreg_tid_x();
-       i < count; i += threads * __nvvm_read_ptx_sreg_nctaid_x())
-    body(i);
-}
 
 template <typename Unit>
 static void copyUnit(const char *source, char *target) {

@@ -64,16 +64,22 @@ static Block mapMemory(int64_t bytes) {
           [size](char *block) { munmap(block, size); }};
 }
 
+int64_t HostDevice::countUsefulCores(const Attention &attention) const {
+  return attention.getFlops(device) < kLeastSpread ? 1 : spareCores.size() + 1;
+}
+
 void HostDevice::prepareAttentions() {
-  int64_t bytes = 0;
-  size_t numTasks = 0;
+  int64_t bytes = 0, numCores = 0;
   for (const Attention &attention : manifest.attentions) {
-    Tiling &tiling =
-        tilings.emplace_back(attention, device, HostTiles::kLimits);
-    bytes = std::max(bytes, tiling.scratchBytes);
-    numTasks = std::max<size_t>(numTasks, tiling.getNumTasks());
+    passes.push_back(Tiling::plan(attention, device, HostTiles::kLimits,
+                                  countUsefulCores(attention)));
+    for (const Tiling &pass : passes.back()) {
+      bytes = std::max(bytes, pass.scratchBytes);
+      numCores = std::max(
+          numCores, std::min(pass.getNumTasks(), countUsefulCores(attention)));
+    }
   }
-  while (tileScratch.size() < std::min(numTasks, spareCores.size() + 1))
+  while (numCores-- > 0)
     tileScratch.push_back(allocations.emplace_back(mapMemory(bytes)).get());
 }
 
@@ -189,18 +195,18 @@ void HostDevice::multiply(const Product &product, const void *lhs,
 
 void HostDevice::attend(int64_t number, void *const *tensors) {
   const Attention &attention = manifest.attentions[number];
-  if (attention.isGradient() || hasPadding(attention, device))
-    clearResults(attention, tensors, *this);
-  // Under a band, tasks differ in length, so cores take them as they get free.
-  std::atomic<int64_t> numLeft = tilings[number].getNumTasks();
-  int64_t numCores = std::min<int64_t>(
-      numLeft,
-      attention.getFlops(device) < kLeastSpread ? 1 : tileScratch.size());
-  spread(numCores, [&](int64_t core, int64_t) {
-    HostTiles engine;
-    for (int64_t task; (task = --numLeft) >= 0;)
-      attendInTiles(tilings[number], task, tensors, tileScratch[core], engine);
-  });
+  prepareResults(attention, device, tensors, *this);
+  for (const Tiling &pass : passes[number]) {
+    // Under a band, tasks differ in length, so cores take them as they get
+    // free.
+    std::atomic<int64_t> numLeft = pass.getNumTasks();
+    spread(std::min<int64_t>(numLeft, countUsefulCores(attention)),
+           [&](int64_t core, int64_t) {
+             HostTiles engine;
+             for (int64_t task; (task = --numLeft) >= 0;)
+               attendInTiles(pass, task, tensors, tileScratch[core], engine);
+           });
+  }
 }
 
 int64_t HostDevice::fetch(const void *scalar, int64_t bytes) {

@@ -54,6 +54,8 @@ protected:
   const int64_t device;
 
 private:
+  /// How many cores are worth waking for `attention`.
+  int64_t countUsefulCores(const Attention &attention) const;
   void prepareAttentions();
 
   struct Call {
@@ -65,7 +67,7 @@ private:
   std::vector<Call> calls;
   std::vector<Clock::time_point> marks;
   /// For each attention.
-  std::vector<Tiling> tilings;
+  std::vector<std::vector<Tiling>> passes;
   /// For each core that attention can keep busy.
   std::vector<char *> tileScratch;
   /// These are borrowed for each step.

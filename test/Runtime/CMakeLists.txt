@@ -1,6 +1,6 @@
 function(add_conformance_suite name runtime)
-  add_executable(${name} Conformance.cpp Failures.cpp KeptShards.cpp Processes.cpp
-    runtime-conformance.cpp)
+  add_executable(${name} Attention.cpp AttentionFixture.cpp Conformance.cpp Failures.cpp
+    KeptShards.cpp PlainAttention.cpp Processes.cpp runtime-conformance.cpp)
   target_compile_options(${name} PRIVATE -O1 -fwrapv)
   spmd_precompile(${name} <gtest/gtest.h>)
   target_link_libraries(${name} PRIVATE ${runtime} GTest::gtest ${CMAKE_DL_LIBS})

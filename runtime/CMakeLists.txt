@@ -31,6 +31,7 @@ target_sources(SpmdRuntimeSources INTERFACE
   host/HostTiles.cpp
   host/MessageBackend.cpp
   host/ThreadBackend.cpp
+  host/TileProducts.cpp
 )
 # Integers in tensors wrap.
 target_compile_options(SpmdRuntimeSources INTERFACE -fwrapv)

@@ -88,7 +88,7 @@ private:
 // Finding tiles
 //===----------------------------------------------------------------------===//
 
-/// Whether BLAS can take `tile` as it is, or transposed.
+/// Whether a product can take `tile` as it is, or transposed.
 static bool isMatrix(const Tile &tile) {
   return (tile.columnStride == 1 && tile.rowStride >= tile.columns) ||
          (tile.rowStride == 1 && tile.columnStride >= tile.rows);
@@ -188,17 +188,8 @@ Tile TaskRunner::update(Update update) {
 
 Tile TaskRunner::multiply(const Tile &result, const Tile &lhs, const Tile &rhs,
                           bool accumulates) {
-  Product product{lhs.type,
-                  result.type,
-                  {result.rows, lhs.rowStride, 0, result.rowStride},
-                  {result.columns, 0, rhs.columnStride, result.columnStride},
-                  {lhs.columns, lhs.columnStride, rhs.rowStride}};
-  if (result.batch > 1)
-    product.batch = {
-        {result.batch, lhs.batchStride, rhs.batchStride, result.batchStride}};
-  product.accumulates = accumulates;
-  product.needsFullPrecision = attention.needsFullPrecision;
-  engine.multiply(product, lhs.data, rhs.data, result.data);
+  engine.run(Multiplication{result, lhs, rhs, accumulates,
+                            attention.needsFullPrecision});
   return result;
 }
 

@@ -15,7 +15,6 @@
 
 #include "Tiles.h"
 #include "Tiling.h"
-#include "spmd/Manifest.h"
 
 namespace spmd_runtime {
 
@@ -24,8 +23,7 @@ class TileEngine {
 public:
   virtual ~TileEngine() = default;
 
-  virtual void multiply(const Product &product, const void *lhs,
-                        const void *rhs, void *result) = 0;
+  virtual void run(const Multiplication &multiplication) = 0;
   virtual void run(const Update &update) = 0;
   virtual void run(const Restriction &restriction) = 0;
   virtual void run(const SoftmaxStep &step) = 0;

@@ -33,6 +33,13 @@ struct Tile {
   }
 };
 
+/// result (+)= lhs * rhs. Each has adjacent rows or adjacent columns.
+struct Multiplication {
+  Tile result, lhs, rhs;
+  bool accumulates;
+  bool needsFullPrecision = false;
+};
+
 /// target (+)= source [* or / factor], over the sizes of `target`. If it
 /// accumulates, it sums along the rows or columns whose stride there is 0.
 struct Update {

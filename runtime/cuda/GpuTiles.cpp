@@ -16,6 +16,22 @@ void GpuTiles::launch(CUfunction kernel, int64_t numThreads,
   Gpu::launchHelper(stream, kernel, numThreads, operation);
 }
 
+void GpuTiles::run(const Multiplication &multiplication) {
+  const auto &[result, lhs, rhs, accumulates, needsFullPrecision] =
+      multiplication;
+  Product product{lhs.type,
+                  result.type,
+                  {result.rows, lhs.rowStride, 0, result.rowStride},
+                  {result.columns, 0, rhs.columnStride, result.columnStride},
+                  {lhs.columns, lhs.columnStride, rhs.rowStride}};
+  if (result.batch > 1)
+    product.batch = {
+        {result.batch, lhs.batchStride, rhs.batchStride, result.batchStride}};
+  product.accumulates = accumulates;
+  product.needsFullPrecision = needsFullPrecision;
+  device.multiply(product, lhs.data, rhs.data, result.data);
+}
+
 void GpuTiles::run(const Update &update) {
   launch(gpu.tileKernels.update, UpdateShape(update).numThreads, &update);
 }

@@ -21,10 +21,7 @@ public:
   GpuTiles(Device &device, const Gpu &gpu, CUstream stream)
       : device(device), gpu(gpu), stream(stream) {}
 
-  void multiply(const Product &product, const void *lhs, const void *rhs,
-                void *result) override {
-    device.multiply(product, lhs, rhs, result);
-  }
+  void run(const Multiplication &multiplication) override;
   void run(const Update &update) override;
   void run(const Restriction &restriction) override;
   void run(const SoftmaxStep &step) override;

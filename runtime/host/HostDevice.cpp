@@ -17,10 +17,6 @@ using namespace spmd_runtime;
 /// Waking a core costs about as much as this many FLOPs.
 static constexpr int64_t kLeastSpread = 1 << 22;
 
-static bool needsBlas(const Manifest &manifest) {
-  return !manifest.products.empty() || !manifest.attentions.empty();
-}
-
 /// Asks Linux, from 6.12 on, to let this thread interrupt a busy core as soon
 /// as it wakes. It would otherwise wait for milliseconds, several times a call.
 static void preferShortTurns() {
@@ -46,7 +42,7 @@ HostDevice::HostDevice(const Setup &setup, int64_t device,
                   std::to_string(manifest.getRankBytes()) +
                   " bytes each, but this machine has " +
                   std::to_string(memory * numNeighbours) + " in all");
-  if (needsBlas(manifest))
+  if (!manifest.products.empty())
     prepareHostProducts();
   prepareAttentions();
   for (const Collective &collective : manifest.collectives)
@@ -118,7 +114,7 @@ Block HostDevice::detach(char *memory, int64_t bytes) {
 
 void HostDevice::run(const std::function<void()> &step, bool, Activity &) {
   std::optional<SerialBlas> serial;
-  if (needsBlas(manifest))
+  if (!manifest.products.empty())
     serial.emplace();
   courier = Worker::borrow(Worker::Role::Courier);
   if (std::ranges::any_of(manifest.collectives, &Collective::isOverlapped))

@@ -8,11 +8,11 @@
 #include "HostTiles.h"
 #include "../Arithmetic.h"
 #include "../Exponential.h"
-#include "HostProducts.h"
+#include "TileProducts.h"
 #include "Vectorize.h"
 
 #include <cmath>
-#include <functional>
+#include <utility>
 
 using namespace spmd_runtime;
 
@@ -37,17 +37,19 @@ static void withStride(int64_t stride, Fn use) {
 
 template <typename T>
 static T getSum(const T *terms, int64_t count) {
-  return reduceVectorized(terms, count, T(0), std::plus<T>());
+  return reduceVectorized(terms, count, T(0),
+                          [](auto &sum, const auto &term) { sum += term; });
 }
 
-void HostTiles::multiply(const Product &product, const void *lhs,
-                         const void *rhs, void *result) {
-  multiplyOnHost(product, lhs, rhs, result);
+void HostTiles::run(const Multiplication &multiplication) {
+  multiplyInCache(multiplication);
 }
 
 bool HostTiles::isKnownZero(const Tile &tile) {
   int64_t bytes = tile.batch * tile.batchStride * getByteWidth(tile.type);
-  return reduceVectorized(tile.data, bytes, '\0', std::bit_or<char>()) == 0;
+  return reduceVectorized(tile.data, bytes, '\0',
+                          [](auto &any, const auto &bits) { any |= bits; }) ==
+         0;
 }
 
 //===----------------------------------------------------------------------===//
@@ -194,8 +196,9 @@ static void runRow(const SoftmaxStep &step, int64_t point, int64_t row) {
   T &maximum = *step.maximum.get<T>(point, row);
   T &sum = *step.sum.get<T>(point, row);
   T previous = maximum;
-  maximum = reduceVectorized(values, count, previous,
-                             [](T a, T b) { return a > b ? a : b; });
+  maximum = reduceVectorized(
+      values, count, previous,
+      [](auto &most, const auto &term) { most = most > term ? most : term; });
   // Until a row has a finite score, its weights must be 0 and not NaN.
   T shift = maximum == -INFINITY ? 0 : maximum;
   mapVectorized(count,

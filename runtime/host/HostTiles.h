@@ -10,14 +10,13 @@ namespace spmd_runtime {
 class HostTiles final : public TileEngine {
 public:
   /// A tile of scores should stay in a core's second-level cache, and be large
-  /// enough to repay BLAS for packing its operands.
-  static constexpr TileLimits kLimits{.queries = 128,
+  /// enough to repay copying its keys and values.
+  static constexpr TileLimits kLimits{.queries = 256,
                                       .keys = 512,
                                       .scratchBytes = 0,
                                       .multipliesNarrowTypes = false};
 
-  void multiply(const Product &product, const void *lhs, const void *rhs,
-                void *result) override;
+  void run(const Multiplication &multiplication) override;
   void run(const Update &update) override;
   void run(const Restriction &restriction) override;
   void run(const SoftmaxStep &step) override;

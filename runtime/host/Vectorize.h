@@ -10,34 +10,65 @@
 #define SPMD_RUNTIME_HOST_VECTORIZE_H
 
 #include <cstdint>
+#include <cstring>
 
 namespace spmd_runtime {
+
+/// A register of `Bytes`. It is passed by reference, since the calling
+/// convention for its value depends on the processor.
+template <typename T, int Bytes>
+struct Vector {
+  static constexpr int kLanes = Bytes / sizeof(T);
+
+  void load(const void *memory) { std::memcpy(&lanes, memory, Bytes); }
+  void store(void *memory) const { std::memcpy(memory, &lanes, Bytes); }
+
+  T lanes __attribute__((vector_size(Bytes)));
+};
+
 namespace detail {
 
+// Naming the level, as `arch=x86-64-v4`, would make loops use half the width.
 template <typename Fn>
-[[gnu::target("arch=x86-64-v4"), gnu::flatten]] auto runWithAvx512(Fn body) {
-  return body();
+[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c"), gnu::flatten]]
+auto runWithAvx512(Fn body) {
+  return body.template operator()<64>();
 }
 template <typename Fn>
 [[gnu::target("arch=x86-64-v3"), gnu::flatten]] auto runWithAvx2(Fn body) {
-  return body();
+  return body.template operator()<32>();
 }
 
-template <typename Fn>
-auto runVectorized(Fn body) {
-  if (__builtin_cpu_supports("x86-64-v4"))
-    return runWithAvx512(body);
-  if (__builtin_cpu_supports("x86-64-v3"))
-    return runWithAvx2(body);
-  return body();
+template <typename T, int Bytes, typename Fn>
+[[gnu::always_inline]] inline T reduceLanes(const Vector<T, Bytes> &vector,
+                                            Fn update) {
+  if constexpr (Bytes == sizeof(T)) {
+    return vector.lanes[0];
+  } else {
+    Vector<T, Bytes / 2> halves[2];
+    vector.store(halves);
+    update(halves[0].lanes, halves[1].lanes);
+    return reduceLanes(halves[0], update);
+  }
 }
 
 } // namespace detail
 
+/// Calls `body<Bytes>()`, compiled for this processor's vectors of that size.
+/// Only the code that is inlined into `body` is compiled so.
+template <typename Fn>
+auto runVectorized(Fn body) {
+  if (__builtin_cpu_supports("x86-64-v4"))
+    return detail::runWithAvx512(body);
+  if (__builtin_cpu_supports("x86-64-v3"))
+    return detail::runWithAvx2(body);
+  return body.template operator()<16>();
+}
+
 /// Calls `body(i)` for each i below `count`.
 template <typename Fn>
 void mapVectorized(int64_t count, Fn body) {
-  detail::runVectorized([count, &body]() __attribute__((flatten)) {
+  runVectorized([count, &body]<int>() __attribute__((flatten)) {
     // No store can reach a local copy.
     Fn local = body;
     for (int64_t i = 0, end = count; i < end; ++i)
@@ -45,24 +76,26 @@ void mapVectorized(int64_t count, Fn body) {
   });
 }
 
-/// Combines `count` terms, in an order that is the same on every processor.
+/// Combines `count` terms. `update(total, term)` takes scalars or vectors.
 template <typename T, typename Fn>
-T reduceVectorized(const T *terms, int64_t count, T neutral, Fn combine) {
-  return detail::runVectorized([=]() __attribute__((flatten)) {
-    constexpr int kLanes = 128 / sizeof(T);
-    T lanes[kLanes], total = neutral;
-    for (T &lane : lanes)
-      lane = neutral;
+T reduceVectorized(const T *terms, int64_t count, T neutral, Fn update) {
+  return runVectorized([=]<int Bytes>() __attribute__((flatten)) {
+    // Two registers hide some of the latency.
+    Vector<T, 2 * Bytes> totals, next;
+    constexpr int kLanes = decltype(totals)::kLanes;
+    T total = neutral;
     int64_t i = 0;
-    for (; i + kLanes <= count; i += kLanes)
-      for (int lane = 0; lane < kLanes; ++lane)
-        lanes[lane] = combine(lanes[lane], terms[i + lane]);
-    for (int width = kLanes / 2; width > 0; width /= 2)
-      for (int lane = 0; lane < width; ++lane)
-        lanes[lane] = combine(lanes[lane], lanes[lane + width]);
+    if (count >= kLanes) {
+      totals.load(terms);
+      for (i = kLanes; i + kLanes <= count; i += kLanes) {
+        next.load(terms + i);
+        update(totals.lanes, next.lanes);
+      }
+      update(total, detail::reduceLanes(totals, update));
+    }
     for (; i < count; ++i)
-      total = combine(total, terms[i]);
-    return combine(total, lanes[0]);
+      update(total, terms[i]);
+    return total;
   });
 }
 

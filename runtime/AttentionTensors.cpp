@@ -55,7 +55,16 @@ Interval spmd_runtime::getRealIndices(const Attention &attention,
   return loop == Keys ? attention.keys.find(device, size) : Interval{0, size};
 }
 
-bool spmd_runtime::hasPadding(const Attention &attention, int64_t device) {
+bool spmd_runtime::hasKeysForAll(const Attention &attention, int64_t device,
+                                 Interval queries) {
+  // The queries that have keys are consecutive.
+  auto hasKeys = [&](int64_t query) {
+    return attention.getKeys(device, {query, query + 1}).getSize() > 0;
+  };
+  return hasKeys(queries.first) && hasKeys(queries.end - 1);
+}
+
+static bool hasPadding(const Attention &attention, int64_t device) {
   return std::ranges::any_of(std::array{Queries, Keys}, [&](auto loop) {
     return getRealIndices(attention, device, loop).getSize() <
            attention.getSize(loop);

@@ -22,7 +22,9 @@ MatrixLoops getLoops(Attention::Tensor tensor);
 /// Of `Queries`, `Keys` or a depth, the indices that are no padding.
 Interval getRealIndices(const Attention &attention, int64_t device,
                         Attention::Loop loop);
-bool hasPadding(const Attention &attention, int64_t device);
+/// Whether the band allows some key to each of `queries`.
+bool hasKeysForAll(const Attention &attention, int64_t device,
+                   Interval queries);
 
 /// The tensors that the call writes.
 std::vector<Attention::Tensor> getResults(const Attention &attention);

@@ -272,16 +272,10 @@ void TaskRunner::forEachTile(Fn use) {
 /// They weigh nothing in a row that has a score far above `fill`, which only a
 /// bias or a rule against all of its pairs can prevent.
 bool TaskRunner::maySkippedWeigh() const {
-  if (skipped.empty())
-    return false;
-  if (attention.has(Bias) || attention.has(QuerySegments) ||
-      attention.strides.size() > FirstMask)
-    return true;
-  // The queries that the band allows some key are consecutive.
-  auto hasKeys = [&](int64_t query) {
-    return attention.getKeys(tiling.device, {query, query + 1}).getSize() > 0;
-  };
-  return !hasKeys(queries.first) || !hasKeys(queries.end - 1);
+  return !skipped.empty() &&
+         (attention.has(Bias) || attention.has(QuerySegments) ||
+          attention.strides.size() > FirstMask ||
+          !hasKeysForAll(attention, tiling.device, queries));
 }
 
 //===----------------------------------------------------------------------===//

@@ -5,6 +5,7 @@ if(SPMD_CUDA)
     find_path(SPMD_${header}_DIR ${header}.h HINTS ${toolkits} PATH_SUFFIXES include)
     list(APPEND header_folders ${SPMD_${header}_DIR})
   endforeach()
+  find_path(SPMD_cudnn_graph_DIR cudnn_graph.h HINTS ${toolkits} PATH_SUFFIXES include)
   find_program(SPMD_CLANG NAMES clang++-22 clang++ HINTS ${LLVM_TOOLS_BINARY_DIR})
 endif()
 if(NOT SPMD_CUDA OR NOT SPMD_CLANG OR header_folders MATCHES NOTFOUND)
@@ -32,12 +33,21 @@ add_library(SpmdCuda OBJECT
   Cublas.cpp
   CudaBackend.cpp
   CudaDevice.cpp
+  CudnnCall.cpp
   Gpu.cpp
+  GpuAttention.cpp
   GpuTiles.cpp
   NcclTransport.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/Kernels.ptx.inc
   ${CMAKE_CURRENT_BINARY_DIR}/TileKernels.ptx.inc
 )
+if(SPMD_cudnn_graph_DIR)
+  target_include_directories(SpmdCudaHeaders SYSTEM INTERFACE ${SPMD_cudnn_graph_DIR})
+  target_sources(SpmdCuda PRIVATE Cudnn.cpp CudnnApi.cpp CudnnGraph.cpp)
+else()
+  message(STATUS "Building without cuDNN")
+  target_sources(SpmdCuda PRIVATE NoCudnn.cpp)
+endif()
 spmd_precompile(SpmdCuda <cublas_v2.h> <cuda.h> <nccl.h>)
 target_include_directories(SpmdCuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(SpmdCuda PRIVATE SpmdCudaHeaders SpmdManifest)

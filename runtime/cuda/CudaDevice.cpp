@@ -1,7 +1,6 @@
 //===- CudaDevice.cpp - A rank on a GPU -----------------------------------===//
 
 #include "CudaDevice.h"
-#include "GpuTiles.h"
 
 using namespace spmd_runtime;
 using namespace spmd_runtime::cuda;
@@ -14,8 +13,9 @@ CudaDevice::CudaDevice(const Setup &setup, int64_t device,
                        std::shared_ptr<Gpu> gpu, Links links)
     : program(setup.program), manifest(setup.manifest),
       processes(setup.processes), health(setup.health), device(device),
-      allowsTf32(setup.options.allowsTf32), gpu(std::move(gpu)),
-      links(std::move(links)),
+      allowsTf32(setup.options.allowsTf32),
+      libraryPath(setup.options.libraryPath ? setup.options.libraryPath : ""),
+      gpu(std::move(gpu)), links(std::move(links)),
       plan(manifest, device, kStagingBytes, this->links.isNative) {
   ++this->gpu->numRanks;
   for (size_t i = 0; this->links.rendezvous && i < plan.rounds.size(); ++i)
@@ -36,10 +36,12 @@ CudaDevice::~CudaDevice() {
         gpu->abandon();
   }
   if (gpu->isAbandoned()) {
+    std::ignore = attentions.release();
     std::ignore = cublas.release();
     return;
   }
   links.transport.reset();
+  attentions.reset();
   cublas.reset();
   allocations.clear();
   if (fetched)
@@ -78,20 +80,10 @@ void CudaDevice::connect() {
   if (Cublas::isNeeded(manifest))
     cublas = std::make_unique<Cublas>(
         compute, allocate(Cublas::kWorkspaceBytes), allowsTf32);
-  prepareAttentions();
+  if (!manifest.attentions.empty())
+    attentions = std::make_unique<GpuAttention>(manifest, device, *this, *gpu,
+                                                compute, libraryPath);
   links.transport->connect(communication, &graph);
-}
-
-void CudaDevice::prepareAttentions() {
-  int64_t bytes = 0;
-  for (const Attention &attention : manifest.attentions) {
-    passes.push_back(
-        Tiling::plan(attention, device, GpuTiles::kLimits, /*numWorkers=*/1));
-    for (const Tiling &pass : passes.back())
-      bytes = std::max(bytes, pass.scratchBytes);
-  }
-  if (bytes != 0)
-    attentionScratch = allocate(bytes);
 }
 
 Block CudaDevice::allocateBlock(int64_t bytes) {
@@ -294,12 +286,7 @@ void CudaDevice::multiply(const Product &product, const void *lhs,
 }
 
 void CudaDevice::attend(int64_t number, void *const *tensors) {
-  prepareResults(manifest.attentions[number], device, tensors, *this);
-  GpuTiles engine(*this, *gpu, compute);
-  for (const Tiling &pass : passes[number])
-    for (int64_t task = 0, end = pass.getNumTasks(); task < end; ++task)
-      attendInTiles(pass, task, tensors, attentionScratch, engine);
-  numQueued += engine.getNumLaunches();
+  numQueued += attentions->attend(number, tensors);
 }
 
 int64_t CudaDevice::fetch(const void *scalar, int64_t bytes) {

@@ -3,8 +3,8 @@
 #ifndef SPMD_RUNTIME_CUDA_CUDADEVICE_H
 #define SPMD_RUNTIME_CUDA_CUDADEVICE_H
 
-#include "../Tiling.h"
 #include "Cublas.h"
+#include "GpuAttention.h"
 #include "Rendezvous.h"
 #include "Transport.h"
 
@@ -55,7 +55,6 @@ public:
 
 private:
   CUevent createEvent(unsigned flags = CU_EVENT_DISABLE_TIMING);
-  void prepareAttentions();
   /// Whether every rank can capture its step. All must, or none.
   bool agreeToCapture();
   void capture(const std::function<void()> &step);
@@ -69,15 +68,15 @@ private:
   const Health &health;
   const int64_t device;
   const bool allowsTf32;
+  const std::string libraryPath;
   std::shared_ptr<Gpu> gpu;
   Links links;
   RoundPlan plan;
 
   CUstream compute = nullptr, communication = nullptr;
   std::unique_ptr<Cublas> cublas;
-  /// For each attention.
-  std::vector<std::vector<Tiling>> passes;
-  char *staging = nullptr, *attentionScratch = nullptr;
+  std::unique_ptr<GpuAttention> attentions;
+  char *staging = nullptr;
   /// Pinned, so that a copy to it does not block.
   int64_t *fetched = nullptr;
   std::vector<CUevent> events, marks;

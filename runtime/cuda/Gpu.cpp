@@ -72,7 +72,8 @@ void Gpu::load(const char *ptx, const Manifest &manifest) {
     tileKernels = {loadKernel(tiles, "spmdUpdateKernel"),
                    loadKernel(tiles, "spmdRestrictionKernel"),
                    loadKernel(tiles, "spmdSoftmaxKernel"),
-                   loadKernel(tiles, "spmdGradientKernel")};
+                   loadKernel(tiles, "spmdGradientKernel"),
+                   loadKernel(tiles, "spmdLogSumKernel")};
   }
   CUmodule program = manifest.numKernels ? loadModule(ptx) : nullptr;
   for (int64_t i = 0; i < manifest.numKernels; ++i)

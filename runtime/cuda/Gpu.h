@@ -54,7 +54,7 @@ public:
 
   /// These are loaded only for a program with attention.
   struct {
-    CUfunction update, restriction, softmax, gradient;
+    CUfunction update, restriction, softmax, gradient, logSum;
   } tileKernels;
   const int ordinal;
   CUdevice device;

@@ -1,7 +1,6 @@
 //===- GpuTiles.cpp - Tiles of attention on a GPU -------------------------===//
 
 #include "GpuTiles.h"
-#include "KernelArguments.h"
 
 using namespace spmd_runtime;
 using namespace spmd_runtime::cuda;
@@ -47,4 +46,8 @@ void GpuTiles::run(const SoftmaxStep &step) {
 
 void GpuTiles::run(const GradientStep &step) {
   launch(gpu.tileKernels.gradient, countElements(step.weights), &step);
+}
+
+void GpuTiles::run(const LogSum &logSum) {
+  launch(gpu.tileKernels.logSum, countElements(logSum.target), &logSum);
 }

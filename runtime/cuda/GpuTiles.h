@@ -6,6 +6,7 @@
 #include "../Backend.h"
 #include "../TiledAttention.h"
 #include "Gpu.h"
+#include "KernelArguments.h"
 
 namespace spmd_runtime::cuda {
 
@@ -26,6 +27,7 @@ public:
   void run(const Restriction &restriction) override;
   void run(const SoftmaxStep &step) override;
   void run(const GradientStep &step) override;
+  void run(const LogSum &logSum);
   /// Looking would make the host wait, and keep the step out of a graph.
   bool isKnownZero(const Tile &) override { return false; }
 

@@ -55,6 +55,11 @@ struct ProductArguments {
   Nest<3> nest;
 };
 
+/// target = maximum + log(sum), in f32.
+struct LogSum {
+  Tile target, maximum, sum;
+};
+
 /// How the threads of a kernel share an update.
 struct UpdateShape {
   explicit UpdateShape(const Update &update) {

@@ -207,3 +207,12 @@ KERNEL spmdSoftmaxKernel(const SoftmaxStep step) {
 KERNEL spmdGradientKernel(const GradientStep step) {
   step.sum.type == ElementType::F64 ? run<double>(step) : run<float>(step);
 }
+
+KERNEL spmdLogSumKernel(const LogSum logSum) {
+  constexpr float kLogOfTwo = 0.69314718f;
+  forEachPlace(logSum.target, [&](Place place) {
+    place.in<float>(logSum.target) =
+        place.in<float>(logSum.maximum) +
+        kLogOfTwo * __nvvm_lg2_approx_f(place.in<float>(logSum.sum));
+  });
+}

@@ -250,6 +250,13 @@ TEST_F(Attending, SharesOneHeadAmongCores) {
   }
 }
 
+TEST_F(Attending, SurvivesReplay) {
+  numSteps = 3;
+  resize({.group = 2}, F16);
+  attention.minDistance = 2;
+  check();
+}
+
 TEST_F(Attending, CountsTheFlopsOfTheBand) {
   resize(
       {.heads = 1, .queries = 256, .keys = 256, .depth = 2, .valueDepth = 3});

@@ -183,12 +183,13 @@ void Attending::checkCall(const Attention &call) {
   origins.clear();
   for (size_t tensor = 0; tensor < call.strides.size(); ++tensor) {
     int64_t width = getByteWidth(getType(call, tensor));
+    bytes += misalignment * width;
     starts.push_back(bytes);
     origins.push_back(call.strides[tensor].empty()
                           ? -1
                           : bytes + plains[0].origins[tensor] * width);
-    bytes += (plains[0].elements[tensor].size() * width / kAlignment + 1) *
-             kAlignment;
+    bytes += plains[0].elements[tensor].size() * width;
+    bytes += kAlignment - bytes % kAlignment;
   }
   auto forEachTensor = [&](auto use) {
     for (int64_t device = 0; device < manifest.devices; ++device)
@@ -210,7 +211,8 @@ void Attending::checkCall(const Attention &call) {
   manifest.results[0].argument = 0;
   program.step = callAttention;
   ASSERT_EQ(create(), "");
-  ASSERT_NO_FATAL_FAILURE(runOn(before.data(), after.data()));
+  for (int step = 0; step < numSteps; ++step)
+    ASSERT_NO_FATAL_FAILURE(runOn(before.data(), after.data()));
 
   forEachTensor([&](int64_t device, size_t tensor, auto &values,
                     int64_t start) {

@@ -46,6 +46,10 @@ public:
   std::map<size_t, Generator> generators;
   /// Whether the gradient's softmax is also over keys that the call lacks.
   bool hasOtherKeys = false;
+  /// By how many elements each tensor misses an alignment of 64 bytes.
+  int64_t misalignment = 0;
+  /// Only the last is checked.
+  int numSteps = 1;
   std::minstd_rand random;
 
 private:

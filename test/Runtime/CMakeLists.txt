@@ -1,6 +1,7 @@
 function(add_conformance_suite name runtime)
   add_executable(${name} Attention.cpp AttentionFixture.cpp Conformance.cpp Failures.cpp
-    KeptShards.cpp PlainAttention.cpp Processes.cpp runtime-conformance.cpp)
+    KeptShards.cpp LibraryAttention.cpp PlainAttention.cpp Processes.cpp
+    runtime-conformance.cpp)
   target_compile_options(${name} PRIVATE -O1 -fwrapv)
   spmd_precompile(${name} <gtest/gtest.h>)
   target_link_libraries(${name} PRIVATE ${runtime} GTest::gtest ${CMAKE_DL_LIBS})

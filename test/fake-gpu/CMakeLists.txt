@@ -15,7 +15,7 @@ function(add_fake_library target name version)
   )
 endfunction()
 
-# The driver holds the state that all three share.
+# The driver holds the state that they all share.
 add_fake_library(FakeCuda cuda 1
   core/Call.cpp
   core/Machine.cpp
@@ -48,5 +48,17 @@ spmd_precompile(FakeNccl ${SPMD_LLVM_HEADERS} <cuda.h> <nccl.h>)
 target_link_libraries(FakeCublas PUBLIC FakeCuda)
 target_link_libraries(FakeNccl PUBLIC FakeCuda)
 add_custom_target(FakeGpu DEPENDS FakeCuda FakeCublas FakeNccl)
+
+if(SPMD_cudnn_graph_DIR)
+  add_fake_library(FakeCudnn cudnn 9
+    cudnn/Cudnn.cpp
+    cudnn/Descriptors.cpp
+    cudnn/Evaluate.cpp
+    cudnn/ReadGraph.cpp
+    cudnn/Recognize.cpp
+  )
+  target_link_libraries(FakeCudnn PUBLIC FakeCuda)
+  add_dependencies(FakeGpu FakeCudnn)
+endif()
 
 add_subdirectory(tests)

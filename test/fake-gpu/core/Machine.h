@@ -4,7 +4,7 @@
 // its clock is complete. The same clocks show when two uses of a byte are
 // unordered, so a race is reported whichever way it happened to fall.
 //
-// One mutex guards the state of all three libraries.
+// One mutex guards the state of all the libraries.
 //
 //===----------------------------------------------------------------------===//
 

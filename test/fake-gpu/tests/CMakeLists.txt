@@ -16,6 +16,11 @@ set_target_properties(FakeGpuTests PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/unit
 )
 
+if(TARGET FakeCudnn)
+  target_sources(FakeGpuTests PRIVATE CudnnTests.cpp)
+  target_link_libraries(FakeGpuTests PRIVATE FakeCudnn)
+endif()
+
 find_file(SPMD_LIBDEVICE libdevice.10.bc HINTS ${SPMD_cuda_DIR}/../nvvm/libdevice)
 if(NOT SPMD_LIBDEVICE)
   message(STATUS "Without libdevice, the fake GPU is not tested on compiled kernels")

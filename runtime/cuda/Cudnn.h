@@ -1,0 +1,40 @@
+//===- Cudnn.h - Fused attention in cuDNN -----------------------*- C++ -*-===//
+//
+// cuDNN is optional, both to build and to run, so this names none of its types.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_RUNTIME_CUDA_CUDNN_H
+#define SPMD_RUNTIME_CUDA_CUDNN_H
+
+#include "CudnnCall.h"
+
+#include <cuda.h>
+
+#include <memory>
+#include <string>
+
+namespace spmd_runtime::cuda {
+
+/// A handle, for one stream.
+class Cudnn {
+public:
+  /// The tensors of a slice. The maximum and the sum are dense. A gradient
+  /// reads their log-sum-exp from the first, and uses the second as scratch.
+  using Pointers = std::array<void *, Attention::Bias>;
+
+  /// Null if cuDNN is missing, too old, switched off, or cannot use this GPU.
+  static std::unique_ptr<Cudnn> create(CUstream stream,
+                                       const std::string &searchPath);
+  virtual ~Cudnn() = default;
+
+  /// Compiles kernels for `shape`, and returns the bytes of their workspace, or
+  /// nothing if cuDNN has none that suit.
+  virtual std::optional<int64_t> compile(const CudnnShape &shape) = 0;
+  virtual void run(const CudnnShape &shape, const Pointers &tensors,
+                   void *workspace) = 0;
+};
+
+} // namespace spmd_runtime::cuda
+
+#endif // SPMD_RUNTIME_CUDA_CUDNN_H

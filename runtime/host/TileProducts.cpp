@@ -1,7 +1,7 @@
 //===- TileProducts.cpp - Products of matrices that are in cache ----------===//
 //
 // BLAS copies both operands and clears the result, which at a depth of 64 takes
-// a quarter of its time. This copies only the right operand, a panel at a time,
+// a fifth of its time. This copies only the right operand, a panel at a time,
 // and sums a few rows of the result in registers.
 //
 //===----------------------------------------------------------------------===//
@@ -45,19 +45,18 @@ inline Panel<T, Bytes, Width>::Panel(const Tile &rhs, int64_t point,
     : point(point), firstRow(firstRow), firstColumn(firstColumn),
       numRows(std::min(kPanelRows, rhs.rows - firstRow)),
       numColumns(std::min(kColumns, rhs.columns - firstColumn)) {
-  if (numColumns < kColumns)
+  if (numColumns < kColumns) {
     std::memset(elements, 0, numRows * sizeof(Row));
-  if (rhs.columnStride == 1) {
+  } else if (rhs.columnStride == 1) {
     for (int64_t row = 0; row < numRows; ++row)
-      for (int64_t column = 0; column < numColumns; ++column)
-        elements[row][column] =
-            rhs.get<T>(point, firstRow + row, firstColumn)[column];
+      std::memcpy(elements[row], rhs.get<T>(point, firstRow + row, firstColumn),
+                  sizeof(Row));
     return;
   }
   for (int64_t column = 0; column < numColumns; ++column) {
     const T *source = rhs.get<T>(point, firstRow, firstColumn + column);
     for (int64_t row = 0; row < numRows; ++row)
-      elements[row][column] = source[row];
+      elements[row][column] = source[row * rhs.rowStride];
   }
 }
 

@@ -55,6 +55,10 @@ typedef enum {
   MlirSpmdGathersIgnore,
   MlirSpmdGathersError
 } MlirSpmdGatherPolicy;
+typedef enum {
+  MlirSpmdRecomputeAuto,
+  MlirSpmdRecomputeNone
+} MlirSpmdRecomputePolicy;
 
 typedef struct {
   MlirStringRef name;
@@ -73,6 +77,8 @@ typedef struct {
   const MlirSpmdMeshAxis *meshAxes;
   int64_t devices;
   double seconds;
+  int64_t microbatches;
+  MlirSpmdRecomputePolicy recompute;
 } MlirSpmdPipelineOptions;
 
 typedef enum {

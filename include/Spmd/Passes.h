@@ -49,6 +49,10 @@ struct PipelineOptions {
   /// A deadline for each solve, or 0 for the same plan on every machine.
   double seconds = 0;
   PartialSums partialSums = PartialSums::Auto;
+  /// Into how many parts the batch is split in time, or 0 to let the planner
+  /// choose.
+  int64_t microbatches = 0;
+  RecomputePolicy recompute = RecomputePolicy::Auto;
 };
 
 /// Adds what takes a module to its per-device program. Options that are out of

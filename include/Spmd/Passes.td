@@ -77,6 +77,45 @@ def SpmdMergeDuplicatesPass : Spmd_Pass<"spmd-merge-duplicates"> {
   }];
 }
 
+def SpmdFindAttentionPass : Spmd_Pass<"spmd-find-attention"> {
+  let summary = "Replaces softmax attention and its gradient by `spmd.attention`";
+  let description = [{
+    It compares the formulas that the ops compute, so their order and form do not
+    matter. A remark says what was found, and why a likely one was not. The passes
+    that plan run it first. See [attention](memory.md#attention).
+  }];
+}
+
+def SpmdSplitBatchPass : Spmd_Pass<"spmd-split-batch"> {
+  let summary = "Runs a step in micro-batches, with gradient accumulation";
+  let description = [{
+    It finds the batch dimension, and moves all the ops that it can into one loop
+    over parts of it. Narrow sums accumulate in f32. See
+    [fitting in memory](memory.md).
+  }];
+  let options = [Option<"count", "count", "int64_t", "2", "The number of micro-batches">];
+}
+
+def SpmdChunkTemporariesPass : Spmd_Pass<"spmd-chunk-temporaries"> {
+  let summary = "Computes large temporaries, such as logits and attention scores, a chunk at a time";
+  let options = [
+    Option<"maxBytes", "max-bytes", "int64_t", "1 << 30", "The size above which a temporary is split">,
+  ];
+}
+
+def SpmdRecomputePass : Spmd_Pass<"spmd-recompute"> {
+  let summary = "Has the backward pass compute activations again instead of keeping them";
+  let description = [{
+    This is rematerialization, or activation checkpointing. Times are those of the
+    module's cluster, or else of `h100`.
+  }];
+  let options = [
+    Option<"keep", "keep", "double", "1",
+           "Of the bytes that are quicker to keep than to compute again, the share to keep">,
+    Spmd_RecomputeOption<>,
+  ];
+}
+
 def SpmdPropagatePass : Spmd_Pass<"spmd-propagate"> {
   let summary = "Gives every value a sharding, starting from the annotations";
   let description = [{
@@ -93,7 +132,8 @@ def SpmdMinimizeReshardsPass : Spmd_Pass<"spmd-minimize-reshards"> {
     Chooses a strategy for every op, over the whole program and within the memory
     budget. What the user pinned stays pinned, and an earlier plan is replaced.
     The output has the form that `--spmd-propagate` gives, and is never modelled
-    as slower than that. The cluster is the module's, or else `h100`.
+    as slower than that. The cluster is the module's, or else `h100`. Where the
+    budget needs it, the pass also chooses micro-batches, recomputation and chunks.
   }];
   let options = Spmd_PlanningOptions;
 }
@@ -150,6 +190,15 @@ def SpmdPrintSchedulePass : Spmd_Pass<"spmd-print-schedule"> {
   let summary = "Prints the kernels and calls of a per-device program, with their buffers";
   let description = [{
     The lines go to the standard error. They are for reading, and their form may change.
+  }];
+}
+
+def SpmdFormRingAttentionPass : Spmd_Pass<"spmd-form-ring-attention"> {
+  let summary = "Passes attention's keys and values round a ring, in place of gathering them";
+  let description = [{
+    It applies where a sequence is split evenly over at most 32 devices, and every
+    operand that has keys is gathered over them. `--spmd-overlap` tries this, and
+    keeps it if it pays.
   }];
 }
 

@@ -71,27 +71,6 @@ void Reorderer::resize(unsigned number) {
   }
 }
 
-template <typename OpT>
-static void updateSlice(OpT op, Value part, Value whole) {
-  Shape strides(op.getStaticStrides());
-  // One row could have had any stride.
-  for (auto [stride, size, full] :
-       llvm::zip(strides, getShape(part), getShape(whole)))
-    stride = size == full ? 1 : stride;
-  op.setStaticSizes(getShape(part));
-  op.setStaticStrides(strides);
-}
-
-/// Brings the sizes that `op` spells out in line with its types.
-static void updateSizes(Operation *op) {
-  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
-    expand.setStaticOutputShape(getShape(expand));
-  else if (auto extract = dyn_cast<tensor::ExtractSliceOp>(op))
-    updateSlice(extract, extract, extract.getSource());
-  else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
-    updateSlice(insert, insert.getSource(), insert);
-}
-
 void Reorderer::convertOperands(unsigned number) {
   const Graph::Node &node = graph.nodes[number];
   for (auto [operand, input, tensor] :
@@ -265,7 +244,7 @@ LogicalResult Reorderer::run(LoadAttr load) {
     auto follows = [&](int64_t dim) {
       return llvm::is_contained(factors, dim);
     };
-    updateSizes(node.op);
+    updateSpelledSizes(node.op);
     if (auto generic = dyn_cast<GenericOp>(node.op)) {
       for (unsigned loop : factors)
         rewriteGeneric(generic, loop, *node.rule);

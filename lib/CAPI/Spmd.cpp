@@ -99,6 +99,8 @@ convert(const MlirSpmdPipelineOptions *given) {
       !choose(given->gathers,
               {GatherPolicy::Remark, GatherPolicy::Ignore, GatherPolicy::Error},
               options.gathers) ||
+      !choose(given->recompute, {RecomputePolicy::Auto, RecomputePolicy::None},
+              options.recompute) ||
       !isList(given->numMeshAxes, given->meshAxes))
     return std::nullopt;
   options.overlap = !given->skipOverlap;
@@ -113,6 +115,7 @@ convert(const MlirSpmdPipelineOptions *given) {
     options.mesh.push_back({unwrap(axis.name).str(), axis.size});
   options.devices = given->devices;
   options.seconds = given->seconds;
+  options.microbatches = given->microbatches;
   return options;
 }
 

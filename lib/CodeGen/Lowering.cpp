@@ -8,6 +8,7 @@
 #include "ToLLVM.h"
 #include "gpu/Ptx.h"
 
+#include "Spmd/Dialect/Attention.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -36,6 +37,7 @@ private:
   void emitProgram(LLVMFuncOp step);
   void emitCollectives(const Task &task);
   void emitWait(const Task &task);
+  void emitAttention(const Task &task);
   void enter(const Task &task);
   void leave(const Task &task);
   Value getHome(unsigned buffer);
@@ -179,6 +181,20 @@ void StepEmitter::emitWait(const Task &task) {
     callExternal(b, "spmdWait", {}, {rank, getNumber(call)});
 }
 
+void StepEmitter::emitAttention(const Task &task) {
+  Attention attention(cast<AttentionOp>(task.op));
+  Values addresses(attention.tensors.size(), getNumber(0));
+  auto place = [&](ArrayRef<unsigned> roles, ArrayRef<View> views) {
+    for (auto [role, view] : llvm::zip_equal(roles, views))
+      addresses[role] = getAddress(view, attention.tensors[role].value);
+  };
+  place(attention.getOperandRoles(), task.sources);
+  place(attention.getResultRoles(), task.targets);
+  callExternal(
+      b, "spmdAttend", {},
+      {rank, getNumber(manifest.addAttention(task)), storeWords(addresses)});
+}
+
 void StepEmitter::emitScalar(const Task &task) {
   Operation *op = task.op;
   if (task.sources.empty())
@@ -247,6 +263,8 @@ void StepEmitter::emitTask(const Task &task) {
   case Kind::CountLookups:
     return emitKernels(task);
   case Kind::LibraryCall:
+    if (task.attention)
+      return emitAttention(task);
     callExternal(b, "spmdMultiply", {},
                  {rank, getNumber(manifest.addProduct(task)),
                   getAddress(task.sources[0], op->getOperand(0)),

@@ -14,15 +14,6 @@ namespace runtime = spmd_runtime;
 
 static runtime::Ints toInts(ArrayRef<int64_t> values) { return values.vec(); }
 
-static runtime::Axes describe(const Axes &axes) {
-  runtime::Axes result;
-  for (Axis axis : axes) {
-    result.strides.push_back(axis.stride);
-    result.sizes.push_back(axis.size);
-  }
-  return result;
-}
-
 static runtime::ElementType describeElements(Type tensor) {
   using enum runtime::ElementType;
   Type type = getElementTypeOrSelf(tensor);
@@ -49,8 +40,8 @@ runtime::Tensor ManifestBuilder::describeTensor(DictionaryAttr attrs) {
   runtime::Tensor tensor{describeElements(type), attrs.contains(kUnsignedAttr),
                          toInts(type.getShape())};
   for (const Axes &axes : sharding.dims)
-    tensor.dims.push_back(describe(axes));
-  tensor.partial = describe(sharding.partial);
+    tensor.dims.push_back(toRuntime(axes));
+  tensor.partial = toRuntime(sharding.partial);
   tensor.combiner = runtime::Combiner(sharding.combiner);
   if (auto order = attrs.getAs<OrderAttr>(kOrderAttr)) {
     tensor.order = {order.getDim(), order.getShards(), order.getHot(),
@@ -142,7 +133,7 @@ void ManifestBuilder::addPieces(ExchangeOpInterface op,
     runtime::Part &part = call.parts.emplace_back(empty);
     for (const Route &route : exchange.sources.front().routes)
       part.resplits.push_back(
-          {route.count, describe(route.from), describe(route.to)});
+          {route.count, toRuntime(route.from), toRuntime(route.to)});
     return;
   }
   empty.pieces.resize(mesh.getNumDevices());
@@ -179,11 +170,11 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
     runtime::Collective &call = manifest.collectives.emplace_back();
     call = {
         runtime::Kind(cast<CollectiveOpInterface>(task.op).getKind()),
-        describe(group),
+        toRuntime(group),
         runtime::Combiner(cast<CollectiveOpInterface>(task.op).getCombiner())};
     call.isOverlapped = task.isAsync;
     if (isPermute && !described.empty())
-      call.farthest = toInts(described[round].devices);
+      call.farthest = toInts(described[round].getDevices());
     for (Operation *op : task.collectives) {
       if (auto exchange = dyn_cast<ExchangeOpInterface>(op))
         addPieces(exchange, isPermute ? std::optional(round) : std::nullopt,
@@ -201,4 +192,13 @@ int64_t ManifestBuilder::addProduct(const Task &task) {
   product.resultType = describeElements(task.op->getResult(0).getType());
   product.needsFullPrecision = task.op->hasAttr(kFullPrecisionAttr);
   return manifest.products.size() - 1;
+}
+
+int64_t ManifestBuilder::addAttention(const Task &task) {
+  auto op = cast<AttentionOp>(task.op);
+  runtime::Attention &call = manifest.attentions.emplace_back(*task.attention);
+  call.type = describeElements(op.getQuery().getType());
+  call.biasType =
+      op.getBias() ? describeElements(op.getBias().getType()) : call.type;
+  return manifest.attentions.size() - 1;
 }

@@ -250,19 +250,6 @@ Value Expander::allGather(Value block, ArrayRef<Axes> dims,
               std::move(pieces), ones, ones);
 }
 
-static Value combine(At &b, Combiner combiner, Value x, Value y) {
-  using enum arith::AtomicRMWKind;
-  // By combiner. True is the greater boolean, though it is -1 as a number.
-  static constexpr arith::AtomicRMWKind floats[] = {addf, maximumf, minimumf,
-                                                    mulf},
-                                        integers[] = {addi, maxs, mins, muli},
-                                        booleans[] = {addi, ori, andi, andi};
-  const auto &kinds = isa<FloatType>(x.getType()) ? floats
-                      : x.getType().isInteger(1)  ? booleans
-                                                  : integers;
-  return arith::getReductionOp(kinds[int(combiner)], b, b.getLoc(), x, y);
-}
-
 Value Expander::reduceScatter(Value whole, ArrayRef<Axes> dims,
                               Combiner combiner) {
   Axes group = getGroup(dims);
@@ -294,12 +281,13 @@ Value Expander::reduceScatter(Value whole, ArrayRef<Axes> dims,
   };
   Access totals(buildSplat(b, block, getNeutralValue(combiner, wide)),
                 b.getMultiDimIdentityMap(ones.size()).dropResult(0));
-  Value total = buildGeneric(b, ones.size(), {terms}, {totals},
-                             [&](At &at, ValueRange x) {
-                               return Values{combine(at, combiner, x[1],
-                                                     convert(at, x[0], wide))};
-                             })
-                    .getResult(0);
+  Value total =
+      buildGeneric(b, ones.size(), {terms}, {totals},
+                   [&](At &at, ValueRange x) {
+                     return Values{buildCombination(at, combiner, x[1],
+                                                    convert(at, x[0], wide))};
+                   })
+          .getResult(0);
   if (wide == type)
     return total;
   return buildElementwise(b, block, type, {total}, [&](At &at, ValueRange x) {

@@ -5,6 +5,7 @@
 #include "Spmd/Conversion/Passes.h"
 #include "Spmd/Utils/Program.h"
 
+#include "Spmd/Utils/ExpandAttention.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MPI/IR/MPI.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -64,6 +65,11 @@ static FailureOr<Values> expand(At &b, const MpiWorld &world, Operation *op) {
   if (auto coordinate = dyn_cast<CoordinateOp>(op))
     return Values{buildCoordinate(b, world.rank,
                                   world.mesh.resolve(coordinate.getAxes()))};
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return expandAttention(b, Attention(attention), [&](AxesAttr attr) {
+      Axes axes = world.mesh.resolve(attr);
+      return std::pair(buildCoordinate(b, world.rank, axes), axes.getSize());
+    });
   if (auto slice = dyn_cast<SliceOp>(op))
     return Values{expandSlice(b, world, slice)};
   if (Values results = expandTensorOp(b, op); !results.empty())

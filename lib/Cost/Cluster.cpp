@@ -107,17 +107,42 @@ double Cluster::getComputeSeconds(const Work &work) const {
                     modelled);
 }
 
+/// The rate for `type`, or 0 if there is none.
+static double findRate(const llvm::StringMap<double> &rates, Type type) {
+  return rates.lookup(type.isF64()    ? "f64"
+                      : type.isBF16() ? "bf16"
+                      : type.isF16()  ? (rates.contains("f16") ? "f16" : "bf16")
+                                      : "f32");
+}
+
+double Cluster::getProductRate(Type type) const {
+  double rate = findRate(description.flops, type);
+  return rate != 0 ? rate : description.flops.lookup("f32");
+}
+
+double Cluster::getPeakRate(Type type) const {
+  return std::max(findRate(description.peakFlops, type), getProductRate(type));
+}
+
+double Cluster::getAttentionRate(Type type) const {
+  // About what FlashAttention reaches of the GEMM rate, on an A100 and an H100.
+  constexpr double kUsualShare = 0.6;
+  double rate = findRate(description.attentionFlops, type);
+  return rate != 0 ? rate : kUsualShare * getProductRate(type);
+}
+
+StringRef Cluster::getAttentionKernel(Type type) const {
+  return findRate(description.attentionFlops, type) != 0
+             ? StringRef(description.attentionKernel)
+             : "";
+}
+
 double Cluster::getDeviceSeconds(const Work &work) const {
-  const llvm::StringMap<double> &flops = description.flops;
-  if (flops.empty())
+  if (description.flops.empty())
     return 0;
-  Type type = work.elementType;
-  StringRef name = type.isF64()    ? "f64"
-                   : type.isBF16() ? "bf16"
-                   : type.isF16()  ? (flops.contains("f16") ? "f16" : "bf16")
-                                   : "f32";
-  double plainRate = flops.lookup("f32");
-  double rate = flops.contains(name) ? flops.lookup(name) : plainRate;
+  double plainRate = description.flops.lookup("f32");
+  double rate = work.isAttention ? getAttentionRate(work.elementType)
+                                 : getProductRate(work.elementType);
   // A rate counts the one instruction of a multiply-add as two FLOPs.
   double arithmetic = work.flops / rate + 2 * work.instructions / plainRate;
   return std::max(arithmetic, work.bytes / description.memoryBandwidth) /

@@ -14,7 +14,10 @@ namespace json = llvm::json;
 
 // The measured figures are fits to nccl-tests, from meta-pytorch/autoparallel.
 static constexpr StringLiteral kH100 = R"({
-  "device": {"flops": {"f64": 6.7e13, "f32": 6.7e13, "bf16": 8e14},
+  "device": {"name": "H100",
+             "flops": {"f64": 6.7e13, "f32": 6.7e13, "bf16": 8e14},
+             "peak_flops": {"bf16": 9.89e14},
+             "attention": {"bf16": 5.1e14, "kernel": "FlashAttention-3"},
              "memory_bandwidth": 3e12, "memory": 8e10},
   "links": [
     {"devices": 8, "bandwidth": 4e11, "latency": 1e-5, "measured": [
@@ -31,13 +34,16 @@ static constexpr StringLiteral kH100 = R"({
     {"bandwidth": 5e10, "latency": 5e-5}]})";
 
 static constexpr StringLiteral kA100 = R"({
-  "device": {"flops": {"f64": 1.95e13, "f32": 1.95e13, "bf16": 2.6e14},
+  "device": {"name": "A100",
+             "flops": {"f64": 1.95e13, "f32": 1.95e13, "bf16": 2.6e14},
+             "peak_flops": {"bf16": 3.12e14},
+             "attention": {"bf16": 1.5e14, "kernel": "FlashAttention-2"},
              "memory_bandwidth": 1.8e12, "memory": 8e10},
   "links": [{"devices": 8, "bandwidth": 2.4e11, "latency": 2e-5},
             {"bandwidth": 2.5e10, "latency": 5e-5}]})";
 
 static constexpr StringLiteral kHost = R"({
-  "device": {"flops": {"f64": 4e10, "f32": 8e10},
+  "device": {"name": "CPU", "flops": {"f64": 4e10, "f32": 8e10},
              "memory_bandwidth": 1.5e10, "memory": 1.6e10, "overlaps": false},
   "links": [{"bandwidth": 5e9, "latency": 5e-6}]})";
 

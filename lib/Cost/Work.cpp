@@ -32,7 +32,8 @@ Work spmd::getLocalWork(const ShardingRule &rule, const Strategy &strategy,
             .elementType = rule.flops != 0
                                ? rule.operands[0].type.getElementType()
                                : Float32Type::get(context),
-            .instructions = rule.instructions * points};
+            .instructions = rule.instructions * points,
+            .isAttention = rule.isAttention};
   for (auto [tensor, residence] :
        llvm::zip(llvm::concat<const TensorRule>(rule.operands, rule.results),
                  residences)) {

@@ -1,4 +1,5 @@
 add_spmd_library(SpmdDialect
+  Attention.cpp
   Bytecode.cpp
   ClusterDescription.cpp
   Constants.cpp

@@ -29,6 +29,11 @@ private:
   double getNumber(const json::Value *value, const Twine &path,
                    bool mayBeZero = false);
   int64_t getCount(const json::Value *value, const Twine &path);
+  std::string getText(const json::Object &object, StringRef key,
+                      const Twine &path);
+  /// The rates of `object` by element type.
+  llvm::StringMap<double> getRates(const json::Object &object,
+                                   const Twine &path);
   void readDevice(const json::Value *value);
   void readLink(const json::Value &value, const std::string &path, bool isLast);
 
@@ -84,15 +89,41 @@ int64_t ClusterReader::getCount(const json::Value *value, const Twine &path) {
   return std::clamp(number, 1.0, 4e18);
 }
 
+std::string ClusterReader::getText(const json::Object &object, StringRef key,
+                                   const Twine &path) {
+  if (object.get(key) && !object.getString(key))
+    fail("expected " + path + "." + key + " to be a string");
+  return object.getString(key).value_or("").str();
+}
+
+llvm::StringMap<double> ClusterReader::getRates(const json::Object &object,
+                                                const Twine &path) {
+  llvm::StringMap<double> rates;
+  for (StringRef type : {"f32", "f64", "f16", "bf16"})
+    if (const json::Value *rate = object.get(type))
+      rates[type] = getNumber(rate, path + "." + type);
+  return rates;
+}
+
 void ClusterReader::readDevice(const json::Value *value) {
   const json::Object &device =
       getObject(value, "device",
-                {"flops", "memory_bandwidth", "memory", "speeds", "overlaps"});
+                {"name", "flops", "peak_flops", "attention", "memory_bandwidth",
+                 "memory", "speeds", "overlaps"});
   const json::Object &rates =
       getObject(device.get("flops"), "device.flops", {});
-  for (StringRef type : {"f32", "f64", "f16", "bf16"})
-    if (type == "f32" || rates.get(type))
-      cluster.flops[type] = getNumber(rates.get(type), "device.flops." + type);
+  cluster.flops = getRates(rates, "device.flops");
+  cluster.flops["f32"] = getNumber(rates.get("f32"), "device.flops.f32");
+  cluster.name = getText(device, "name", "device");
+  if (const json::Value *peak = device.get("peak_flops"))
+    cluster.peakFlops =
+        getRates(getObject(peak, "device.peak_flops", {}), "device.peak_flops");
+  if (const json::Value *value = device.get("attention")) {
+    const json::Object &attention =
+        getObject(value, "device.attention", {"kernel"});
+    cluster.attentionFlops = getRates(attention, "device.attention");
+    cluster.attentionKernel = getText(attention, "kernel", "device.attention");
+  }
   cluster.memoryBandwidth =
       getNumber(device.get("memory_bandwidth"), "device.memory_bandwidth");
   cluster.memory = getCount(device.get("memory"), "device.memory");

@@ -100,7 +100,26 @@ static void addPieces(ArrayRef<Route> routes, ArrayRef<SmallVector<Span>> spans,
   }
 }
 
-static std::vector<Piece> getPieces(const Exchange &exchange, int64_t devices) {
+/// The axes of `mesh` along which elements may change places.
+static Axes getMovingAxes(const Exchange &exchange, const Mesh &mesh) {
+  Axes moving;
+  for (Axis axis : mesh.getAxes())
+    for (const Exchange::Source &source : exchange.sources)
+      for (auto [route, fromSize, toSize] :
+           llvm::zip(source.routes, source.localShape, exchange.localShape)) {
+        bool stays = route.from == route.to && fromSize == toSize &&
+                     route.fromStart == 0 && route.toStart == 0 &&
+                     route.fromStep == 1 && route.toStep == 1 &&
+                     (route.advance == 0 || route.advance == toSize);
+        if (!stays && !moving.overlaps(axis) &&
+            (route.from.overlaps(axis) || route.to.overlaps(axis)))
+          moving.append(axis);
+      }
+  return moving;
+}
+
+static std::vector<Piece> getPieces(const Exchange &exchange,
+                                    ArrayRef<int64_t> receivers) {
   std::vector<Piece> pieces;
   for (auto [index, source] : llvm::enumerate(exchange.sources)) {
     SmallVector<Axes> from, to;
@@ -109,7 +128,7 @@ static std::vector<Piece> getPieces(const Exchange &exchange, int64_t devices) {
       to.push_back(route.to);
     }
     auto [leaving, joining] = getTradedAxes(from, to);
-    for (int64_t device : llvm::seq(devices)) {
+    for (int64_t device : receivers) {
       SmallVector<SmallVector<Span>> spans;
       for (auto [route, fromSize, toSize] :
            llvm::zip(source.routes, source.localShape, exchange.localShape))
@@ -147,8 +166,11 @@ static Axis getCrossedPart(Axis axis,
   return axis;
 }
 
-Traffic::Traffic(const Exchange &exchange, const Mesh &mesh)
-    : pieces(getPieces(exchange, mesh.getNumDevices())) {
+Traffic::Traffic(const Exchange &exchange, const Mesh &mesh, Scope scope)
+    : pieces(getPieces(
+          exchange,
+          (scope == AllGroups ? mesh.getAxes() : getMovingAxes(exchange, mesh))
+              .getGroup())) {
   using Pair = std::pair<int64_t, int64_t>;
   llvm::MapVector<Pair, int64_t> volumes;
   for (const Piece &piece : pieces)

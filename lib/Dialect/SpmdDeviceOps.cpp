@@ -42,8 +42,8 @@ static LogicalResult verifyClosed(Operation *op, ArrayRef<AxesAttr> lists) {
   return success();
 }
 
-static LogicalResult verifyGroup(Operation *op, FlatSymbolRefAttr symbol,
-                                 AxesAttr axes) {
+LogicalResult spmd::verifyGroup(Operation *op, FlatSymbolRefAttr symbol,
+                                AxesAttr axes) {
   auto emitError = [&] { return op->emitOpError(); };
   FailureOr<Mesh> mesh = lookupMesh(op, symbol, emitError);
   if (failed(mesh) || failed(verifyClosed(op, axes)))
@@ -147,9 +147,9 @@ static LogicalResult verifyExchange(ExchangeOpInterface op,
     for (auto [i, route] : llvm::enumerate(routes.getAsRange<RouteAttr>())) {
       if (route.getCount() < 0 || route.getFromStep() == 0 ||
           route.getToStep() < 1 || route.getAdvance() < 0 ||
-          route.getAdvance() > kMaxElements ||
+          route.getAdvance() > kMaxSize ||
           !staysWithin(route.getToStart(), route.getToStep(), route.getCount(),
-                       kMaxElements))
+                       kMaxSize))
         return emitError() << "dimension " << i << " has a route that stands "
                            << "still or leaves the result; expected 'fromStep' "
                            << "not zero, 'toStep' positive, and nothing else "

@@ -248,14 +248,19 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
   if (name == kLoadAttr)
     return expect(isa<LoadAttr>(attr.getValue()), "a #spmd.load");
   if (auto number = dyn_cast<IntegerAttr>(attr.getValue()); llvm::is_contained(
-          {kGroupAttr, kIndexBoundAttr, kMemoryBudgetAttr}, name))
+          {kGroupAttr, kIndexBoundAttr, kMemoryBudgetAttr, kMicrobatchesAttr},
+          name))
     return expect(number && number.getType().isSignlessInteger(64) &&
                       number.getInt() >= 0,
                   "an i64 that is not negative");
-  if (llvm::is_contained({kInlinedAttr, kKeepsOrderAttr, kFullPrecisionAttr,
-                          kCopiesResultsAttr},
+  if (llvm::is_contained({kInlinedAttr, kRecomputedAttr, kKeepsOrderAttr,
+                          kFullPrecisionAttr, kCopiesResultsAttr},
                          name))
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
+  if (name == kSummaryAttr)
+    return expect(text != nullptr, "a string");
+  if (name == kModelFlopsAttr)
+    return expect(isa<FloatAttr>(attr.getValue()), "a float");
   if (name == kPhaseAttr)
     return expect(text && symbolizePhase(text), R"("forward" or "backward")");
   if (name == kCostAttr)

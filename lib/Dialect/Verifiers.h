@@ -10,6 +10,10 @@ namespace mlir::spmd {
 FailureOr<Mesh> lookupMesh(Operation *user, FlatSymbolRefAttr symbol,
                            EmitErrorFn emitError);
 
+/// Checks that `axes` can be a group of devices in the mesh `symbol`.
+LogicalResult verifyGroup(Operation *op, FlatSymbolRefAttr symbol,
+                          AxesAttr axes);
+
 /// Checks that all these axes are in `mesh`, and that none is used twice.
 LogicalResult verifyAxes(const Mesh &mesh, ArrayRef<AxesAttr> dims,
                          EmitErrorFn emitError, ArrayRef<AxisAttr> partial = {},

@@ -244,8 +244,9 @@ void Interpreter::run(Block &block) {
       return;
     runOp(&op);
     if (options.observe && !failed &&
-        (options.probes.empty() ? isa<func::FuncOp>(block.getParentOp())
-                                : options.probes.contains(&op)))
+        (options.probes.empty()
+             ? isa_and_nonnull<func::FuncOp>(block.getParentOp())
+             : options.probes.contains(&op)))
       for (OpResult result : llvm::make_filter_range(op.getResults(), isTensor))
         options.observe(result, toHost(result));
     for (Value value : dying.lookup(&op))

@@ -85,11 +85,14 @@ private:
   void runFold(Operation *op, ValueRange inputs, ValueRange inits,
                ArrayRef<int64_t> dims);
   void runSort(SortOp op);
+  void runAttention(AttentionOp op);
 
   const EvaluatorOptions &options;
   DenseMap<Value, Array> arrays;
   std::deque<Scalar> storage;
   DenseMap<Value, Scalar *> registers;
+  /// The definition of each attention op that has run.
+  DenseMap<Operation *, std::unique_ptr<Block>> expansions;
   /// The loops of the linalg op that is running.
   Shape loops;
   bool failed = false;

@@ -2,6 +2,7 @@
 
 #include "Interpreter.h"
 
+#include "Spmd/Utils/ExpandAttention.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -129,6 +130,26 @@ void Interpreter::runSort(SortOp op) {
   });
 }
 
+void Interpreter::runAttention(AttentionOp op) {
+  if (op.getMesh())
+    return fail(op, "a device's part of attention cannot be evaluated");
+  std::unique_ptr<Block> &expansion = expansions[op];
+  if (!expansion) {
+    expansion = std::make_unique<Block>();
+    ImplicitLocOpBuilder b(op.getLoc(), op.getContext());
+    b.setInsertionPointToEnd(expansion.get());
+    Attention attention(op);
+    for (unsigned role : attention.getOperandRoles()) {
+      Value &operand = attention.tensors[role].value;
+      operand = expansion->addArgument(operand.getType(), op.getLoc());
+    }
+    YieldOp::create(b, expandAttention(b, attention));
+  }
+  assign(expansion->getArguments(), op->getOperands());
+  run(*expansion);
+  assign(op.getResults(), expansion->back().getOperands());
+}
+
 bool Interpreter::runSpmdOp(Operation *op) {
   bool isKnown = true;
   llvm::TypeSwitch<Operation *>(op)
@@ -151,6 +172,7 @@ bool Interpreter::runSpmdOp(Operation *op) {
         runFold(op, scan.getInputs(), scan.getInits(), scan.getDim());
       })
       .Case([&](SortOp sort) { runSort(sort); })
+      .Case([&](AttentionOp attention) { runAttention(attention); })
       .Default([&](Operation *) { isKnown = false; });
   return isKnown;
 }

@@ -1,4 +1,5 @@
 add_spmd_library(SpmdImport
+  AttentionOps.cpp
   AttrSyntax.cpp
   ControlOps.cpp
   CustomCalls.cpp

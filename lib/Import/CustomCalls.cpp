@@ -8,6 +8,10 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
+/// A function with rules for XLA's partitioner. JAX wraps cuDNN's attention in
+/// one.
+static constexpr StringLiteral kPartitionedCall = "CustomSPMDPartitioning";
+
 /// The op that a custom call of `target` stands for, if any.
 static StringRef getEquivalentOp(StringRef target) {
   return llvm::StringSwitch<StringRef>(target)
@@ -27,20 +31,39 @@ static StringRef getEquivalentOp(StringRef target) {
 }
 
 bool spmd::isKnownCustomCall(StringRef target) {
-  return !getEquivalentOp(target).empty();
+  return !getEquivalentOp(target).empty() || isCudnnAttention(target) ||
+         target == kPartitionedCall;
+}
+
+static func::FuncOp getCallee(Operation *call, SymbolTable &symbols) {
+  auto called =
+      dyn_cast_or_null<ArrayAttr>(getSourceAttr(call, "called_computations"));
+  auto name = called && called.size() == 1
+                  ? dyn_cast<FlatSymbolRefAttr>(called[0])
+                  : nullptr;
+  return name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+}
+
+static LogicalResult callDirectly(Operation *call, SymbolTable &symbols) {
+  OpBuilder b(call);
+  func::FuncOp callee = getCallee(call, symbols);
+  if (!callee ||
+      callee.getFunctionType() !=
+          b.getFunctionType(call->getOperandTypes(), call->getResultTypes()))
+    return emitError(call->getLoc(),
+                     "expected a called computation of the same type");
+  callee.setPrivate();
+  call->replaceAllUsesWith(
+      func::CallOp::create(b, call->getLoc(), callee, call->getOperands()));
+  call->erase();
+  return success();
 }
 
 /// Its operands are the inputs and then their initial values, which a sort does
 /// not need.
 static LogicalResult describeTopKSort(Operation *call, SymbolTable &symbols,
                                       OperationState &sort) {
-  auto called =
-      dyn_cast_or_null<ArrayAttr>(getSourceAttr(call, "called_computations"));
-  auto name = called && called.size() == 1
-                  ? dyn_cast<FlatSymbolRefAttr>(called[0])
-                  : nullptr;
-  auto comparator =
-      name ? symbols.lookup<func::FuncOp>(name.getAttr()) : nullptr;
+  func::FuncOp comparator = getCallee(call, symbols);
   auto config =
       dyn_cast_or_null<DictionaryAttr>(getSourceAttr(call, "backend_config"));
   if (!config)
@@ -74,6 +97,8 @@ static LogicalResult describeTopKSort(Operation *call, SymbolTable &symbols,
 LogicalResult spmd::expandCustomCall(Operation *op, SymbolTable &symbols) {
   auto target =
       dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
+  if (target == kPartitionedCall)
+    return callDirectly(op, symbols);
   StringRef name = target ? getEquivalentOp(target) : "";
   auto type = op->getNumResults() != 0
                   ? dyn_cast<RankedTensorType>(op->getResult(0).getType())

@@ -23,6 +23,7 @@ static const TensorConverters &getTensorConverters() {
     addWindowConverters(all);
     addIndexingConverters(all);
     addControlConverters(all);
+    addAttentionConverters(all);
     return all;
   }();
   return converters;
@@ -30,8 +31,7 @@ static const TensorConverters &getTensorConverters() {
 
 ArrayRef<StringRef> spmd::getImportedOps() {
   static const SmallVector<StringRef> names = [] {
-    SmallVector<StringRef> all{"sdy.mesh", "stablehlo.composite",
-                               "stablehlo.custom_call", "stablehlo.return"};
+    SmallVector<StringRef> all{"sdy.mesh", "stablehlo.return"};
     llvm::append_range(all, getTensorConverters().keys());
     llvm::append_range(all, getScalarConverters().keys());
     llvm::sort(all);
@@ -121,9 +121,7 @@ static Values convertTensorOp(SourceOp &source) {
         })};
   }
   if (found == getTensorConverters().end()) {
-    source.reject(describeUnsupportedOp(
-        name,
-        dyn_cast_or_null<StringAttr>(source.getAttr("call_target_name"))));
+    source.reject(describeUnsupportedOp(name, /*target=*/nullptr));
     return {};
   }
   const TensorConverter &converter = found->second;
@@ -322,6 +320,8 @@ static LogicalResult convertSymbolOp(Operation *op, ModuleOp module,
     MeshOp::create(b, name, mesh);
     op->erase();
   } else if (op->getName().getStringRef() == "stablehlo.composite") {
+    if (isAttentionComposite(op))
+      return success();
     auto name = dyn_cast_or_null<FlatSymbolRefAttr>(getAttr("decomposition"));
     auto callee = name ? module.lookupSymbol<func::FuncOp>(name) : nullptr;
     if (!callee ||

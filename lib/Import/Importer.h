@@ -124,6 +124,10 @@ void addReductionConverters(TensorConverters &converters);
 void addWindowConverters(TensorConverters &converters);
 void addIndexingConverters(TensorConverters &converters);
 void addControlConverters(TensorConverters &converters);
+void addAttentionConverters(TensorConverters &converters);
+/// Whether a composite, or the target of a custom call, has such a converter.
+bool isAttentionComposite(Operation *op);
+bool isCudnnAttention(StringRef target);
 const llvm::StringMap<ScalarConverter> &getScalarConverters();
 
 /// On a `stablehlo.sort`, how many elements of each row its results keep.

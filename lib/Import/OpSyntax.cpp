@@ -328,7 +328,9 @@ ParseResult OpParser::parse() {
       name == "composite") {
     std::string label;
     return failure(
-        (name == "composite" && parser.parseString(&label)) ||
+        (name == "composite" &&
+         (parser.parseString(&label) ||
+          set("name", parser.getBuilder().getStringAttr(label)))) ||
         parser.parseOptionalAttrDict(state.attributes) ||
         parser.parseOperandList(operands) ||
         ((!operands.empty() || name == "composite") && parseTypes()));
@@ -347,6 +349,8 @@ static StringRef adviseOnCustomCall(StringRef target) {
   return llvm::StringSwitch<StringRef>(target)
       .Case("shape_assertion", kDynamicAdvice)
       .StartsWith("stablehlo.dynamic_", kDynamicAdvice)
+      .StartsWith("__cudnn$fmha", "cuDNN's attention is read only without "
+                                  "dropout and FP8; use implementation='xla'")
       .Cases({"Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape"},
              "it is GSPMD's; export with jax_use_shardy_partitioner on")
       .Default("custom calls, which JAX emits for callbacks, kernels and "

@@ -154,8 +154,8 @@ Value spmd::buildPad(ImplicitLocOpBuilder &b, Value input, Value fill,
 static Values convertPad(SourceOp &op) {
   Value input = op.operands[0], fill = op.operands[1];
   int64_t rank = getRank(input);
-  Shape lows = op.getInts("edge_padding_low", rank, -kMaxElements);
-  Shape highs = op.getInts("edge_padding_high", rank, -kMaxElements);
+  Shape lows = op.getInts("edge_padding_low", rank, -kMaxSize);
+  Shape highs = op.getInts("edge_padding_high", rank, -kMaxSize);
   Shape steps = op.getInts("interior_padding", rank, 0);
   for (int64_t &step : steps)
     ++step;

@@ -89,7 +89,7 @@ Shape SourceOp::getInts(StringRef name, size_t count, int64_t least,
   expect(values.size() == count,
          "'" + name + "' to have " + Twine(count) + " values");
   for (int64_t value : values)
-    expect(value >= least && value <= kMaxElements,
+    expect(value >= least && value <= kMaxSize,
            "'" + name + "' to hold values from " + Twine(least) + " to 2^48");
   return ok() ? values : Shape(count, std::max<int64_t>(least, 0));
 }
@@ -112,10 +112,12 @@ Shape SourceOp::getPaddedShape(ArrayRef<int64_t> shape, ArrayRef<int64_t> lows,
   for (auto [size, low, high, step] : llvm::zip(shape, lows, highs, steps)) {
     __int128 length = low + high + (size ? __int128(size - 1) * step + 1 : 0);
     elements *= std::max(double(length), 1.0);
-    padded.push_back(expect(length >= 0 && elements <= kMaxElements,
-                            "padding that leaves from 0 to 2^48 elements")
-                         ? length
-                         : 0);
+    padded.push_back(
+        expect(length >= 0 && length <= kMaxSize && elements <= kMaxElements,
+               "padding that leaves from 0 to 2^48 elements in a dimension, "
+               "and at most 2^58 in all")
+            ? length
+            : 0);
   }
   return padded;
 }

@@ -39,7 +39,7 @@ struct Window {
 } // namespace
 
 void Window::readPadding(SourceOp &op, ArrayRef<int64_t> dims) {
-  Shape padding = op.getInts("padding", 2 * dims.size(), -kMaxElements, 0);
+  Shape padding = op.getInts("padding", 2 * dims.size(), -kMaxSize, 0);
   for (auto [i, dim] : llvm::enumerate(dims)) {
     lows[dim] = padding[2 * i];
     highs[dim] = padding[2 * i + 1];

@@ -4,6 +4,7 @@ add_spmd_library(SpmdOverlap
   LatencyHiding.cpp
   MemoryOrder.cpp
   Overlap.cpp
+  RingAttention.cpp
 
   LINK SpmdSchedule
 )

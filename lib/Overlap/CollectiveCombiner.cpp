@@ -99,7 +99,7 @@ void CollectiveCombiner::run(ArrayRef<Operation *> ops) {
   auto getSeconds = [&](int64_t bytes) {
     return cluster.getSeconds({call.kind, call.group, bytes});
   };
-  while (amortized < kMaxElements &&
+  while (amortized < kMaxSize &&
          getSeconds(0) > kLatencyShare * getSeconds(amortized))
     amortized *= 2;
 

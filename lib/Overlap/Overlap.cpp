@@ -163,6 +163,14 @@ Overlapper::Outcome Overlapper::reorder(func::FuncOp source) const {
   return {};
 }
 
+static bool hasSplitAttention(func::FuncOp function) {
+  return function
+      .walk([](AttentionOp op) {
+        return op.getMesh() ? WalkResult::interrupt() : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
 void Overlapper::run() {
   auto beats = [](double seconds, double other) {
     return seconds < (1 - kLeastGain) * other;
@@ -174,6 +182,15 @@ void Overlapper::run() {
   separateCalls(*source);
   orderForMemory(*source);
   Outcome best = reorder(*source);
+  if (hasSplitAttention(*source)) {
+    Function rings = source->clone();
+    if (formRingAttention(*rings, mesh))
+      if (Outcome passed = reorder(*rings);
+          beats(passed.seconds, best.seconds)) {
+        best = std::move(passed);
+        source = std::move(rings);
+      }
+  }
   if (formCollectiveMatmuls(*source, mesh, cluster, [&](Operation *op) {
         return !best.function || best.exposed.contains(op);
       }))
@@ -194,6 +211,11 @@ void spmd::formCollectiveMatmuls(func::FuncOp function, const Mesh &mesh,
   separateCalls(function);
   formCollectiveMatmuls(function, mesh, cluster,
                         [](Operation *) { return true; });
+}
+
+void spmd::formRings(func::FuncOp function, const Mesh &mesh, const Cluster &) {
+  separateCalls(function);
+  formRingAttention(function, mesh);
 }
 
 void spmd::hideLatency(func::FuncOp function, const Mesh &mesh,

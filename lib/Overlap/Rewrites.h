@@ -44,6 +44,10 @@ private:
 /// aims to take at most `spareBytes` more at its peak.
 void hideLatency(Block &block, OpTimes &times, int64_t spareBytes);
 
+/// Turns the gathers of attention's keys and values into rings. Returns whether
+/// there were any.
+bool formRingAttention(func::FuncOp function, const Mesh &mesh);
+
 /// Cuts each product into pieces, together with the collectives next to it,
 /// where that should pay and `isExposed` says that one of them is waited for.
 /// Returns whether it cut any.

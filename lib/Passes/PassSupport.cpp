@@ -4,10 +4,14 @@
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Report/Summary.h"
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Schedule/Schedule.h"
+#include "Spmd/Transforms/FindAttention.h"
 #include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Transforms/TimeSplit.h"
 #include "Spmd/Utils/Foreign.h"
+#include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
 
 using namespace mlir;
@@ -45,14 +49,15 @@ static LogicalResult forEachWholeFunction(
   Mesh mesh = Mesh::of(module);
   Resharder resharder(mesh, *cluster);
   for (auto function : module.getOps<func::FuncOp>())
-    if (!function->hasAttr(kPerDeviceAttr) &&
-        failed(rewrite(function, resharder)))
+    if (failed(verifyTotalBytes(function)) ||
+        (!function->hasAttr(kPerDeviceAttr) &&
+         failed(rewrite(function, resharder))))
       return failure();
   return success();
 }
 
 FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
-  PlannerOptions options{.mustFit = mustFit};
+  PlannerOptions options{.mustFit = mustFit, .leavesRoomForOverlap = overlaps};
   if (devices < 0 || devices > kMaxDevices)
     return emitError(module.getLoc())
            << "devices=" << devices << " is not from 1 to " << kMaxDevices;
@@ -63,6 +68,19 @@ FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
            << "seconds="
            << llvm::formatv("{0}", llvm::format("%g", seconds)).str()
            << " is no deadline; expected a positive number, or 0 for none";
+  if (int64_t count; microbatches != "auto") {
+    if (!llvm::to_integer(microbatches, count, 10) || count < 1)
+      return emitError(module.getLoc())
+             << "microbatches=" << microbatches
+             << " is neither a positive number nor auto";
+    options.microbatches = count;
+  }
+  options.recompute = recompute;
+  if (stages != "auto" && stages != "1")
+    return emitError(module.getLoc())
+           << "stages=" << stages
+           << " asks for pipeline parallelism, which is not supported; "
+              "expected 1 or auto";
   if (seconds > 0)
     options.seconds = seconds;
   if (!memoryBudget.empty() &&
@@ -82,6 +100,34 @@ LogicalResult spmd::recordCluster(ModuleOp module, StringRef name) {
   if (!loaded)
     return emitIfError(module.getLoc(), loaded.takeError());
   loaded->record(module);
+  return success();
+}
+
+LogicalResult spmd::splitIntoMicrobatches(func::FuncOp function,
+                                          int64_t count) {
+  auto refuse = [&] {
+    return emitError(function.getLoc())
+           << "cannot split @" << function.getName() << " into " << count
+           << " micro-batches: ";
+  };
+  if (auto done = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr))
+    return done.getInt() == count ? success()
+                                  : refuse() << "it has been split into "
+                                             << done.getInt() << " already";
+  if (count == 1)
+    return success();
+  std::optional<Batch> batch = findBatch(function);
+  if (!batch)
+    return refuse() << "no argument has a dimension along which its ops can "
+                       "run in parts";
+  if (count < 1 || batch->size % count != 0 ||
+      !splitBatch(function, *batch, count))
+    return refuse() << "the batch is dimension " << batch->dim << " of "
+                    << describe(function.getArgument(batch->argument))
+                    << ", and its size of " << batch->size
+                    << " cannot be divided so";
+  if (auto reason = function->getAttrOfType<StringAttr>(kReasonAttr))
+    emitRemark(function.getLoc(), reason.getValue());
   return success();
 }
 
@@ -109,16 +155,25 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
   if (failed(cluster) ||
       failed(flags.isPrepared ? resume(module) : prepare(module, *mesh)))
     return failure();
-  if (options->devices.value_or(Mesh::of(module).getNumDevices()) > 1)
-    for (auto function : module.getOps<func::FuncOp>())
-      if (!function->hasAttr(kPerDeviceAttr)) {
-        removePlan(function);
-        widenAccumulators(function, flags.partialSums == PartialSums::F32);
-      }
+  if (failed(verifyForeignRules(module)))
+    return failure();
+  int64_t devices = options->devices.value_or(Mesh::of(module).getNumDevices());
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (function->hasAttr(kPerDeviceAttr))
+      continue;
+    removePlan(function);
+    findAttention(function);
+    if (failed(verifyTotalBytes(function)))
+      return failure();
+    if (devices > 1)
+      widenAccumulators(function, flags.partialSums == PartialSums::F32);
+    if (options->microbatches &&
+        failed(splitIntoMicrobatches(function, *options->microbatches)))
+      return failure();
+  }
   if (kind == PlanKind::Propagate)
     return forEachWholeFunction(module, prices, planByPropagation);
-  return success(succeeded(verifyForeignRules(module)) &&
-                 succeeded(minimizeReshards(module, *cluster, *options)));
+  return minimizeReshards(module, *cluster, *options);
 }
 
 /// Adds a function like `function` to the whole program that its module keeps.
@@ -146,6 +201,7 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
           if (failed(planByPropagation(function, resharder)))
             return failure();
         }
+        recordSummary(function, resharder.getMesh());
         // The old body is moved and not copied, so keeping it takes no time.
         Region *kept = keepsWhole ? &addToWholeProgram(function) : nullptr;
         if (failed(partition(function, resharder, gathers, kept)) ||

@@ -26,7 +26,12 @@ struct PlanningFlags {
   int64_t devices;
   double seconds;
   PartialSums partialSums = PartialSums::Auto;
+  std::string microbatches = "auto";
+  RecomputePolicy recompute = RecomputePolicy::Auto;
+  std::string stages = "auto";
   bool mustFit = true;
+  /// Whether `--spmd-overlap` is to follow.
+  bool overlaps = true;
   /// Whether the pass before has prepared the module, which leaves no mark.
   bool isPrepared = false;
 
@@ -36,6 +41,10 @@ struct PlanningFlags {
 /// In place of `prepare`, for a pass that follows it. It only drops the private
 /// functions of a host, which each pass sets aside anew.
 LogicalResult resume(ModuleOp module);
+
+/// Splits the batch of a prepared function into `count` parts, or says why it
+/// cannot.
+LogicalResult splitIntoMicrobatches(func::FuncOp function, int64_t count);
 
 /// Prepares `module`, and plans the functions that are not partitioned.
 LogicalResult planModule(ModuleOp module, PlanKind kind,
@@ -71,14 +80,18 @@ struct FalliblePass : Base<Derived> {
 
   /// These two are for a pass that plans.
   PlanningFlags getPlanningFlags() const {
-    return {this->cluster, this->memoryBudget, this->mesh,
-            this->devices, this->seconds,      this->partialSums};
+    return {this->cluster,      this->memoryBudget, this->mesh,
+            this->devices,      this->seconds,      this->partialSums,
+            this->microbatches, this->recompute,    this->stages};
   }
   void setPlanningOptions(const PipelineOptions &options) {
     this->plan = options.plan;
     this->devices = options.devices;
     this->seconds = options.seconds;
     this->partialSums = options.partialSums;
+    this->recompute = options.recompute;
+    if (options.microbatches != 0)
+      this->microbatches = std::to_string(options.microbatches);
     if (options.memoryBudget)
       this->memoryBudget =
           std::to_string(std::min(*options.memoryBudget, int64_t(1) << 60));

@@ -114,6 +114,7 @@ struct PipelinePass
     };
     PlanningFlags flags = getPlanningFlags();
     flags.isPrepared = true;
+    flags.overlaps = overlap == Switch::On;
     add(std::make_unique<PreparePass>(
         SpmdPreparePassOptions{llvm::to_vector(flags.mesh)}));
     if (plan == PlanKind::Propagate)

@@ -82,6 +82,7 @@ LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
     flags.memoryBudget.clear();
   // That a plan does not fit is among the things that a comparison finds out.
   flags.mustFit = !compare && sweep.empty();
+  flags.overlaps = overlaps;
   return planModule(module, plan, flags, prices);
 }
 
@@ -160,9 +161,10 @@ LogicalResult ReportPass::run(ModuleOp module) {
   // A per-device program that was written by hand has no origins yet.
   assignOrigins(*function);
   Simulation totals(*schedule, devices, conditions->cluster);
-  Breakdown breakdown(*schedule, totals, conditions->cluster);
+  Breakdown breakdown(*function, *schedule, totals, conditions->cluster);
   Figures figures(*function, totals, breakdown, conditions->memoryBudget);
-  Findings findings{function->getName(),
+  Findings findings{*function,
+                    conditions->cluster,
                     devices,
                     totals,
                     breakdown,
@@ -175,7 +177,7 @@ LogicalResult ReportPass::run(ModuleOp module) {
   if (kept && failed(prepare(kept)))
     return failure();
   auto whole =
-      kept ? kept.lookupSymbol<func::FuncOp>(findings.function) : nullptr;
+      kept ? kept.lookupSymbol<func::FuncOp>(function->getName()) : nullptr;
   if (whole && !whole->hasAttr(kPlannedAttr))
     return emitError(whole.getLoc()) << "expected @" << kWholeProgramSymbol
                                      << " to hold a planned program";

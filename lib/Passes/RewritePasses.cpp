@@ -5,8 +5,11 @@
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Plan/Graph.h"
 #include "Spmd/Schedule/Schedule.h"
+#include "Spmd/Transforms/FindAttention.h"
 #include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Transforms/Recompute.h"
 #include "Spmd/Transforms/Rewrites.h"
+#include "Spmd/Transforms/TimeSplit.h"
 
 namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDWIDENACCUMULATORSPASS
@@ -14,10 +17,15 @@ namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDHOISTREDUCTIONSPASS
 #define GEN_PASS_DEF_SPMDDUPLICATEEXPANSIONSPASS
 #define GEN_PASS_DEF_SPMDMERGEDUPLICATESPASS
+#define GEN_PASS_DEF_SPMDFINDATTENTIONPASS
+#define GEN_PASS_DEF_SPMDSPLITBATCHPASS
+#define GEN_PASS_DEF_SPMDCHUNKTEMPORARIESPASS
+#define GEN_PASS_DEF_SPMDRECOMPUTEPASS
 #define GEN_PASS_DEF_SPMDFOLDEXCHANGESPASS
 #define GEN_PASS_DEF_SPMDFUSEPASS
 #define GEN_PASS_DEF_SPMDORDERFORMEMORYPASS
 #define GEN_PASS_DEF_SPMDFORMCOLLECTIVEMATMULSPASS
+#define GEN_PASS_DEF_SPMDFORMRINGATTENTIONPASS
 #define GEN_PASS_DEF_SPMDHIDELATENCYPASS
 #define GEN_PASS_DEF_SPMDCOMBINECOLLECTIVESPASS
 #define GEN_PASS_DEF_SPMDPRINTSCHEDULEPASS
@@ -49,13 +57,18 @@ static LogicalResult rewritePerDevice(ModuleOp module, Rewrite rewrite) {
   return success();
 }
 
-/// The same, on the module's cluster or else on `h100`.
+/// The module's cluster, or else `h100`.
+static FailureOr<Cluster> getOrRecordCluster(ModuleOp module) {
+  if (failed(recordCluster(module, "")))
+    return failure();
+  return Cluster::of(module);
+}
+
+/// As `rewritePerDevice`, for a rewrite that needs prices.
 static LogicalResult rewriteByCost(
     ModuleOp module,
     function_ref<void(func::FuncOp, const Mesh &, const Cluster &)> rewrite) {
-  if (failed(recordCluster(module, "")))
-    return failure();
-  FailureOr<Cluster> cluster = Cluster::of(module);
+  FailureOr<Cluster> cluster = getOrRecordCluster(module);
   if (failed(cluster))
     return failure();
   return rewritePerDevice(module, [&](func::FuncOp function) {
@@ -112,6 +125,55 @@ struct MergeDuplicatesPass
   }
 };
 
+struct FindAttentionPass
+    : FalliblePass<FindAttentionPass, spmd::impl::SpmdFindAttentionPassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteWholeProgram(module, findAttention);
+  }
+};
+
+struct SplitBatchPass
+    : FalliblePass<SplitBatchPass, spmd::impl::SpmdSplitBatchPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    bool hasFailed = false;
+    auto split = [&](func::FuncOp function) {
+      hasFailed |= failed(splitIntoMicrobatches(function, count));
+    };
+    return failure(failed(rewriteWholeProgram(module, split)) || hasFailed);
+  }
+};
+
+struct ChunkTemporariesPass
+    : FalliblePass<ChunkTemporariesPass,
+                   spmd::impl::SpmdChunkTemporariesPassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    return rewriteWholeProgram(module, [&](func::FuncOp function) {
+      chunkTemporaries(function, maxBytes);
+    });
+  }
+};
+
+struct RecomputePass
+    : FalliblePass<RecomputePass, spmd::impl::SpmdRecomputePassBase> {
+  using FalliblePass::FalliblePass;
+  LogicalResult run(ModuleOp module) {
+    if (!(keep >= 0 && keep <= 1))
+      return emitError(module.getLoc(), "expected keep= to be from 0 to 1");
+    FailureOr<Cluster> cluster = getOrRecordCluster(module);
+    if (failed(cluster))
+      return failure();
+    bool hasFailed = false;
+    auto rewrite = [&](func::FuncOp function) {
+      if (!(hasFailed |= failed(verifyTotalBytes(function))))
+        recomputeActivations(function, *cluster,
+                             {keep, recompute == RecomputePolicy::Auto});
+    };
+    return failure(failed(rewriteWholeProgram(module, rewrite)) || hasFailed);
+  }
+};
+
 struct FoldExchangesPass
     : FalliblePass<FoldExchangesPass, spmd::impl::SpmdFoldExchangesPassBase> {
   LogicalResult run(ModuleOp module) {
@@ -155,6 +217,14 @@ struct FormCollectiveMatmulsPass
                    spmd::impl::SpmdFormCollectiveMatmulsPassBase> {
   LogicalResult run(ModuleOp module) {
     return rewriteByCost(module, formCollectiveMatmuls);
+  }
+};
+
+struct FormRingAttentionPass
+    : FalliblePass<FormRingAttentionPass,
+                   spmd::impl::SpmdFormRingAttentionPassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteByCost(module, formRings);
   }
 };
 

@@ -3,6 +3,7 @@
 #include "Encoding.h"
 #include "Spmd/Propagation/Propagation.h"
 #include "Spmd/Rules/Lookups.h"
+#include "Spmd/Utils/Program.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -170,11 +171,12 @@ Encoding::End Encoding::getUser(Graph::Use use) {
   return {use.node, known};
 }
 
-void Encoding::addEdge(unsigned number, End from, End to, double weight) {
+void Encoding::addEdge(unsigned number, End from, End to, double weight,
+                       bool mayGrow) {
   const Graph::Tensor &tensor = graph.tensors[number];
   auto [known, isNew] =
       knownMatrices.try_emplace({tensor.type.getAsOpaquePointer(), from.forms,
-                                 to.forms, weight * tensor.count},
+                                 to.forms, weight * tensor.count, mayGrow},
                                 problem.matrices.size());
   if (isNew) {
     std::vector<Cost> &matrix = problem.matrices.emplace_back();
@@ -187,7 +189,9 @@ void Encoding::addEdge(unsigned number, End from, End to, double weight) {
         // A slice is free, but a tie should go to the plan without one.
         double seconds =
             resharder.getSeconds(tensor.type, source.sharding, target.sharding);
-        matrix.push_back(target.isOriginal
+        bool grows = getLocalBytes(tensor.type, target.sharding) >
+                     getLocalBytes(tensor.type, source.sharding);
+        matrix.push_back(target.isOriginal || (grows && !mayGrow)
                              ? solver::kForbidden
                              : toCost(weight * tensor.count * seconds) + 1);
       }
@@ -274,6 +278,21 @@ bool Encoding::isRereadLater(Graph::Use use) const {
          isLongWait(node.outputs[0], range.birth, range.death);
 }
 
+std::optional<int64_t> Encoding::findLoopStart(unsigned number,
+                                               Graph::Use use) const {
+  const Graph::Tensor &tensor = graph.tensors[number];
+  const Graph::Node &user = graph.nodes[use.node];
+  if (!tensor.value || user.count <= tensor.count || user.isCarried)
+    return std::nullopt;
+  Operation *first =
+      Value(tensor.value)
+          .getParentBlock()
+          ->findAncestorOpInBlock(*user.operands[use.operand]->getOwner());
+  while (isControlFlow(first))
+    first = &first->getRegion(0).front().front();
+  return clock.getPosition(first);
+}
+
 void Encoding::addTensor(unsigned number) {
   const Graph::Tensor &tensor = graph.tensors[number];
   const LiveRange &range = ranges[number];
@@ -318,14 +337,16 @@ void Encoding::addTensor(unsigned number) {
     return graph.nodes[use.node].count > tensor.count;
   });
   int kept = -1;
-  if (split < order.size() || isHoisted ||
+  bool isReread = llvm::any_of(
+      tensor.uses, [&](Graph::Use use) { return isRereadLater(use); });
+  if (split < order.size() || isHoisted || isReread ||
       (isStored && isLongWait(number, range.birth, range.death))) {
     if (isStored)
       setUsage(source, number, range.birth, range.birth);
     source =
         addRelay(number, source, getUsers(order), /*marksOriginals=*/!isStored);
     setUsage(source, number, isStored || isHoisted ? range.birth + 1 : firstUse,
-             isStored ? range.death : lastUse);
+             isStored || isReread ? std::max(range.death, lastUse) : lastUse);
     relays.push_back({number, {}, source});
     kept = 0;
   } else if (isStored) {
@@ -349,10 +370,21 @@ void Encoding::addTensor(unsigned number) {
       continue;
     Relay relay{number, {.source = kept}};
     SmallVector<End> users = getUsers(group);
-    if (group.size() > 1 && (kept < 0 || split < order.size()))
-      relay.end = addRelay(number, source, users, /*marksOriginals=*/false);
+    // A copy for a loop is made before it, and stays until it ends.
+    int64_t start = INT64_MAX;
+    for (size_t i : group)
+      start = std::min(start,
+                       findLoopStart(number, tensor.uses[i]).value_or(start));
+    bool servesLoop = start != INT64_MAX;
+    if (split < order.size() ? servesLoop || group.size() > 1
+                             : kept < 0 && group.size() > 1)
+      relay.end =
+          addRelay(number, source, users, /*marksOriginals=*/servesLoop);
+    if (relay.end && servesLoop)
+      setUsage(*relay.end, number, start, range.uses[group.back()]);
     for (auto [i, user] : llvm::zip(group, users)) {
-      addEdge(number, relay.end.value_or(source), user);
+      addEdge(number, relay.end.value_or(source), user, /*weight=*/1,
+              /*mayGrow=*/!findLoopStart(number, tensor.uses[i]));
       relay.copy.uses.push_back(tensor.uses[i]);
     }
     relays.push_back(relay);
@@ -383,7 +415,7 @@ void Encoding::addOperandCopies(unsigned number) {
           std::max<int64_t>(getLocalBytes(type, form.sharding) - present, 0);
   }
   auto [known, isNew] = knownMatrices.try_emplace(
-      {nullptr, nullptr, nullptr, count}, problem.matrices.size());
+      {nullptr, nullptr, nullptr, count, true}, problem.matrices.size());
   if (isNew) {
     std::vector<Cost> &matrix =
         problem.matrices.emplace_back(count * count, solver::kForbidden);

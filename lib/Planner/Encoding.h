@@ -73,7 +73,12 @@ private:
   /// Adds a node that may take any form of `source` or of `targets`.
   End addRelay(unsigned tensor, End source, ArrayRef<End> targets,
                bool marksOriginals);
-  void addEdge(unsigned tensor, End from, End to, double weight = 1);
+  /// Unless `mayGrow`, `to` must take no more memory than `from`.
+  void addEdge(unsigned tensor, End from, End to, double weight = 1,
+               bool mayGrow = true);
+  /// If `use` is in a loop that its tensor comes from outside of, when that
+  /// starts.
+  std::optional<int64_t> findLoopStart(unsigned tensor, Graph::Use use) const;
   /// Whether the op of `use` is computed again much later, from what it reads.
   bool isRereadLater(Graph::Use use) const;
   bool isLongWait(unsigned tensor, int64_t first, int64_t last) const;
@@ -102,7 +107,7 @@ private:
   std::unordered_map<size_t, std::list<std::vector<Form>>> knownForms;
   DenseMap<std::pair<const void *, int>, Forms> formsOfOps;
   std::map<SmallVector<Forms>, Forms> formsOfRelays[2];
-  std::map<std::tuple<const void *, Forms, Forms, double>, unsigned>
+  std::map<std::tuple<const void *, Forms, Forms, double, bool>, unsigned>
       knownMatrices;
 };
 

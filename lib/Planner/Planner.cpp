@@ -8,14 +8,19 @@
 
 #include "Spmd/Planner/Planner.h"
 #include "Encoding.h"
+#include "Meshes.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Schedule/MemoryClock.h"
 #include "Spmd/Schedule/MemoryUse.h"
 #include "Spmd/Schedule/Simulation.h"
+#include "Spmd/Support/Units.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/Rewrites.h"
+#include "Spmd/Transforms/TimeSplit.h"
 #include "Spmd/Utils/Program.h"
+#include "Variants.h"
 
 #include "mlir/IR/OwningOpRef.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -24,14 +29,15 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// The most solves for one mesh.
-static constexpr unsigned kMaxRounds = 6;
+/// The most solves for one mesh, in search of a plan that fits.
+static constexpr unsigned kMaxRounds = 12;
 /// A share of the solver's usual effort, since it is called many times.
 static constexpr double kEffort = 0.3;
 /// Bounds the ops times the turns of free axes, and with that the time.
 static constexpr size_t kMaxNodeTurns = 25000;
-/// Two turns free each axis of a mesh of three. Ten are all those of six axes.
-static constexpr size_t kMinTurns = 2, kMaxTurns = 10;
+/// Three turns tell apart the axes of a mesh of three. Ten are all those of
+/// six.
+static constexpr size_t kMinTurns = 3, kMaxTurns = 10;
 /// A smaller gain in cost is not worth another solve.
 static constexpr double kNegligible = 0.005;
 /// Limits that differ by a smaller factor give the same plan.
@@ -41,6 +47,9 @@ static constexpr double kBindingShare = 0.9;
 /// The share of the budget by which a new limit aims low, since the solver's
 /// error in memory changes with the plan.
 static constexpr double kUndershoot = 0.005;
+/// Overlap gathers early, and so needs memory that the plan leaves free. With
+/// this share of the budget, it hides about this much of what it could.
+static constexpr double kHeadroom = 0.06, kHiddenShare = 0.5;
 /// A solve of fewer nodes ends too soon to need a sign of progress.
 static constexpr size_t kSlowProblem = 2000;
 /// How many tensors an error about memory names.
@@ -52,24 +61,37 @@ struct Outcome {
   OwningOpRef<func::FuncOp> function;
   MeshAttr mesh;
   /// As the solver sees it.
-  solver::Cost cost = 0;
+  solver::Cost cost = 0, lowerBound = 0;
   double seconds = INFINITY;
+  /// What overlap may take off that, if the plan leaves it room.
+  double hiddenSeconds = 0;
   int64_t peakBytes = INT64_MAX;
+  /// Whether more memory would give a faster plan.
+  bool isCramped = false;
   /// The largest tensors that are live at the peak.
   SmallVector<std::pair<Type, Location>, 0> largest;
+
+  /// The least is the best. Time is a float, so that the order of a sum does
+  /// not decide a tie.
+  auto getRank(int64_t budget, int64_t aim) const {
+    double credit = aim < budget && peakBytes <= aim ? hiddenSeconds : 0;
+    return std::tuple(std::max(peakBytes, budget), float(seconds - credit),
+                      peakBytes);
+  }
 };
 
 /// Plans one function, and keeps the best of the plans that it tries.
 class Planner {
 public:
   Planner(func::FuncOp function, const Cluster &cluster,
-          const PlannerOptions &options)
-      : function(function), cluster(cluster), options(options),
+          const PlannerOptions &options, const Effort &effort, Meshes &meshes)
+      : function(function), cluster(cluster), options(options), effort(effort),
+        meshes(meshes),
         budget(options.memoryBudget.value_or(cluster.getMemory())),
         meshOp(
             *function->getParentOfType<ModuleOp>().getOps<MeshOp>().begin()) {}
 
-  LogicalResult run(ArrayRef<MeshAttr> meshes);
+  LogicalResult run();
 
 private:
   /// A copy of the function on one mesh, encoded.
@@ -96,13 +118,23 @@ private:
   /// Returns the true peak of `plan`.
   FailureOr<int64_t> measure(Candidate &candidate, const Plan &plan);
   LogicalResult search(Candidate &candidate);
+  /// Plans `program`, which is the function or a variant of it, on the best
+  /// mesh. It works on `batch` examples at a time.
+  FailureOr<Verdict> plan(func::FuncOp program, int64_t batch);
+  /// Whether no plan could bring the function near the budget.
+  FailureOr<bool> isFarTooLarge(const Mesh &mesh);
   LogicalResult reportNoFit();
 
   func::FuncOp function;
   const Cluster &cluster;
   const PlannerOptions &options;
+  const Effort &effort;
+  Meshes &meshes;
   int64_t budget;
+  /// The peak that the search works toward.
+  int64_t aim = budget;
   MeshOp meshOp;
+  /// Of the program that is being planned.
   Outcome best;
 };
 } // namespace
@@ -155,7 +187,7 @@ void Planner::solveInTurns(Candidate &candidate) {
         *candidate.graph,
         previous ? previous->decode(solution.choices) : candidate.propagated,
         free, candidate.resharder);
-    solve(candidate, budget);
+    solve(candidate, aim);
     if (previous && getRank(solution) < getRank(candidate.solution)) {
       candidate.encoding = std::move(previous);
       candidate.solution = solution;
@@ -185,16 +217,14 @@ FailureOr<int64_t> Planner::measure(Candidate &candidate, const Plan &plan) {
   Schedule schedule = Schedule::estimate(*local, candidate.mesh);
   Simulation simulation(schedule, candidate.mesh, cluster);
   outcome.seconds = simulation.getStepSeconds();
+  outcome.hiddenSeconds =
+      kHiddenShare *
+      std::min(simulation.computeSeconds, simulation.communicationSeconds);
   outcome.peakBytes = simulation.peakBytes;
   if (outcome.peakBytes > budget)
     outcome.largest = findLargest(schedule);
 
-  auto getRank = [&](const Outcome &one) {
-    // A float, so that the order of a sum of times does not decide a tie.
-    return std::tuple(std::max(one.peakBytes, budget), float(one.seconds),
-                      one.peakBytes);
-  };
-  if (getRank(outcome) < getRank(best))
+  if (outcome.getRank(budget, aim) < best.getRank(budget, aim))
     best = std::move(outcome);
   return simulation.peakBytes;
 }
@@ -206,7 +236,8 @@ LogicalResult Planner::search(Candidate &candidate) {
   int64_t fitting = 0, failing = INT64_MAX;
   double previousCost = INFINITY;
   bool isAtLeast = false;
-  for (unsigned round = 1; round <= (fitting ? 1 : 2) * kMaxRounds; ++round) {
+  for (unsigned round = 1; round <= (fitting ? effort.rounds : kMaxRounds);
+       ++round) {
     if (round > 1)
       solve(candidate, limit);
     // The plan of least memory is found with no regard to its cost, so the
@@ -224,7 +255,7 @@ LogicalResult Planner::search(Candidate &candidate) {
       return failure();
     double change =
         std::abs(std::exchange(previousCost, solution.cost) - solution.cost);
-    if (*peak <= budget) {
+    if (*peak <= aim) {
       if (solution.peakUsage < kBindingShare * limit ||
           change < kNegligible * solution.cost)
         break;
@@ -235,8 +266,8 @@ LogicalResult Planner::search(Candidate &candidate) {
       failing = solution.peakUsage;
     }
     // Until a plan fits, aim low, and lower each time.
-    limit = solution.peakUsage + (budget - *peak) -
-            kUndershoot * budget * (fitting ? 1 : 1 << round);
+    limit = solution.peakUsage + (aim - *peak) -
+            kUndershoot * aim * (fitting ? 1 : 1 << round);
     if (limit <= fitting || limit >= failing)
       limit =
           failing == INT64_MAX ? fitting : fitting + (failing - fitting) / 2;
@@ -251,15 +282,23 @@ LogicalResult Planner::reportNoFit() {
   error << "@" << function.getName() << " does not fit in " << budget
         << " bytes a device; the least that any plan found needs is "
         << best.peakBytes;
+  int64_t devices = llvm::product_of(best.mesh.getSizes());
+  Diagnostic &remedy = error.attachNote(function.getLoc());
+  remedy << "it would fit in " << formatBytes(best.peakBytes)
+         << " a device, and has " << formatBytes(budget);
+  if (double enough = devices * std::ceil(1.0 * best.peakBytes / budget);
+      enough <= kMaxDevices)
+    remedy << "; or, if its memory splits evenly, on " << int64_t(enough)
+           << " devices in place of " << devices;
   for (auto [type, loc] : best.largest)
     error.attachNote(loc) << "at that peak, " << type << " takes "
-                          << getNumBytes(type) << " bytes";
+                          << formatBytes(getNumBytes(type));
   return error;
 }
 
-LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
-  removePlan(function);
-  OwningOpRef<func::FuncOp> rewritten = function.clone();
+FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
+  Outcome earlier = std::exchange(best, {});
+  OwningOpRef<func::FuncOp> rewritten = program.clone();
   bool isRewritten = splitProducts(*rewritten);
   if (isRewritten)
     simplify(*rewritten);
@@ -267,7 +306,7 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
   isRewritten |= duplicateExpansions(*rewritten);
 
   std::unique_ptr<Candidate> chosen;
-  for (MeshAttr mesh : meshes) {
+  for (MeshAttr mesh : meshes.get(batch)) {
     std::unique_ptr<Candidate> candidate = createCandidate(*rewritten, mesh);
     if (!candidate)
       return failure();
@@ -275,23 +314,77 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
     if (!chosen || getRank(candidate->solution) < getRank(chosen->solution))
       chosen = std::move(candidate);
   }
-  solver::Cost lowerBound = chosen->solution.lowerBound;
+  meshes.narrowTo(chosen->attr);
+  solver::Solution first = chosen->solution;
   if (failed(search(*chosen)))
     return failure();
+  best.isCramped =
+      best.cost > first.cost || first.peakUsage >= kBindingShare * aim;
 
   // The result is never worse than propagation's.
-  if (isRewritten)
-    chosen = createCandidate(function, chosen->attr);
-  func::FuncOp solved = *best.function;
-  if (failed(measure(*chosen, chosen->propagated)))
-    return failure();
-  // With no axis free, the solver only prices that plan.
-  if (*best.function != solved) {
-    chosen->encoding = std::make_unique<Encoding>(
-        *chosen->graph, chosen->propagated, FreeAxes(), chosen->resharder);
-    solve(*chosen, INT64_MAX);
-    best.cost = chosen->solution.cost;
+  if (program == function) {
+    if (isRewritten)
+      chosen = createCandidate(program, chosen->attr);
+    func::FuncOp solved = *best.function;
+    if (failed(measure(*chosen, chosen->propagated)))
+      return failure();
+    // With no axis free, the solver only prices that plan.
+    if (*best.function != solved) {
+      chosen->encoding = std::make_unique<Encoding>(
+          *chosen->graph, chosen->propagated, FreeAxes(), chosen->resharder);
+      solve(*chosen, INT64_MAX);
+      best.cost = chosen->solution.cost;
+    }
   }
+  best.lowerBound = std::clamp<solver::Cost>(first.lowerBound, 0, best.cost);
+
+  Verdict verdict{best.seconds, best.peakBytes, best.isCramped};
+  if (earlier.getRank(budget, aim) <= best.getRank(budget, aim))
+    best = std::move(earlier);
+  return verdict;
+}
+
+FailureOr<bool> Planner::isFarTooLarge(const Mesh &mesh) {
+  // All that the function ever stores is a bound that takes no time to find.
+  Block &body = function.front();
+  MemoryClock clock(body);
+  double limit = effort.keepingMargin * budget;
+  if (clock.getStoredBytes(0, clock.getPosition(&body.back())) <=
+      limit * mesh.getNumDevices())
+    return false;
+  FailureOr<double> peak = estimateLeastPeak(function, mesh);
+  if (failed(peak))
+    return failure();
+  return *peak > limit;
+}
+
+LogicalResult Planner::run() {
+  removePlan(function);
+  meshOp.setAxesAttr(meshes.get(/*batch=*/1).front());
+  Mesh mesh(meshOp);
+  auto planWhole = [&] {
+    std::optional<Batch> batch =
+        meshes.dependOnBatch() ? findBatch(function) : std::nullopt;
+    return plan(function, batch ? batch->size : 1);
+  };
+  FailureOr<bool> skips = options.tradesTimeForMemory ? isFarTooLarge(mesh)
+                                                      : FailureOr<bool>(false);
+  if (failed(skips) || (!*skips && failed(planWhole())))
+    return failure();
+  if (cluster.canOverlap() && mesh.getNumDevices() > 1 &&
+      options.leavesRoomForOverlap)
+    aim = (1 - kHeadroom) * budget;
+  // Where memory has cost the plan time, micro-batches may cost less.
+  if (options.tradesTimeForMemory &&
+      (best.peakBytes > budget || best.isCramped) &&
+      failed(searchVariants(function, mesh, cluster, options, effort, budget,
+                            best.peakBytes <= budget ? best.seconds : INFINITY,
+                            [&](func::FuncOp variant, int64_t batch) {
+                              return plan(variant, batch);
+                            })))
+    return failure();
+  if (!best.function && failed(planWhole()))
+    return failure();
   if (best.peakBytes > budget && options.mustFit)
     return reportNoFit();
 
@@ -302,50 +395,8 @@ LogicalResult Planner::run(ArrayRef<MeshAttr> meshes) {
   function->setAttr(kMemoryBudgetAttr, b.getI64IntegerAttr(budget));
   function->setAttr(
       kCostAttr, CostAttr::get(b.getContext(), Encoding::toSeconds(best.cost),
-                               Encoding::toSeconds(std::clamp<solver::Cost>(
-                                   lowerBound, 0, best.cost))));
+                               Encoding::toSeconds(best.lowerBound)));
   return success();
-}
-
-/// Meshes of two axes, whose inner one is nearest in size to a node. One of
-/// them can do all that a mesh of one axis can.
-static SmallVector<MeshAttr> getMeshes(int64_t devices, const Cluster &cluster,
-                                       size_t most, MLIRContext *context) {
-  int64_t node = cluster.getNodeSize();
-  SmallVector<int64_t> inner;
-  for (int64_t size = 2; size < devices; ++size)
-    // Within a node, the order of the axes does not matter.
-    if (devices % size == 0 && (devices > node || size * size >= devices))
-      inner.push_back(size);
-  // At an equal distance, the axis that stays inside a node comes first.
-  auto getDistance = [&](int64_t size) {
-    return std::max(1.0 * size / node, 1.0 * node / size);
-  };
-  llvm::stable_sort(inner, [&](int64_t a, int64_t b) {
-    return getDistance(a) < getDistance(b);
-  });
-  Builder b(context);
-  if (inner.empty())
-    return {MeshAttr::get(context, b.getStringAttr("x"), devices)};
-  return llvm::map_to_vector(
-      ArrayRef(inner).take_front(most), [&](int64_t size) {
-        return MeshAttr::get(context,
-                             {b.getStringAttr("x"), b.getStringAttr("y")},
-                             {devices / size, size});
-      });
-}
-
-/// How many meshes to try. Each takes a solve, which grows with the program.
-static size_t countMeshes(func::FuncOp function) {
-  constexpr size_t kMediumProgram = 2000, kLargeProgram = 12000;
-  // Two put the inner axis within a node and across nodes. Eight are all the
-  // meshes of up to 512 devices.
-  constexpr size_t kFewestMeshes = 2, kFewMeshes = 3, kAllMeshes = 8;
-  size_t ops = 0;
-  walkProgram(function.front(), [&](Operation *) { ++ops; });
-  return ops > kLargeProgram    ? kFewestMeshes
-         : ops > kMediumProgram ? kFewMeshes
-                                : kAllMeshes;
 }
 
 LogicalResult spmd::minimizeReshards(ModuleOp module, const Cluster &cluster,
@@ -360,12 +411,12 @@ LogicalResult spmd::minimizeReshards(ModuleOp module, const Cluster &cluster,
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function->hasAttr(kPerDeviceAttr))
       continue;
-    SmallVector<MeshAttr> meshes{mesh.getAxes()};
-    if (std::exchange(choosesMesh, false)) {
-      meshes = getMeshes(*options.devices, cluster, countMeshes(function),
-                         module.getContext());
-    }
-    if (failed(Planner(function, cluster, options).run(meshes)))
+    Effort effort(function);
+    Meshes meshes = std::exchange(choosesMesh, false)
+                        ? Meshes(module.getContext(), *options.devices,
+                                 cluster.getNodeSize(), effort)
+                        : Meshes(mesh.getAxes());
+    if (failed(Planner(function, cluster, options, effort, meshes).run()))
       return failure();
   }
   return success();

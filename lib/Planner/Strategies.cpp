@@ -66,14 +66,15 @@ SmallVector<FreeAxes> spmd::getTurns(const Mesh &mesh) {
   if (axes.size() <= 2)
     return {FreeAxes(axes.begin(), axes.end())};
   // First the mesh is seen as one of two axes, in each way, then refined by
-  // pairs.
+  // pairs, from the inside.
   SmallVector<FreeAxes> turns;
   for (size_t cut : llvm::reverse(llvm::seq<size_t>(1, axes.size()))) {
     FreeAxes &halves = turns.emplace_back(2);
     for (auto [i, axis] : llvm::enumerate(axes))
       halves[i >= cut].append(axis);
   }
-  for (auto [outer, inner] : llvm::zip(axes, llvm::drop_begin(axes)))
+  for (auto [outer, inner] :
+       llvm::zip(llvm::drop_begin(llvm::reverse(axes)), llvm::reverse(axes)))
     turns.push_back({outer, inner});
   return turns;
 }

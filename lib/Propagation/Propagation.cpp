@@ -10,10 +10,28 @@ static double getExchangeSeconds(const std::optional<Exchange> &exchange,
                                  const Resharder &resharder) {
   double seconds = 0;
   if (exchange)
-    for (const Call &call : chooseCalls(Traffic(*exchange, resharder.getMesh()),
-                                        getByteWidth(type.getElementType()),
-                                        resharder.getCluster()))
+    for (const Call &call : chooseCalls(
+             Traffic(*exchange, resharder.getMesh(), Traffic::FirstGroup),
+             getByteWidth(type.getElementType()), resharder.getCluster()))
       seconds += resharder.getCluster().getSeconds(call);
+  return seconds;
+}
+
+/// The time of trading half of each tensor that has the skewed `factor`.
+static double getMirrorSeconds(const ShardingRule &rule,
+                               const Strategy &strategy, unsigned factor,
+                               const Cluster &cluster) {
+  double seconds = 0;
+  for (const TensorRule &tensor :
+       llvm::concat<const TensorRule>(rule.operands, rule.results)) {
+    if (!tensor.hasFactor(factor))
+      continue;
+    int64_t bytes = getByteWidth(tensor.type.getElementType());
+    for (const DimRule &dim : tensor.dims)
+      bytes *= getDimAxes(dim, strategy).getBlockSize(dim.size);
+    seconds += cluster.getSeconds(
+        {CollectiveKind::Permute, strategy.axes[factor], bytes / 2});
+  }
   return seconds;
 }
 
@@ -30,6 +48,10 @@ double spmd::getInternalSeconds(const ShardingRule &rule,
   if (llvm::any_of(rule.operands, isPlaced))
     seconds += getExchangeSeconds(getPlacement(rule, strategy),
                                   rule.results[0].type, resharder);
+
+  for (auto [i, factor] : llvm::enumerate(rule.factors))
+    if (factor.isSkewed && !strategy.axes[i].empty())
+      seconds += getMirrorSeconds(rule, strategy, i, resharder.getCluster());
 
   Axes summarized = getFactorAxes(rule, strategy, Factor::Summarized);
   if (summarized.empty())

@@ -50,8 +50,7 @@ static Breakdown::Row makeRow(const Task &task, const Span &span,
                               const Cluster &cluster) {
   Operation *main = getMainOp(task);
   auto reason = main->getAttrOfType<StringAttr>(kReasonAttr);
-  Breakdown::Row row{span.call->call,
-                     span.call->devices,
+  Breakdown::Row row{*span.call,
                      getPhase(task),
                      reason ? reason.str()
                             : "the per-device program asks for it",
@@ -72,9 +71,12 @@ static Breakdown::Row makeRow(const Task &task, const Span &span,
 
 /// Equal for rows that repeat one another.
 static std::string getKey(const Breakdown::Row &row, bool anyLine) {
-  std::string key = llvm::formatv(
-      "{0} {1} {2} {3}", int(row.call.kind), int(row.phase), row.call.bytes,
-      llvm::make_range(row.devices.begin(), row.devices.end()));
+  std::string key =
+      llvm::formatv("{0} {1} {2} {3} {4}", int(row.call.kind), int(row.phase),
+                    row.call.bytes, row.farthest.first, row.farthest.second);
+  if (row.call.kind != CollectiveKind::Permute)
+    for (Axis axis : row.call.group)
+      key += llvm::formatv(" {0}x{1}", axis.size, axis.stride);
   return key + " " + getPattern(row.sources[0] + " " + row.reason, anyLine);
 }
 
@@ -98,7 +100,7 @@ static std::vector<Breakdown::Row> fold(ArrayRef<Breakdown::Row> calls) {
     auto [position, isNew] = positions.try_emplace(
         isWrittenOut ? key.second : key.first, rows.size());
     if (isNew) {
-      rows.push_back({call.call, call.devices, call.phase, call.reason});
+      rows.push_back({call, call.phase, call.reason});
       sources.emplace_back();
     }
     Breakdown::Row &row = rows[position->second];
@@ -110,19 +112,32 @@ static std::vector<Breakdown::Row> fold(ArrayRef<Breakdown::Row> calls) {
   return rows;
 }
 
-static std::vector<Breakdown::Held> fold(ArrayRef<MemoryUse::Live> all) {
+/// Under the name of an argument, where it belongs to one.
+static std::string describeHeld(Value value, Purposes::Entry entry) {
+  if (entry.argument && entry.argument != value)
+    return (entry.purpose == Purpose::Gradients ? "the gradient of "
+                                                : "a copy of ") +
+           describe(entry.argument);
+  std::string description = describe(value);
+  OriginAttr origin = getOrigin(value.getLoc());
+  if (origin && !origin.getName().empty())
+    description += ", from " + describe(origin);
+  return description;
+}
+
+static std::vector<Breakdown::Held> fold(ArrayRef<MemoryUse::Live> all,
+                                         const Purposes &purposes) {
   std::vector<Breakdown::Held> rows;
-  std::map<std::pair<std::string, const void *>, size_t> positions;
+  std::map<std::tuple<std::string, const void *, Purpose>, size_t> positions;
   for (auto [value, bytes] : all) {
-    std::string description = describe(value);
-    OriginAttr origin = getOrigin(value.getLoc());
-    if (origin && !origin.getName().empty())
-      description += ", from " + describe(origin);
+    Purposes::Entry entry = purposes.get(value);
+    std::string description = describeHeld(value, entry);
     auto [position, isNew] = positions.try_emplace(
-        {getPattern(description), value.getType().getAsOpaquePointer()},
+        {getPattern(description), value.getType().getAsOpaquePointer(),
+         entry.purpose},
         rows.size());
     if (isNew)
-      rows.push_back({description, value.getType()});
+      rows.push_back({description, value.getType(), entry.purpose});
     ++rows[position->second].count;
     rows[position->second].bytes += bytes;
   }
@@ -131,10 +146,38 @@ static std::vector<Breakdown::Held> fold(ArrayRef<MemoryUse::Live> all) {
   return rows;
 }
 
-Breakdown::Breakdown(const Schedule &schedule, const Simulation &simulation,
-                     const Cluster &cluster) {
+/// Adds up the compute of the tasks that `counts`, by source line and action.
+static std::vector<Breakdown::Computed>
+sumBySource(const Schedule &schedule, const Simulation &simulation,
+            function_ref<bool(const Task &)> counts) {
+  llvm::MapVector<std::pair<StringRef, StringRef>, Breakdown::Computed> sums;
+  for (const Span &span : simulation.timeline) {
+    const Task &task = schedule.tasks[span.task];
+    if (span.call || !counts(task))
+      continue;
+    OriginAttr origin = getOrigin(getMainOp(task)->getLoc());
+    StringRef source = origin ? origin.getSource() : "unknown",
+              action = origin ? origin.getAction() : "copy";
+    Breakdown::Computed &sum =
+        sums.try_emplace({source, action},
+                         Breakdown::Computed{source.str(), action.str()})
+            .first->second;
+    sum.count += task.count;
+    sum.flops += span.flops;
+    sum.seconds += span.seconds;
+  }
+  std::vector<Breakdown::Computed> rows;
+  llvm::append_range(rows, llvm::make_second_range(sums));
+  llvm::stable_sort(
+      rows, [](const auto &a, const auto &b) { return a.seconds > b.seconds; });
+  return rows;
+}
+
+Breakdown::Breakdown(func::FuncOp function, const Schedule &schedule,
+                     const Simulation &simulation, const Cluster &cluster) {
   MemoryUse memory(schedule);
   std::vector<Row> calls;
+  double mostFlops = 0;
   for (const Span &span : simulation.timeline) {
     const Task &task = schedule.tasks[span.task];
     moments.push_back({getPhase(task), memory.liveBytes[span.task]});
@@ -142,6 +185,10 @@ Breakdown::Breakdown(const Schedule &schedule, const Simulation &simulation,
       calls.push_back(makeRow(task, span, cluster));
     else
       byPhase[getPhase(task)].computeSeconds += span.seconds;
+    if (span.flops > std::exchange(mostFlops, std::max(mostFlops, span.flops)))
+      productType = getElementTypeOrSelf(task.op->getOperand(0));
+    if (task.attention)
+      attentionType = getElementTypeOrSelf(task.op->getOperand(0));
   }
   collectives = fold(calls);
   for (const Row &row : collectives) {
@@ -155,7 +202,15 @@ Breakdown::Breakdown(const Schedule &schedule, const Simulation &simulation,
       same->second += row.totals;
   }
 
-  liveAtPeak = fold(memory.liveAtPeak);
+  bySource =
+      sumBySource(schedule, simulation, [](const Task &) { return true; });
+  attention = sumBySource(schedule, simulation, [](const Task &task) {
+    return bool(task.attention);
+  });
+
+  liveAtPeak = fold(memory.liveAtPeak, Purposes(function));
+  for (const Held &held : liveAtPeak)
+    byPurpose[int(held.purpose)] += held.bytes;
   OriginAttr origin =
       getOrigin(getMainOp(schedule.tasks[memory.peakTask])->getLoc());
   peakOp = origin ? describe(origin) : "the start of the step";

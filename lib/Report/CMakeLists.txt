@@ -1,7 +1,8 @@
 add_spmd_library(SpmdReport
   Breakdown.cpp
   Folding.cpp
-  Units.cpp
+  Purposes.cpp
+  Summary.cpp
   Advisor/Advice.cpp
   Advisor/Comparison.cpp
   Advisor/PlannedGraph.cpp
@@ -12,6 +13,7 @@ add_spmd_library(SpmdReport
   Render/Charts.cpp
   Render/Html.cpp
   Render/Json.cpp
+  Render/Overview.cpp
   Render/Svg.cpp
   Render/Tables.cpp
   Render/Text.cpp

@@ -1,4 +1,5 @@
 add_spmd_library(SpmdRules
+  AttentionRules.cpp
   ForeignRules.cpp
   IndexingRules.cpp
   LinalgRules.cpp

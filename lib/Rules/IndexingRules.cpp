@@ -8,6 +8,7 @@
 
 #include "Models.h"
 #include "Spmd/Rules/Lookups.h"
+#include "Spmd/Rules/Progressions.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -114,12 +115,6 @@ static Values buildGather(GatherOp op, LocalBuilder &local) {
   return cloneLookup(local);
 }
 
-static bool overwrites(ScatterOp op) {
-  Block &body = op.getRegion().front();
-  return op.getTables().size() == 1 &&
-         body.back().getOperand(0) == body.getArgument(1);
-}
-
 /// Where along dimension `dim` of the table the updates go, if that is a slice.
 static std::optional<Progression> matchSlice(ScatterOp op, unsigned dim) {
   auto getMap = [&](unsigned i) {
@@ -148,7 +143,7 @@ static std::optional<Progression> matchSlice(ScatterOp op, unsigned dim) {
 /// The rule of a scatter that updates a fixed slice. Its updates can then move
 /// straight to the devices that own their places.
 static std::optional<ShardingRule> getSliceUpdateRule(ScatterOp op) {
-  if ((!overwrites(op) && !getScatterCombiner(op)) ||
+  if ((!isOverwrite(op) && !getScatterCombiner(op)) ||
       getRank(op.getUpdates()[0]) != getRank(op.getResult(0)))
     return std::nullopt;
   ShardingRule rule = getWholeRule(op);
@@ -237,7 +232,7 @@ static ShardingRule getScatterRule(ScatterOp op) {
   std::optional<ShardingRule> slice = getSliceUpdateRule(op);
   ShardingRule rule = slice ? *slice : getIndexedUpdateRule(op);
   if ((getScatterCombiner(op) == Combiner::Sum && !accumulatesInF16(op)) ||
-      (overwrites(op) && !getElementTypeOrSelf(op.getResult(0)).isInteger(1)))
+      (isOverwrite(op) && !getElementTypeOrSelf(op.getResult(0)).isInteger(1)))
     rule.linearSets = {{0, op->getNumOperands() - 1}};
   return rule;
 }

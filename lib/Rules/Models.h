@@ -10,17 +10,12 @@ namespace mlir::spmd {
 
 void attachLinalgRules(MLIRContext &context);
 void attachTensorRules(MLIRContext &context);
+void attachAttentionRules(MLIRContext &context);
 void attachIndexingRules(MLIRContext &context);
 void attachSummaryRules(MLIRContext &context);
 
 /// The sets of `body`'s arguments in which what it yields is linear.
 SmallVector<SmallVector<unsigned, 2>, 2> getLinearSets(Block &body);
-
-struct Progression {
-  int64_t start, step;
-};
-/// Succeeds if `indices`, of rank 0 or 1, are constants at even distances.
-std::optional<Progression> matchProgression(Value indices);
 
 template <typename OpT, auto HowStored>
 struct StorageModel

@@ -5,7 +5,9 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Models.h"
+#include "Spmd/Rules/Progressions.h"
+#include "Spmd/Utils/Program.h"
+#include "Spmd/Utils/Structured.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -18,10 +20,18 @@ using namespace mlir::spmd;
 static constexpr int64_t kMaxLength = 1 << 16;
 static constexpr int kMaxOpsPerElement = 32;
 
-static Attribute foldElement(Value tensor, Shape position, int &fuel);
+namespace {
+struct Folding {
+  /// The elements of some tensors of rank 0.
+  const DenseMap<Value, Attribute> &given;
+  int fuel = kMaxOpsPerElement;
+};
+} // namespace
+
+static Attribute foldElement(Value tensor, Shape position, Folding &folding);
 
 static Attribute foldGeneric(linalg::GenericOp op, ArrayRef<int64_t> position,
-                             int &fuel) {
+                             Folding &folding) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   if (op->getNumResults() != 1 || !maps.back().isIdentity())
     return {};
@@ -29,7 +39,7 @@ static Attribute foldGeneric(linalg::GenericOp op, ArrayRef<int64_t> position,
   for (auto [input, map, argument] :
        llvm::zip(op.getInputs(), maps, op.getBody()->getArguments()))
     if (!(known[argument] =
-              foldElement(input, Shape(map.compose(position)), fuel)))
+              foldElement(input, Shape(map.compose(position)), folding)))
       return {};
   for (Operation &scalar : op.getBody()->without_terminator()) {
     if (auto index = dyn_cast<linalg::IndexOp>(scalar)) {
@@ -55,24 +65,27 @@ static Attribute foldGeneric(linalg::GenericOp op, ArrayRef<int64_t> position,
 }
 
 /// Null if the element depends on data.
-static Attribute foldElement(Value tensor, Shape position, int &fuel) {
+static Attribute foldElement(Value tensor, Shape position, Folding &folding) {
   Operation *op = tensor.getDefiningOp();
-  if (!op || --fuel < 0)
+  if (Attribute given = folding.given.lookup(tensor))
+    return given;
+  if (!op || --folding.fuel < 0)
     return {};
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
-    return foldGeneric(generic, position, fuel);
+    return foldGeneric(generic, position, folding);
   if (auto concat = dyn_cast<tensor::ConcatOp>(op))
     for (Value input : concat.getInputs()) {
       int64_t size = getShape(input)[concat.getDim()];
       if (position[concat.getDim()] < size)
-        return foldElement(input, position, fuel);
+        return foldElement(input, position, folding);
       position[concat.getDim()] -= size;
     }
   int64_t offset = linearize(position, computeStrides(getShape(tensor)));
   if (isa<ReshardOp, tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op))
     return foldElement(
         op->getOperand(0),
-        delinearize(offset, computeStrides(getShape(op->getOperand(0)))), fuel);
+        delinearize(offset, computeStrides(getShape(op->getOperand(0)))),
+        folding);
   DenseElementsAttr elements;
   if (!matchPattern(tensor, m_Constant(&elements)))
     return {};
@@ -84,10 +97,11 @@ std::optional<Progression> spmd::matchProgression(Value indices) {
   if (getRank(indices) > 1 || length > kMaxLength)
     return std::nullopt;
   Progression found{0, 1};
+  DenseMap<Value, Attribute> nothing;
   for (int64_t i : llvm::seq(length)) {
-    int fuel = kMaxOpsPerElement;
+    Folding folding{nothing};
     auto index = dyn_cast_or_null<IntegerAttr>(
-        foldElement(indices, Shape(getRank(indices), i), fuel));
+        foldElement(indices, Shape(getRank(indices), i), folding));
     if (!index || !index.getValue().isSignedIntN(40))
       return std::nullopt;
     int64_t value = index.getValue().getSExtValue();
@@ -99,4 +113,31 @@ std::optional<Progression> spmd::matchProgression(Value indices) {
       return std::nullopt;
   }
   return found;
+}
+
+std::optional<Shape> spmd::foldInEachIteration(scf::ForOp loop, Value index) {
+  std::optional<int64_t> trips = getTripCount(loop);
+  if (!trips || *trips > kMaxLength || getRank(index) != 0)
+    return std::nullopt;
+  DenseMap<Value, Attribute> counters;
+  auto fold = [&](Value tensor) {
+    Folding folding{counters};
+    return dyn_cast_or_null<IntegerAttr>(foldElement(tensor, {}, folding));
+  };
+  auto advance = [&](ValueRange values) {
+    DenseMap<Value, Attribute> next;
+    for (auto [carried, value] : llvm::zip(loop.getRegionIterArgs(), values))
+      if (isTensor(value) && getRank(value) == 0)
+        next[carried] = fold(value);
+    counters = std::move(next);
+  };
+  Shape values;
+  for (advance(loop.getInitArgs()); std::ssize(values) < *trips;
+       advance(loop.getYieldedValues())) {
+    IntegerAttr value = fold(index);
+    if (!value)
+      return std::nullopt;
+    values.push_back(value.getValue().getSExtValue());
+  }
+  return values;
 }

@@ -4,6 +4,7 @@
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
 
+#include "Spmd/Dialect/Attention.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -83,6 +84,14 @@ std::optional<Value> LocalBuilder::place(function_ref<Value()> dest) const {
   return exchange(*placement, sources, dest());
 }
 
+Value LocalBuilder::mirror(Value value, const Axes &axes) const {
+  Shape shape{1};
+  llvm::append_range(shape, getShape(value));
+  Value traded = exchange(getMirrorExchange(shape, axes),
+                          buildReshape(b, value, shape), Value());
+  return buildReshape(b, traded, getShape(value));
+}
+
 Operation *LocalBuilder::clone(ValueRange newOperands,
                                TypeRange resultTypes) const {
   Operation *copy = b.insert(op->clone());
@@ -135,6 +144,7 @@ void spmd::registerShardingRules(DialectRegistry &registry) {
       +[](MLIRContext *context, tensor::TensorDialect *,
           arith::ArithDialect *) { attachTensorRules(*context); });
   registry.addExtension(+[](MLIRContext *context, SpmdDialect *) {
+    attachAttentionRules(*context);
     attachIndexingRules(*context);
     attachSummaryRules(*context);
     attachForwardingRule<BarrierOp>(*context);
@@ -190,6 +200,8 @@ Arithmetic spmd::getArithmetic(Operation *op) {
       return {.flops = 2 * points};
     return {.instructions = points * countInstructions(op->getRegion(0))};
   }
+  if (auto attention = dyn_cast<AttentionOp>(op))
+    return {.flops = Attention(attention).getFlops()};
   if (op->getNumRegions() == 0 && !isForeign(op))
     return {};
   ShardingRule rule = getShardingRule(op);

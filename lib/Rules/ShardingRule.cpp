@@ -175,8 +175,10 @@ static Sharding getSharding(const ShardingRule &rule, const Strategy &strategy,
   Sharding sharding;
   for (const DimRule &dim : tensor.dims)
     sharding.dims.push_back(getDimAxes(dim, strategy));
-  Axes partial =
-      isReduced ? getFactorAxes(rule, strategy, Factor::Reduced) : Axes();
+  Axes partial;
+  for (auto [i, factor, axes] : llvm::enumerate(rule.factors, strategy.axes))
+    if (isReduced && factor.kind == Factor::Reduced && !tensor.hasFactor(i))
+      partial.append(axes);
   Combiner combiner =
       partial.empty() ? strategy.pendingCombiner : rule.combiner;
   if (isPending)
@@ -241,6 +243,11 @@ std::optional<Exchange> spmd::getOperandExchange(const ShardingRule &rule,
         route.count = (route.count - 1) * dim.step + dim.extent;
         route.advance = want * dim.step;
         want = (want - 1) * dim.step + dim.extent;
+        // What a window has beyond the ends of the tensor is left undefined.
+        route.toStart = std::max<int64_t>(-dim.offset, 0);
+        route.fromStart += route.toStart;
+        route.count =
+            std::min(route.count - route.toStart, dim.size - route.fromStart);
       }
     }
     isNeeded |= !axes.empty() &&
@@ -297,4 +304,13 @@ std::optional<Exchange> spmd::getPlacement(const ShardingRule &rule,
     return std::nullopt;
   exchange.localShape = getLocalResultShape(rule, strategy, 0);
   return exchange;
+}
+
+Exchange spmd::getMirrorExchange(ArrayRef<int64_t> localShape,
+                                 const Axes &axes) {
+  Exchange::Source source{Shape(localShape)};
+  source.routes.push_back({axes.getSize(), axes, axes, axes.getSize() - 1, -1});
+  for (int64_t size : localShape.drop_front())
+    source.routes.push_back({size});
+  return {{source}, source.localShape};
 }

@@ -1,4 +1,5 @@
 add_spmd_library(SpmdSchedule
+  AttentionCall.cpp
   Calls.cpp
   Fusion.cpp
   Inlining.cpp
@@ -7,6 +8,7 @@ add_spmd_library(SpmdSchedule
   MemoryClock.cpp
   MemoryUse.cpp
   Printing.cpp
+  ProductPieces.cpp
   Schedule.cpp
   Simulation.cpp
   Views.cpp

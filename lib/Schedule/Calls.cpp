@@ -55,10 +55,10 @@ CallDescriber::describe(ArrayRef<Operation *> collectives) {
     ArrayRef<Traffic::Round> rounds = getTraffic(exchange).rounds;
     call.bytes += rounds.front().largest * width * call.group.getSize();
     for (const Traffic::Round &round : rounds)
-      calls.push_back({{call.kind, call.group, round.largest * width},
-                       {round.farthest.first, round.farthest.second}});
+      calls.push_back(
+          {{call.kind, call.group, round.largest * width}, round.farthest});
   }
   if (call.kind == CollectiveKind::Permute)
     return calls;
-  return {{call, call.group.getGroup()}};
+  return {{call}};
 }

@@ -7,6 +7,7 @@
 
 #include "Spmd/Schedule/Schedule.h"
 #include "Memory.h"
+#include "ProductPieces.h"
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Rules/Storage.h"
 #include "Spmd/Schedule/SortLayout.h"
@@ -14,6 +15,7 @@
 #include "Spmd/Utils/Program.h"
 #include "Views.h"
 
+#include "AttentionCall.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
@@ -40,6 +42,7 @@ private:
   void addOp(Operation *op);
   void addKernel(Operation *op, ValueRange destinations);
   void addProduct(GenericOp op);
+  void addAttention(AttentionOp op);
   void addLibraryCall(Operation *op);
   /// Stores the result of an inlinable op, and those that share its kernel.
   void addGroup(Operation *first);
@@ -195,11 +198,17 @@ void Scheduler::addKernel(Operation *op, ValueRange destinations) {
     views[result] = target;
 }
 
+static bool isLinear(AffineMap map) {
+  return llvm::all_of(map.getResults(), [&](AffineExpr expr) {
+    return LinearIndex::get(expr, map.getNumDims()).has_value();
+  });
+}
+
 void Scheduler::addProduct(GenericOp op) {
   using enum ProductLayout::Operand;
   Shape sizes = getLoopSizes(op);
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-  ProductLayout layout(sizes, maps);
+
   Value result = op.getResult(0), init = op.getOutputs()[0];
 
   // An inlined operand will be written row-major, unless it has to be packed.
@@ -212,49 +221,76 @@ void Scheduler::addProduct(GenericOp op) {
         maps[i]);
     strides = view ? view->strides : Shape(sizes.size(), -1);
   }
-  std::optional<spmd_runtime::Product> product;
-  std::array<Shape, 3> strides;
-  for (unsigned packed : {0b000, 0b100, 0b001, 0b010, 0b011, 0b111}) {
-    strides = natural;
-    for (ProductLayout::Operand operand : {Result, Lhs, Rhs})
-      if (packed >> operand & 1)
-        strides[operand] = layout.pack(operand, strides);
-    if ((product = layout.match(strides)))
-      break;
-  }
+  ProductPieces pieces = cutProduct(op, natural);
+  const std::array<Shape, 3> &strides = pieces.strides;
+  if (pieces.count > 1)
+    sizes[pieces.loop] /= pieces.count;
 
-  SmallVector<View, 0> sources;
-  for (unsigned i : {Lhs, Rhs}) {
+  auto isInPlace = [&](unsigned i) {
+    return strides[i] == natural[i] && isLinear(maps[i]);
+  };
+  auto pack = [&](unsigned i, int64_t start) {
     Value value = op.getOperand(i);
-    if (strides[i] == natural[i] &&
-        llvm::all_of(maps[i].getResults(), [&](AffineExpr expr) {
-          return LinearIndex::get(expr, sizes.size()).has_value();
-        })) {
-      sources.push_back(*getLoopView(getView(value, /*dense=*/false), maps[i]));
-      continue;
-    }
     Shape own = sizes;
     for (auto [size, stride] : llvm::zip(own, strides[i]))
       size = stride ? size : 1;
-    sources.push_back(allocate(value,
-                               llvm::product_of(own) *
-                                   getByteWidth(getElementTypeOrSelf(value)),
-                               strides[i]));
-    evaluate(value, sources.back(), maps[i], own);
-  }
+    View packed = allocate(value,
+                           llvm::product_of(own) *
+                               getByteWidth(getElementTypeOrSelf(value)),
+                           strides[i]);
+    AffineExpr loop = getAffineDimExpr(pieces.loop, op.getContext());
+    evaluate(value, packed,
+             maps[i].replace(loop, loop + start, sizes.size(), 0), own);
+    return packed;
+  };
+  SmallVector<View, 0> sources;
+  for (unsigned i : {Lhs, Rhs})
+    sources.push_back(
+        isInPlace(i)
+            ? *getLoopView(getView(op.getOperand(i), /*dense=*/false), maps[i])
+            : pack(i, 0));
+
   View target = allocate(result);
   for (auto [stride, index] :
        llvm::zip(target.strides, maps[Result].getResults()))
     if (auto loop = dyn_cast<AffineDimExpr>(index))
       stride = strides[Result][loop.getPosition()];
-  if ((product->accumulates = !isZeroSplat(init)))
+  spmd_runtime::Product &product = pieces.product;
+  if ((product.accumulates = !isZeroSplat(init)))
     evaluate(init, target);
-  product->isConvolution = !isMatrixProduct(op);
+  product.isConvolution = !isMatrixProduct(op);
+  views[result] = target;
 
+  for (int64_t piece = 1;; ++piece) {
+    Task &task = addTask(Kind::LibraryCall, op);
+    task.product = product;
+    task.sources = sources;
+    task.targets = {target};
+    if (piece == pieces.count)
+      return;
+    int64_t length = sizes[pieces.loop];
+    for (unsigned i : {Lhs, Rhs})
+      if (isInPlace(i))
+        sources[i].offset += length * strides[i][pieces.loop];
+      else if (strides[i][pieces.loop] != 0)
+        sources[i] = pack(i, piece * length);
+    target.offset += length * strides[Result][pieces.loop];
+    product.accumulates |= strides[Result][pieces.loop] == 0;
+  }
+}
+
+void Scheduler::addAttention(AttentionOp op) {
+  Attention attention(op);
+  SmallVector<View, 0> sources, targets;
+  for (Value operand : op->getOperands())
+    sources.push_back(getView(operand, /*dense=*/false));
+  for (Value result : op.getResults())
+    targets.push_back(views[result] = allocate(result));
   Task &task = addTask(Kind::LibraryCall, op);
-  task.product = product;
   task.sources = sources;
-  task.targets = {views[result] = target};
+  task.targets = targets;
+  task.attention = std::make_shared<spmd_runtime::Attention>(
+      describeAttention(attention, sources, targets, mesh));
 }
 
 void Scheduler::addLibraryCall(Operation *op) {
@@ -483,6 +519,8 @@ void Scheduler::addOp(Operation *op) {
   case Storage::Updated:
     return addKernel(op, op->getOperands().take_front(op->getNumResults()));
   default:
+    if (auto attention = dyn_cast<AttentionOp>(op))
+      return addAttention(attention);
     auto generic = dyn_cast<GenericOp>(op);
     return generic && isContraction(generic) && !fusion.isSparseProduct(generic)
                ? addProduct(generic)

@@ -50,15 +50,45 @@ static Work getKernelWork(const Task &task, const Cluster &cluster) {
   return work;
 }
 
-static Work getLibraryCallWork(const Task &task) {
-  Arithmetic own = getArithmetic(task.op);
+/// With a mask or padding, attention gives the devices different work.
+static int64_t findBusiestDevice(const Schedule &schedule, const Mesh &mesh) {
+  SmallVector<const Task *> calls;
+  Axes differing;
+  for (const Task &task : schedule.tasks) {
+    if (!task.attention || !cast<AttentionOp>(task.op).getMesh())
+      continue;
+    calls.push_back(&task);
+    auto op = cast<AttentionOp>(task.op);
+    for (Axis axis : mesh.getAxes())
+      for (PositionsAttr positions : {op.getQueriesAttr(), op.getKeysAttr()})
+        if (!differing.overlaps(axis) &&
+            mesh.resolve(positions.getAxes()).overlaps(axis))
+          differing.append(axis);
+  }
+  std::pair<double, int64_t> busiest{0, 0};
+  for (int64_t device : differing.getGroup()) {
+    double flops = 0;
+    for (const Task *call : calls)
+      flops += call->count * call->attention->getFlops(device);
+    busiest = std::max(busiest, {flops, device});
+  }
+  return busiest.second;
+}
+
+static Work getLibraryCallWork(const Task &task, int64_t device) {
+  Arithmetic own = task.attention ? Arithmetic{task.attention->getFlops(device)}
+                                  : getArithmetic(task.op);
   Work work{task.product ? task.product->getFlops() : own.flops,
-            getElementTypeOrSelf(task.op->getOperand(0)), 0, own.instructions};
+            getElementTypeOrSelf(task.op->getOperand(0)), 0, own.instructions,
+            task.attention != nullptr};
   // A GEMM's last operand stands for its result.
   ValueRange results = task.product ? ValueRange() : task.op->getResults();
   for (Value value :
        llvm::concat<Value>(ValueRange(task.op->getOperands()), results))
     work.bytes += isTensor(value) ? getNumBytes(value.getType()) : 0;
+  // It may be one piece of its op.
+  if (task.product && work.flops < own.flops)
+    work.bytes *= work.flops / own.flops;
   return work;
 }
 
@@ -66,6 +96,7 @@ Simulation::Simulation(const Schedule &schedule, const Mesh &mesh,
                        const Cluster &cluster)
     : peakBytes(schedule.getPeakBytes()), isExact(schedule.isExact) {
   CallDescriber calls(mesh);
+  int64_t busiest = findBusiestDevice(schedule, mesh);
   // When the second stream is next free, and when each call on it ends. No call
   // is under way across a loop's bounds, so its iterations can be added up.
   double linksFree = 0;
@@ -78,14 +109,14 @@ Simulation::Simulation(const Schedule &schedule, const Mesh &mesh,
       continue;
     auto compute = [&](const Work &work) {
       double once = cluster.getComputeSeconds(work);
-      timeline.push_back(
-          {unsigned(number), getStepSeconds(), task.count * once});
+      timeline.push_back({unsigned(number), getStepSeconds(), task.count * once,
+                          std::nullopt, task.count * work.flops});
       computeSeconds += timeline.back().seconds;
     };
     if (task.kind == Task::Kind::Evaluate || task.kind == Task::Kind::Kernel) {
       compute(getKernelWork(task, cluster));
     } else if (task.kind == Task::Kind::LibraryCall) {
-      Work work = getLibraryCallWork(task);
+      Work work = getLibraryCallWork(task, busiest);
       compute(work);
       if (!task.product)
         matmulFlops += task.count * int64_t(work.flops);

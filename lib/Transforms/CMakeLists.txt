@@ -2,6 +2,14 @@ add_spmd_library(SpmdTransforms
   DuplicateExpansions.cpp
   HoistReductions.cpp
   SplitProducts.cpp
+  Stacks.cpp
+  Attention/Algebra.cpp
+  Attention/Build.cpp
+  Attention/Conditions.cpp
+  Attention/Dataflow.cpp
+  Attention/FindAttention.cpp
+  Attention/Match.cpp
+  Attention/Polynomial.cpp
   Prepare/Accumulators.cpp
   Prepare/Bounds.cpp
   Prepare/Keys.cpp
@@ -13,6 +21,14 @@ add_spmd_library(SpmdTransforms
   Prepare/Simplify.cpp
   Prepare/TableReads.cpp
   Prepare/Upstream.cpp
+  Recompute/Residuals.cpp
+  Recompute/Stacked.cpp
+  Recompute/Unrolled.cpp
+  TimeSplit/Chunks.cpp
+  TimeSplit/LoopBuilder.cpp
+  TimeSplit/Microbatches.cpp
+  TimeSplit/TimeAxis.cpp
+  TimeSplit/TimeLoop.cpp
 
-  LINK SpmdRules
+  LINK SpmdCost SpmdRules SpmdSolver
 )

@@ -232,3 +232,53 @@ Value spmd::buildOverwrite(ImplicitLocOpBuilder &b, Value table,
   YieldOp::create(b, body->getArgument(1));
   return scatter.getResult(0);
 }
+
+Value spmd::buildCombination(ImplicitLocOpBuilder &b, Combiner combiner,
+                             Value x, Value y) {
+  using enum arith::AtomicRMWKind;
+  // By combiner. True is the greater boolean, though it is -1 as a number.
+  static constexpr arith::AtomicRMWKind floats[] = {addf, maximumf, minimumf,
+                                                    mulf},
+                                        integers[] = {addi, maxs, mins, muli},
+                                        booleans[] = {addi, ori, andi, andi};
+  const auto &kinds = isa<FloatType>(x.getType()) ? floats
+                      : x.getType().isInteger(1)  ? booleans
+                                                  : integers;
+  return arith::getReductionOp(kinds[int(combiner)], b, b.getLoc(), x, y);
+}
+
+template <typename OpT>
+static void updateSlice(OpT op, Value part, Value whole) {
+  Shape strides(op.getStaticStrides());
+  // One row could have had any stride.
+  for (auto [stride, size, full] :
+       llvm::zip(strides, getShape(part), getShape(whole)))
+    stride = size == full ? 1 : stride;
+  op.setStaticSizes(getShape(part));
+  op.setStaticStrides(strides);
+}
+
+void spmd::updateSpelledSizes(Operation *op) {
+  if (auto expand = dyn_cast<tensor::ExpandShapeOp>(op))
+    expand.setStaticOutputShape(getShape(expand));
+  else if (auto extract = dyn_cast<tensor::ExtractSliceOp>(op))
+    updateSlice(extract, extract, extract.getSource());
+  else if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+    updateSlice(insert, insert.getSource(), insert);
+}
+
+Value spmd::buildSlice(ImplicitLocOpBuilder &b, Value tensor, unsigned dim,
+                       int64_t start, int64_t size) {
+  Shape sizes(getShape(tensor)), starts(sizes.size());
+  sizes[dim] = size;
+  starts[dim] = start;
+  return buildExtractSlice(b, tensor, sizes, starts);
+}
+
+Value spmd::buildSum(ImplicitLocOpBuilder &b, Value x, Value y) {
+  return buildElementwise(b, getShape(x), getElementTypeOrSelf(x), {x, y},
+                          [](ImplicitLocOpBuilder &at, ValueRange terms) {
+                            return buildCombination(at, Combiner::Sum, terms[0],
+                                                    terms[1]);
+                          });
+}

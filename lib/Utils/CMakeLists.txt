@@ -1,6 +1,7 @@
 add_spmd_library(SpmdUtils
   Builders.cpp
   ErrorFile.cpp
+  ExpandAttention.cpp
   Foreign.cpp
   Instructions.cpp
   Matchers.cpp

@@ -129,6 +129,12 @@ std::optional<Combiner> spmd::getScatterCombiner(ScatterOp op) {
   return matchCombiner(yielded, body.getArgument(0));
 }
 
+bool spmd::isOverwrite(ScatterOp op) {
+  Block &body = op.getRegion().front();
+  return op.getTables().size() == 1 &&
+         body.back().getOperand(0) == body.getArgument(1);
+}
+
 MutableOperandRange spmd::getLookupIndices(Operation *lookup) {
   return cast<LookupOpInterface>(lookup).getIndicesMutable();
 }

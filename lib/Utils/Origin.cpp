@@ -163,6 +163,7 @@ static StringRef getAction(Operation *op, const Clues &clues) {
         return isMatrixProduct(generic) ? "matmul" : "convolution";
       })
       .Case([](GatherOp) { return "lookup"; })
+      .Case([](AttentionOp) { return "attention"; })
       .Case([&](ReduceOp) { return prefer("reduction"); })
       .Case([&](ScanOp) { return prefer("running reduction"); })
       .Case([](ConstraintOp) { return "annotation"; })

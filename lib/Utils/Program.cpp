@@ -6,6 +6,7 @@
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/StringExtras.h"
@@ -25,7 +26,11 @@ LogicalResult spmd::verifySupportedType(Type type, Location loc) {
     for (int64_t size : shaped.getShape())
       elements *= std::max<int64_t>(size, 1);
     if (elements > kMaxElements)
-      return emitError(loc) << type << " passes the limit of 2^48 elements";
+      return emitError(loc) << type << " passes the limit of 2^58 elements";
+    if (llvm::any_of(shaped.getShape(),
+                     [](int64_t size) { return size > kMaxSize; }))
+      return emitError(loc)
+             << type << " passes the limit of 2^48 elements in a dimension";
     if (cast<RankedTensorType>(type).getEncoding())
       return emitError(loc) << type << " has an encoding, which is not "
                             << "supported; use a dense tensor";
@@ -272,6 +277,12 @@ std::optional<int64_t> spmd::getTripCount(Operation *op) {
   if (!count)
     return std::nullopt;
   return count->getLimitedValue(INT64_MAX);
+}
+
+llvm::SetVector<Value> spmd::getInputs(Operation *op) {
+  llvm::SetVector<Value> inputs(llvm::from_range, op->getOperands());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
 }
 
 void spmd::walkProgram(Block &block, function_ref<void(Operation *)> visit) {

@@ -6,7 +6,7 @@ print(step.report(x, w))
 """
 
 from ._array import Array
-from ._entry import jit, place
+from ._entry import attention, jit, place
 from ._errors import CompileError, DonatedError, Error, RunError, SetupError
 from ._report import Report
 from ._runtime import Counters
@@ -24,6 +24,7 @@ __all__ = [
     "RunError",
     "SetupError",
     "Sharded",
+    "attention",
     "jit",
     "place",
 ]

@@ -121,6 +121,7 @@ class Job:
         options = self.options
         planning: dict[str, object] = {"plan": options.plan, "cluster": options.cluster}
         planning["partial-sums"] = options.partial_sums
+        planning |= {"microbatches": options.microbatches, "recompute": options.recompute}
         if mesh := self.annotations.mesh:
             planning["mesh"] = ",".join(f"{name}:{size}" for name, size in mesh)
         else:

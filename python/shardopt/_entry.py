@@ -56,6 +56,9 @@ def jit(program: Any = None, /, **options: Any) -> Any:
         cluster: What to plan for: "host", "a100", "h100", or a cluster file or its dict.
         memory_budget: The most that a rank may hold, in bytes or as "40GiB".
         partial_sums: "f32" makes the terms of every split bf16 sum travel in f32.
+        microbatches: Into how many parts to split the batch, for gradient accumulation. With
+            "auto", the planner splits it where the memory budget needs that.
+        recompute: "none" forbids computing matmuls again in the backward pass.
         backend: "cpu" for threads, "mpi" under mpirun, or "cuda".
         timeout: The seconds for which a rank may wait or stall.
         library_path: Folders under which to look for NVIDIA's libraries.
@@ -90,3 +93,18 @@ def place(tree: Any) -> Any:
     with _needing("jax"):
         from . import _jax
     return _jax.place(tree)
+
+
+def attention(query: Any, key: Any, value: Any, *arrays: Any, **options: Any) -> Any:
+    """Fused attention for JAX arrays of (batch, tokens, heads, depth).
+
+    Args:
+        bias, mask, scale, is_causal, local_window_size, query_seq_lengths,
+            key_value_seq_lengths: As in `jax.nn.dot_product_attention`.
+        soft_cap: Bounds the scores by a tanh, before the bias is added.
+        segment_ids: For (batch, tokens). A query attends only to the keys of its segment.
+        key_value_segment_ids: Those of the keys, if they differ.
+    """
+    with _needing("jax"):
+        from . import _jax_attention
+    return _jax_attention.attention(query, key, value, *arrays, **options)

@@ -20,6 +20,8 @@ class Keywords(TypedDict, total=False):
     cluster: str | os.PathLike[str] | Mapping[str, Any] | None
     memory_budget: int | str | None
     partial_sums: Literal["auto", "f32"]
+    microbatches: int | Literal["auto"]
+    recompute: Literal["auto", "none"]
     backend: Literal["cpu", "mpi", "cuda"]
     timeout: float
     library_path: str | os.PathLike[str] | None
@@ -44,6 +46,9 @@ class Options:
         self.partial_sums = _choose(
             "partial_sums", given.get("partial_sums", "auto"), ("auto", "f32")
         )
+        parts = given.get("microbatches", "auto")
+        self.microbatches = parts if parts == "auto" else read_count(parts, "microbatches")
+        self.recompute = _choose("recompute", given.get("recompute", "auto"), ("auto", "none"))
         self.memory_budget = given.get("memory_budget")
         self.library_path = given.get("library_path")
         self.timeout = given.get("timeout", 300.0)

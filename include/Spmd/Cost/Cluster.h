@@ -29,6 +29,8 @@ struct Work {
   double bytes = 0;
   /// Its other arithmetic, in simple instructions.
   double instructions = 0;
+  /// Whether the FLOPs are those of fused attention.
+  bool isAttention = false;
 };
 
 /// A host compiler's own prices. Each method is told what the cluster would
@@ -76,6 +78,15 @@ public:
   double getComputeSeconds(double flops, Type elementType, double bytes) const {
     return getComputeSeconds({flops, elementType, bytes});
   }
+  /// FLOPs a second on elements of `type`.
+  double getProductRate(Type type) const;
+  /// The data sheet's, or where that is unknown, the same.
+  double getPeakRate(Type type) const;
+  double getAttentionRate(Type type) const;
+  /// The kernel that the latter was measured with. It may be unknown, and
+  /// empty.
+  StringRef getAttentionKernel(Type type) const;
+
   /// How many times as fast as the slowest one `device` is.
   double getRelativeSpeed(int64_t device) const {
     ArrayRef<double> speeds = description.speeds;
@@ -83,6 +94,8 @@ public:
                ? 1
                : speeds[device % speeds.size()] / description.slowestSpeed;
   }
+  /// Of a device, as "H100". It may be empty.
+  StringRef getDeviceName() const { return description.name; }
   /// How many devices the innermost links join.
   int64_t getNodeSize() const { return description.links.front().devices; }
   /// Of the innermost links.

@@ -31,8 +31,13 @@ struct ClusterDescription {
 
   /// The innermost first.
   SmallVector<Link, 2> links;
-  /// By element type.
-  llvm::StringMap<double> flops;
+  /// Of a device. It may be empty.
+  std::string name;
+  /// By element type: of matrix products, of the data sheet, and of fused
+  /// attention.
+  llvm::StringMap<double> flops, peakFlops, attentionFlops;
+  /// The kernel that `attentionFlops` were measured with, if the file says.
+  std::string attentionKernel;
   double memoryBandwidth = 0;
   SmallVector<double, 0> speeds;
   double slowestSpeed = 1;

@@ -54,7 +54,10 @@ struct Traffic {
     std::pair<int64_t, int64_t> farthest;
   };
 
-  Traffic(const Exchange &exchange, const Mesh &mesh);
+  /// Groups of devices that exchange among themselves all do the same, but for
+  /// padding. So the first one is enough for a price.
+  enum Scope { AllGroups, FirstGroup };
+  Traffic(const Exchange &exchange, const Mesh &mesh, Scope scope = AllGroups);
 
   std::vector<Piece> pieces;
   /// The axes along which pieces travel. Empty if none leaves its device.

@@ -55,6 +55,10 @@ constexpr StringLiteral kOriginAttr = "spmd.origin";
 constexpr StringLiteral kReasonAttr = "spmd.reason";
 constexpr StringLiteral kPlannedAttr = "spmd.planned";
 constexpr StringLiteral kMemoryBudgetAttr = "spmd.memory_budget";
+constexpr StringLiteral kMicrobatchesAttr = "spmd.microbatches";
+constexpr StringLiteral kRecomputedAttr = "spmd.recomputed";
+constexpr StringLiteral kModelFlopsAttr = "spmd.model_flops";
+constexpr StringLiteral kSummaryAttr = "spmd.summary";
 constexpr StringLiteral kCostAttr = "spmd.cost";
 constexpr StringLiteral kInlinedAttr = "spmd.inlined";
 constexpr StringLiteral kGroupAttr = "spmd.group";
@@ -71,7 +75,10 @@ constexpr int64_t kPerDeviceVersion = 1;
 constexpr int64_t kMaxMeshAxes = 16;
 constexpr int64_t kMaxDevices = 65536;
 constexpr int64_t kMaxRank = 16;
-constexpr int64_t kMaxElements = int64_t(1) << 48;
+/// Of a tensor, and of a dimension or any other size that an op spells out.
+constexpr int64_t kMaxElements = int64_t(1) << 58, kMaxSize = int64_t(1) << 48;
+/// Of all the tensors of a function together, so that no sum of them overflows.
+constexpr int64_t kMaxTotalBytes = int64_t(1) << 62;
 constexpr int64_t kMaxNesting = 200;
 
 using EmitErrorFn = function_ref<InFlightDiagnostic()>;

@@ -132,6 +132,21 @@ def Spmd_RoutesAttr : TypedArrayAttrBase<
     TypedArrayAttrBase<Spmd_RouteAttr, "a route for each dimension">,
     "the routes of each source">;
 
+def Spmd_PositionsAttr : Spmd_Attr<"Positions", "positions"> {
+  let summary = "Where a device's queries or keys lie in the whole sequence";
+  let description = [{
+    On the device with coordinate c over `axes`, of n devices, index i has the
+    position `start + stride * ((c + shift) mod n) + i`. An index whose position
+    is not from 0 to `length` is padding.
+  }];
+  let parameters = (ins
+    "int64_t":$length, "AxesAttr":$axes,
+    DefaultValuedParameter<"int64_t", "0">:$stride,
+    DefaultValuedParameter<"int64_t", "0">:$start,
+    DefaultValuedParameter<"int64_t", "0">:$shift);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
 def Spmd_OrderAttr : Spmd_Attr<"Order", "order"> {
   let summary = "Where the program keeps the rows of a balanced dimension";
   let description = [{

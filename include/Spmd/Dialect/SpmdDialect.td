@@ -32,14 +32,18 @@ def Spmd_Dialect : Dialect {
     | `spmd.name` | an argument | What reports call it. |
     | `spmd.order` | an argument or result | The order in which the program holds a balanced dimension. |
     | `spmd.load` | an argument, a gather or a scatter | Each device's share of the lookups. |
-    | `spmd.keeps_order` | a gather or a scatter | It only serves an order, so `lookups` leaves it out. |
+    | `spmd.keeps_order` | a gather or a scatter | It only serves a row order or a loop in time, so `lookups` leaves it out. |
     | `spmd.full_precision` | a product | Its inputs are never rounded to TF32. |
     | `spmd.copies_results` | a function | Its caller keeps a copy of each result that replaces no argument, and `peak_bytes` counts those. |
     | `spmd.phase` | an op, a call or a function | `"forward"` or `"backward"`, for all the ops in it. |
     | `spmd.origin` | an op | Where it comes from in the user's program. |
-    | `spmd.reason` | a collective | Why it is needed, as a sentence. |
+    | `spmd.reason` | a collective, or a function | Why it is needed, or why some of its work is outside its loop over micro-batches, as a sentence. |
     | `spmd.planned` | a function | Every value has a sharding. |
     | `spmd.memory_budget` | a function | The bytes a device for which its plan was chosen by cost. Later passes keep within them. |
+    | `spmd.microbatches` | a function | It has been split in time, into a loop over this many micro-batches. |
+    | `spmd.recomputed` | a matmul | It computes a value of the forward pass again. |
+    | `spmd.model_flops` | a function | In a per-device program, the FLOPs of the matmuls of the whole program, without those that are recomputed. |
+    | `spmd.summary` | a function | In a per-device program, its plan as the [report](report.md#the-overview) words it. |
     | `spmd.cost` | a function | The modelled cost of that plan. |
     | `spmd.inlined` | an op | In a per-device program, it is computed inside each kernel that uses it. |
     | `spmd.group` | an op | In a per-device program, its result is stored. Neighbours with the same number are computed by one kernel. |

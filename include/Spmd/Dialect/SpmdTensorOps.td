@@ -5,6 +5,7 @@
 
 include "Spmd/Dialect/SpmdAttrs.td"
 include "Spmd/Dialect/SpmdInterfaces.td"
+include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 def Spmd_GatherOp : Spmd_Op<"gather", [Pure, Spmd_LookupOpInterface]> {
@@ -142,6 +143,67 @@ def Spmd_SortOp : Spmd_OpWithBody<"sort"> {
   let assemblyFormat = [{
     $inputs `dim` $dim $region attr-dict `:` functional-type(operands, results)
   }];
+}
+
+def Spmd_AttentionOp : Spmd_Op<"attention", [
+    Pure, AttrSizedOperandSegments, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Scaled dot-product attention, or its gradient, with no stored scores";
+  let description = [{
+    Its loops are any number for the batch and the heads, and then those over
+    the queries, the keys, the depth of a key and the depth of a value. `maps`
+    takes them to each operand and then to each result. With grouped heads, the
+    key and the value lack one loop of the batch. For each query and key,
+
+        score = scale * dot(query, key)
+        score = cap * tanh(score / cap)       unless cap is 0
+        score = allowed ? score + bias : fill
+
+    A pair is allowed if the query's position less the key's is from
+    `min_distance` to `max_distance`, their two segments are equal, and every mask
+    is true. So `min_distance = 0` is a causal mask, and `max_distance` makes that
+    a sliding window. `fill` is at most -10000, and is minus infinity if absent.
+
+    The results are `softmax(score) * value`, and the maximum and the sum of that
+    softmax. Those two make the log-sum-exp, and are f32 at least. With `backward`,
+    which takes the three results and the gradient of the first, the results are
+    the gradients of the query, the key, the value and optionally the bias. Each is
+    summed over the loops of the batch that it lacks.
+
+    In a per-device program, `queries` and `keys` give the positions.
+
+    ```mlir
+    #query = affine_map<(h, q, k, d, e) -> (h, q, d)>
+    #key = affine_map<(h, q, k, d, e) -> (h, k, d)>
+    #value = affine_map<(h, q, k, d, e) -> (h, k, e)>
+    #output = affine_map<(h, q, k, d, e) -> (h, q, e)>
+    #row = affine_map<(h, q, k, d, e) -> (h, q)>
+    !heads = tensor<4x128x16xf32>
+    func.func @causal(%q: !heads, %k: !heads, %v: !heads) -> !heads {
+      %output, %maximum, %sum = spmd.attention %q, %k, %v
+          maps [#query, #key, #value, #output, #row, #row]
+          {scale = 0.25 : f64, min_distance = 0 : i64}
+          : (!heads, !heads, !heads) -> (!heads, tensor<4x128xf32>, tensor<4x128xf32>)
+      return %output : !heads
+    }
+    ```
+  }];
+  let arguments = (ins
+    Spmd_Tensor:$query, Spmd_Tensor:$key, Spmd_Tensor:$value,
+    Variadic<Spmd_Tensor>:$backward, Optional<Spmd_Tensor>:$bias,
+    Variadic<Spmd_Tensor>:$segments, Variadic<Spmd_Tensor>:$masks,
+    AffineMapArrayAttr:$maps,
+    DefaultValuedAttr<F64Attr, "1.0">:$scale, DefaultValuedAttr<F64Attr, "0.0">:$cap,
+    OptionalAttr<F64Attr>:$fill,
+    OptionalAttr<I64Attr>:$min_distance, OptionalAttr<I64Attr>:$max_distance,
+    OptionalAttr<FlatSymbolRefAttr>:$mesh,
+    OptionalAttr<Spmd_PositionsAttr>:$queries, OptionalAttr<Spmd_PositionsAttr>:$keys);
+  let results = (outs Variadic<Spmd_Tensor>:$results);
+  let assemblyFormat = [{
+    $query `,` $key `,` $value (`backward` `(` $backward^ `)`)? (`bias` `(` $bias^ `)`)?
+    (`segments` `(` $segments^ `)`)? (`masks` `(` $masks^ `)`)?
+    `maps` $maps attr-dict `:` functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
 }
 
 def Spmd_YieldOp : Spmd_Op<"yield", [

@@ -25,9 +25,10 @@ void arrange(func::FuncOp function, const Mesh &mesh, const Cluster &cluster);
 /// as that shortens its modelled step within its budget.
 void overlap(func::FuncOp function, const Mesh &mesh, const Cluster &cluster);
 
-/// The two halves of that, each applied whether or not it pays in the end.
+/// The parts of that, each applied whether or not it pays in the end.
 void formCollectiveMatmuls(func::FuncOp function, const Mesh &mesh,
                            const Cluster &cluster);
+void formRings(func::FuncOp function, const Mesh &mesh, const Cluster &cluster);
 void hideLatency(func::FuncOp function, const Mesh &mesh,
                  const Cluster &cluster);
 

@@ -4,6 +4,7 @@
 #define SPMD_PLANNER_PLANNER_H
 
 #include "Spmd/Cost/Resharder.h"
+#include "Spmd/Support/Policies.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 
 namespace mlir::spmd {
@@ -18,6 +19,12 @@ struct PlannerOptions {
   std::optional<double> seconds;
   /// If no plan fits, whether to fail rather than take the least in memory.
   bool mustFit = true;
+  /// Whether it may split in time and recompute, as far as the next two allow.
+  bool tradesTimeForMemory = true;
+  /// If set, the functions have been split into this many parts already.
+  std::optional<int64_t> microbatches;
+  RecomputePolicy recompute = RecomputePolicy::Auto;
+  bool leavesRoomForOverlap = true;
 };
 
 /// Plans each function of a prepared module that is not partitioned yet.

@@ -3,6 +3,7 @@
 #ifndef SPMD_REPORT_BREAKDOWN_H
 #define SPMD_REPORT_BREAKDOWN_H
 
+#include "Spmd/Report/Purposes.h"
 #include "Spmd/Schedule/MemoryUse.h"
 #include "Spmd/Schedule/Simulation.h"
 
@@ -38,13 +39,10 @@ struct PhaseTotals {
 
 /// A report in terms of the user's program, with repeated layers folded.
 struct Breakdown {
-  Breakdown(const Schedule &schedule, const Simulation &simulation,
-            const Cluster &cluster);
+  Breakdown(func::FuncOp function, const Schedule &schedule,
+            const Simulation &simulation, const Cluster &cluster);
 
-  struct Row {
-    Call call;
-    /// The group of device 0, or for a permute, its farthest pair.
-    SmallVector<int64_t> devices;
+  struct Row : CallDescriber::Described {
     Phase phase;
     /// Of the first call; of its largest collective, if several share it.
     std::string reason;
@@ -57,15 +55,29 @@ struct Breakdown {
   PhaseTotals byPhase;
   std::vector<std::pair<Axes, Totals>> byAxes;
 
+  /// The kernels of one kind that one source line has.
+  struct Computed {
+    std::string source, action;
+    int64_t count = 0;
+    double flops = 0, seconds = 0;
+  };
+  /// The slowest first. The second has only the calls of attention.
+  std::vector<Computed> bySource, attention;
+  /// That of the most FLOPs, and that of attention. Null if there are none.
+  Type productType, attentionType;
+
   /// Tensors of one type that repeated layers hold.
   struct Held {
     /// Of the first of them.
     std::string description;
     Type type;
+    Purpose purpose;
     int64_t count = 0, bytes = 0;
   };
   /// The largest first.
   std::vector<Held> liveAtPeak;
+  /// Their bytes.
+  std::array<int64_t, std::size(kPurposes)> byPurpose = {};
   /// What runs at the peak.
   std::string peakOp;
 

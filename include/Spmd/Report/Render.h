@@ -12,7 +12,8 @@ namespace mlir::spmd {
 
 /// All that there is to say about one function.
 struct Findings {
-  StringRef function;
+  func::FuncOp function;
+  const Cluster &cluster;
   const Mesh &mesh;
   const Simulation &simulation;
   const Breakdown &breakdown;

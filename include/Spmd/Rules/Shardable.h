@@ -47,6 +47,9 @@ public:
   /// Moves the placed operands into `dest`, unless all stay where they are.
   std::optional<Value> place(function_ref<Value()> dest) const;
 
+  /// What the device with the opposite coordinate over `axes` has for `value`.
+  Value mirror(Value value, const Axes &axes) const;
+
   /// A copy of the op, with other operands and result types.
   Operation *clone(ValueRange newOperands, TypeRange resultTypes) const;
   /// A copy of the op on the local operands.

@@ -20,8 +20,9 @@ struct Factor {
   enum Kind {
     /// Blocks of it are independent.
     Parallel,
-    /// Each block gives a partial result. So does a table's dimension that is
-    /// looked up by index, since a row is found in one block.
+    /// Each block gives a part of every result that lacks the factor. So does a
+    /// table's dimension that is looked up by index, since a row is found in
+    /// one block.
     Reduced,
     /// Each block is condensed to `summary` elements, which are all gathered.
     Summarized,
@@ -35,6 +36,10 @@ struct Factor {
   /// values when all its tensors are permuted alike along it, provided that any
   /// position that it computes with is the original one.
   bool isOrdered = true;
+  /// Whether the work grows along it, as it does under a causal mask. Each
+  /// device then trades half of its block with its mirror image, and back.
+  bool isSkewed = false;
+
   bool operator==(const Factor &) const = default;
 };
 
@@ -44,7 +49,8 @@ struct DimRule {
     /// It is the product of its factors, major to minor. With none, it is
     /// whole.
     Plain,
-    /// Index i of its factor reads `extent` elements from `offset + step * i`.
+    /// Index i of its factor reads `extent` elements from `offset + step * i`,
+    /// as far as there are any.
     Window,
     /// Its element i goes to index `offset + step * i` of its factor.
     Placed
@@ -64,6 +70,12 @@ struct TensorRule {
   bool isAccumulator = false;
   /// Only the elements that indices pick are touched.
   bool isTable = false;
+
+  bool hasFactor(unsigned factor) const {
+    return llvm::any_of(dims, [&](const DimRule &dim) {
+      return llvm::is_contained(dim.factors, factor);
+    });
+  }
   bool operator==(const TensorRule &) const = default;
 };
 
@@ -83,6 +95,8 @@ struct ShardingRule {
   /// Whether it runs as a routine, such as a GEMM, that needs its operands in
   /// memory. Other ops run as kernels, into which their operands can be fused.
   bool isLibraryCall = false;
+  /// Whether its FLOPs run at the rate of fused attention.
+  bool isAttention = false;
   /// The work at each point of the factors: FLOPs at the rate of a matrix
   /// product, and other arithmetic in simple instructions.
   double flops = 0, instructions = 0;
@@ -157,6 +171,10 @@ std::optional<Exchange> getResultExchange(const ShardingRule &rule,
 std::optional<Exchange> getPlacement(const ShardingRule &rule,
                                      const Strategy &strategy);
 bool isPlaced(const TensorRule &tensor);
+
+/// What trades a tensor of `localShape` between the devices with the
+/// coordinates c and n - 1 - c over `axes`. Its first dimension has size 1.
+Exchange getMirrorExchange(ArrayRef<int64_t> localShape, const Axes &axes);
 
 } // namespace mlir::spmd
 

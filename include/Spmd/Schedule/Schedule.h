@@ -12,6 +12,7 @@
 #include "Spmd/Dialect/Exchange.h"
 #include "Spmd/Schedule/Fusion.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "spmd/Attention.h"
 #include "spmd/Manifest.h"
 
 namespace mlir::spmd {
@@ -83,6 +84,8 @@ struct Task {
   Shape sizes;
   /// If the routine is the GEMM of BLAS, its arguments.
   std::optional<spmd_runtime::Product> product;
+  /// If it is fused attention, its arguments but for the element types.
+  std::shared_ptr<spmd_runtime::Attention> attention;
   SmallVector<Operation *, 0> collectives;
   bool isAsync = false;
   unsigned region = 0;
@@ -90,6 +93,8 @@ struct Task {
   /// How often it runs in a step, taking an unknown trip count as 1.
   int64_t count = 1;
 };
+
+spmd_runtime::Axes toRuntime(const Axes &axes);
 
 /// Checks that every op of a per-device function can be lowered, but for those
 /// that `isLeftToHost` accepts and their contents.
@@ -131,8 +136,15 @@ public:
 
   struct Described {
     Call call;
+    /// Of a permute.
+    std::pair<int64_t, int64_t> farthest = {};
+
     /// The group of device 0, or for a permute, its farthest pair.
-    SmallVector<int64_t> devices;
+    SmallVector<int64_t> getDevices() const {
+      if (call.kind == CollectiveKind::Permute)
+        return {farthest.first, farthest.second};
+      return call.group.getGroup();
+    }
   };
   /// The calls of a collective task: one, or a permute's rounds. None if
   /// nothing leaves a device.

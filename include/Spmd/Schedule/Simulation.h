@@ -15,6 +15,8 @@ struct Span {
   double start, seconds;
   /// Absent for compute.
   std::optional<CallDescriber::Described> call;
+  /// Of its products.
+  double flops = 0;
 };
 
 /// What one device does in a step. Times are modelled, on the cluster given.

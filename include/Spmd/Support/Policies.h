@@ -9,6 +9,7 @@ namespace mlir::spmd {
 enum class GatherPolicy { Ignore, Remark, Error };
 enum class PlanKind { Propagate, Minimize };
 enum class PartialSums { Auto, F32 };
+enum class RecomputePolicy { Auto, None };
 enum class AdvicePolicy { Auto, Full, Off };
 
 } // namespace mlir::spmd

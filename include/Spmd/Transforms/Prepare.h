@@ -35,6 +35,10 @@ void narrowAccumulators(Block &body);
 /// and its aliases.
 LogicalResult verifySupported(Operation *function);
 
+/// Checks that no sum of its tensors' sizes can overflow. The scores of long
+/// sequences may not pass this until attention is fused.
+LogicalResult verifyTotalBytes(func::FuncOp function);
+
 /// Reads a mesh from items like "dp:2".
 FailureOr<MeshAttr> parseMesh(ArrayRef<std::string> axes, Location loc);
 

@@ -38,6 +38,12 @@ class Spmd_PartialSumsOption : Option<"partialSums", "partial-sums", "PartialSum
         clEnumValN(PartialSums::Auto, "auto", "bf16, unless the sum is widened next"),
         clEnumValN(PartialSums::F32, "f32", "Always f32"))}]>;
 
+class Spmd_RecomputeOption : Option<"recompute", "recompute", "RecomputePolicy", "RecomputePolicy::Auto",
+    "Whether the backward pass may compute matmuls again",
+    [{::llvm::cl::values(
+        clEnumValN(RecomputePolicy::Auto, "auto", "Where the memory budget needs it"),
+        clEnumValN(RecomputePolicy::None, "none", "Only attention scores and the like"))}]>;
+
 defvar Spmd_PlanningOptions = [
   Option<"cluster", "cluster", "std::string", "", "h100, a100, host, or a cluster file">,
   Option<"memoryBudget", "memory-budget", "std::string", "",
@@ -48,6 +54,11 @@ defvar Spmd_PlanningOptions = [
   Option<"seconds", "seconds", "double", "0",
          "A deadline for each solve; without one, every machine gives the same plan">,
   Spmd_PartialSumsOption<>,
+  Option<"microbatches", "microbatches", "std::string", [{"auto"}],
+         "Into how many parts to split the batch in time, or auto">,
+  Spmd_RecomputeOption<>,
+  Option<"stages", "stages", "std::string", [{"auto"}],
+         "The number of pipeline stages, which can only be 1 or auto">,
 ];
 
 #endif // SPMD_UTILS_PASSBASE_TD

@@ -58,6 +58,9 @@ SmallVector<Carried> getCarried(Operation *op);
 /// How often a region of a loop or branch runs each time its op does, if known.
 std::optional<int64_t> getTripCount(Operation *op);
 
+/// The values that `op` reads, from its regions too.
+llvm::SetVector<Value> getInputs(Operation *op);
+
 /// Visits the ops of `block` in order, entering loops and branches but not the
 /// scalar bodies of tensor ops. `visit` may erase the op that it is given, and
 /// sees a loop or branch after its contents.

@@ -34,6 +34,9 @@ std::optional<Combiner> getCombiner(Operation *op);
 std::optional<Combiner> matchCombiner(Value yielded, Value accumulator);
 /// How the updates of `op` combine with its table, if their order is free.
 std::optional<Combiner> getScatterCombiner(ScatterOp op);
+/// Whether the updates of `op` replace the elements of its one table.
+bool isOverwrite(ScatterOp op);
+
 /// Whether every result of a linalg op, reduce or scan is only combined with
 /// its running value. Narrow floats then accumulate in f32, and in any order.
 bool isPlainReduction(Operation *op);
@@ -86,6 +89,8 @@ linalg::GenericOp buildGeneric(ImplicitLocOpBuilder &b, unsigned numLoops,
 /// `inputs`.
 Value buildElementwise(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape,
                        Type type, ArrayRef<Access> inputs, ElementFn element);
+/// Adds two tensors of one type.
+Value buildSum(ImplicitLocOpBuilder &b, Value x, Value y);
 /// `input` with each element converted to another float type.
 Value buildFloatCast(ImplicitLocOpBuilder &b, Value input, Type type);
 
@@ -105,12 +110,23 @@ Value buildReshape(ImplicitLocOpBuilder &b, Value input,
 Value buildExtractSlice(ImplicitLocOpBuilder &b, Value input,
                         ArrayRef<int64_t> sizes, ArrayRef<int64_t> starts = {},
                         ArrayRef<int64_t> steps = {});
+/// `size` indices of `dim` from `start`, and all of the other dimensions.
+Value buildSlice(ImplicitLocOpBuilder &b, Value tensor, unsigned dim,
+                 int64_t start, int64_t size);
 Value buildInsertSlice(ImplicitLocOpBuilder &b, Value input, Value dest,
                        ArrayRef<int64_t> starts = {},
                        ArrayRef<int64_t> steps = {});
 /// A scatter that replaces elements of `table`.
 Value buildOverwrite(ImplicitLocOpBuilder &b, Value table, ValueRange indices,
                      Value update, ArrayAttr maps);
+/// Combines two scalars.
+Value buildCombination(ImplicitLocOpBuilder &b, Combiner combiner, Value x,
+                       Value y);
+
+/// Brings the sizes that a slice or a reshape spells out in line with its
+/// types, after a dimension that it passes on whole has been resized.
+void updateSpelledSizes(Operation *op);
+
 /// The map from `numLoops` loops to the given ones.
 AffineMap getProjection(MLIRContext *context, unsigned numLoops,
                         ArrayRef<int64_t> loops);

@@ -7,6 +7,7 @@
 
 #include "Spmd/Report/Advice.h"
 #include "Schemes.h"
+#include "Spmd/Support/Divisors.h"
 #include "Spmd/Utils/Program.h"
 
 using namespace mlir;
@@ -18,13 +19,6 @@ static constexpr size_t kMaxPlannedOps = 2000;
 static constexpr size_t kMaxSearchedOps = 20000;
 /// The least gains that are worth a change: in speed, or in work a device.
 static constexpr double kMinSpeedup = 1.02, kMinEfficiency = 1.1;
-
-static int64_t getLeastFactor(int64_t size) {
-  int64_t factor = 2;
-  while (size % factor != 0)
-    ++factor;
-  return factor;
-}
 
 /// The meshes in which one axis is split more coarsely. The devices that this
 /// frees go to another axis, or with `dropsDevices`, stay unused.

@@ -128,7 +128,8 @@ std::optional<Figures> Trial::compile(PlanKind plan,
   if (plan == PlanKind::Minimize &&
       failed(minimizeReshards(*module, cluster,
                               {conditions.memoryBudget, devices,
-                               conditions.seconds, /*mustFit=*/false})))
+                               conditions.seconds, /*mustFit=*/false,
+                               /*tradesTimeForMemory=*/false})))
     return std::nullopt;
   Mesh mesh(getMeshOp(function));
   Resharder resharder(mesh, cluster);
@@ -139,6 +140,7 @@ std::optional<Figures> Trial::compile(PlanKind plan,
   arrange(function, mesh, cluster);
   Schedule schedule = Schedule::estimate(function, mesh);
   Simulation simulation(schedule, mesh, cluster);
-  return Figures(function, simulation, Breakdown(schedule, simulation, cluster),
+  return Figures(function, simulation,
+                 Breakdown(function, schedule, simulation, cluster),
                  conditions.memoryBudget);
 }

@@ -3,7 +3,7 @@
 #include "Spmd/Report/Why.h"
 #include "PlannedGraph.h"
 #include "Spmd/Report/Folding.h"
-#include "Spmd/Report/Units.h"
+#include "Spmd/Support/Units.h"
 #include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
 

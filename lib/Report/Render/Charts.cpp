@@ -1,7 +1,7 @@
 //===- Charts.cpp - Draw the comparison and the sweeps --------------------===//
 
 #include "Pictures.h"
-#include "Spmd/Report/Units.h"
+#include "Spmd/Support/Units.h"
 #include "Tables.h"
 
 #include "llvm/Support/FormatVariadic.h"

@@ -1,5 +1,6 @@
 //===- Html.cpp - A report as one page ------------------------------------===//
 
+#include "Overview.h"
 #include "Pictures.h"
 #include "Tables.h"
 
@@ -178,12 +179,15 @@ void Page::printTraces() {
 }
 
 void Page::print() {
-  std::string title = "Communication of @" + findings.function.str();
+  std::string title =
+      "Communication of @" + func::FuncOp(findings.function).getName().str();
   if (!findings.figures.mesh.empty())
     title += " on " + findings.figures.mesh;
   printEscaped(os << kHead << "<title>", title);
   os << "</title>\n</head>\n<body>\n";
   printElement("h1", title);
+  for (const std::string &sentence : introduce(findings))
+    printElement("p", sentence);
   printList(summarize(findings));
   printElement("p", getVerdict(findings),
                findings.simulation.getRatio() < kHealthyRatio
@@ -214,9 +218,12 @@ void Page::print() {
     printList(describe(loads));
     printTable(tabulate(loads));
   }
+  printElement("h2", "Compute");
+  printTable(tabulateCompute(findings, kLiveRows));
   printElement("h2", "Memory");
   printElement("p", describePeak(findings));
   drawMemory(os, findings);
+
   printTable(tabulateMemory(findings, kLiveRows));
 
   printElement("h2", "Tiles");

@@ -1,5 +1,6 @@
 //===- Json.cpp - A report for programs -----------------------------------===//
 
+#include "Overview.h"
 #include "Tables.h"
 
 using namespace mlir;
@@ -85,7 +86,7 @@ static json::Object toJsonWithShardings(const Entrant &entrant) {
 static json::Object toJson(const Breakdown::Row &row, const Mesh &mesh) {
   return withTimes(json::Object{{"kind", getName(row.call.kind)},
                                 {"axes", text(mesh.str(row.call.group))},
-                                {"group", json::Array(row.devices)},
+                                {"group", json::Array(row.getDevices())},
                                 {"bytes", row.call.bytes},
                                 {"count", row.totals.getNumCalls()},
                                 {"phase", stringifyPhase(row.phase)},
@@ -98,8 +99,17 @@ static json::Object toJson(const Breakdown::Row &row, const Mesh &mesh) {
 static json::Object toJson(const Breakdown::Held &held) {
   return json::Object{{"tensor", text(held.description)},
                       {"block", formatType(held.type)},
+                      {"purpose", getName(held.purpose)},
                       {"count", held.count},
                       {"bytes", held.bytes}};
+}
+
+static json::Object toJson(const Breakdown::Computed &computed) {
+  return json::Object{{"source", text(computed.source)},
+                      {"op", text(computed.action)},
+                      {"count", computed.count},
+                      {"flops", computed.flops},
+                      {"seconds", computed.seconds}};
 }
 
 static json::Object toJson(const Suggestion &suggestion) {
@@ -196,6 +206,28 @@ static void printTotals(json::OStream &out, const Findings &findings) {
   printList(out, "live_at_peak", findings.breakdown.liveAtPeak);
 }
 
+static void printOverview(json::OStream &out, const Findings &findings) {
+  const Breakdown &breakdown = findings.breakdown;
+  out.attribute("cluster", text(describeCluster(findings)));
+  out.attribute("summary", text(getSummary(findings)));
+  out.attribute("microbatches", countMicrobatches(findings));
+  out.attribute("model_flops", getModelFlops(findings));
+  out.attribute("model_flops_utilization", getUtilization(findings));
+  out.attributeObject("memory", [&] {
+    for (Purpose purpose : kPurposes)
+      out.attribute(llvm::join(llvm::split(getName(purpose), ' '), "_"),
+                    breakdown.byPurpose[int(purpose)]);
+  });
+  printList(out, "compute", breakdown.bySource);
+  printList(out, "attention", breakdown.attention,
+            [&](const Breakdown::Computed &row) {
+              json::Object object = toJson(row);
+              object["kernel"] = text(
+                  findings.cluster.getAttentionKernel(breakdown.attentionType));
+              return object;
+            });
+}
+
 /// Writes the mesh, and how the arguments and then the results lie on it.
 static void printPlan(json::OStream &out, const Findings &findings) {
   const Mesh &mesh = findings.mesh;
@@ -225,6 +257,7 @@ void spmd::printJson(const Findings &findings, raw_ostream &os) {
         out, "collectives", findings.breakdown.collectives,
         [&](const Breakdown::Row &row) { return toJson(row, findings.mesh); });
     printTotals(out, findings);
+    printOverview(out, findings);
     printPlan(out, findings);
     if (!findings.loads.empty())
       printList(out, "balance", findings.loads);

@@ -1,7 +1,7 @@
 //===- Tables.cpp - The wording that the formats share --------------------===//
 
 #include "Tables.h"
-#include "Spmd/Report/Units.h"
+#include "Spmd/Support/Units.h"
 
 #include "mlir/Support/DebugStringHelper.h"
 #include "llvm/Support/FormatVariadic.h"

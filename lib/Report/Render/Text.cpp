@@ -1,5 +1,6 @@
 //===- Text.cpp - A report for the terminal -------------------------------===//
 
+#include "Overview.h"
 #include "Tables.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -74,11 +75,13 @@ static void printTrace(const Trace &trace, raw_ostream &os) {
 }
 
 void spmd::printText(const Findings &findings, raw_ostream &os) {
-  printCollectives(findings, os);
+  printLines(os, introduce(findings));
+  printCollectives(findings, os << "\n");
   for (const Loads &loads : findings.loads) {
     printLines(os << "\n", describe(loads));
     printTable(os, tabulate(loads));
   }
+  printTable(os << "\n", tabulateCompute(findings, kLiveRows));
   printLine(os << "\n", describePeak(findings));
   printTable(os, tabulateMemory(findings, kLiveRows));
   printLine(os << "\n", getVerdict(findings));

@@ -6,7 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Pictures.h"
-#include "Spmd/Report/Units.h"
+#include "Spmd/Support/Units.h"
 
 #include "llvm/Support/FormatVariadic.h"
 

@@ -187,3 +187,19 @@ LogicalResult spmd::prepare(ModuleOp module, MeshAttr mesh) {
       return failure();
   return success();
 }
+
+LogicalResult spmd::verifyTotalBytes(func::FuncOp function) {
+  double total = 0;
+  auto count = [&](TypeRange types) {
+    for (Type type : types)
+      total += isa<RankedTensorType>(type) ? getNumBytes(type) : 0;
+  };
+  count(function.getArgumentTypes());
+  walkProgram(function.front(),
+              [&](Operation *op) { count(op->getResultTypes()); });
+  if (total > kMaxTotalBytes)
+    return emitError(function.getLoc())
+           << "the tensors of @" << function.getName()
+           << " pass the limit of 2^62 bytes in all";
+  return success();
+}

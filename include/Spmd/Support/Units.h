@@ -1,7 +1,7 @@
 //===- Units.h - Quantities as people read them -----------------*- C++ -*-===//
 
-#ifndef SPMD_REPORT_UNITS_H
-#define SPMD_REPORT_UNITS_H
+#ifndef SPMD_SUPPORT_UNITS_H
+#define SPMD_SUPPORT_UNITS_H
 
 #include <string>
 
@@ -13,7 +13,9 @@ std::string formatNumber(double number);
 std::string formatSeconds(double seconds);
 /// In powers of 1,000, as "1.50 GB".
 std::string formatBytes(double bytes);
+/// As "1.50 TFLOP".
+std::string formatFlops(double flops);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_REPORT_UNITS_H
+#endif // SPMD_SUPPORT_UNITS_H

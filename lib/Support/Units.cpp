@@ -1,6 +1,6 @@
 //===- Units.cpp - Quantities as people read them -------------------------===//
 
-#include "Spmd/Report/Units.h"
+#include "Spmd/Support/Units.h"
 
 #include "llvm/Support/Format.h"
 #include "llvm/Support/FormatVariadic.h"
@@ -37,4 +37,9 @@ std::string mlir::spmd::formatBytes(double bytes) {
   if (bytes < kNextUnit)
     return std::to_string(std::llround(bytes)) + " B";
   return formatIn(bytes, {"B", "kB", "MB", "GB", "TB", "PB"});
+}
+
+std::string mlir::spmd::formatFlops(double flops) {
+  return formatIn(
+      flops, {"FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP", "PFLOP", "EFLOP"});
 }

@@ -1,0 +1,23 @@
+//===- Progressions.h - Indices known before the run ------------*- C++ -*-===//
+
+#ifndef SPMD_RULES_PROGRESSIONS_H
+#define SPMD_RULES_PROGRESSIONS_H
+
+#include "Spmd/Dialect/Sharding.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::spmd {
+
+struct Progression {
+  int64_t start, step;
+};
+/// Succeeds if `indices`, of rank 0 or 1, are constants at even distances.
+std::optional<Progression> matchProgression(Value indices);
+
+/// The value in each iteration of `index`, an integer tensor of rank 0, if it
+/// follows from constants and the counters that `loop` carries.
+std::optional<Shape> foldInEachIteration(scf::ForOp loop, Value index);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_RULES_PROGRESSIONS_H

@@ -1,0 +1,131 @@
+//===- FindAttention.cpp - Replace softmax attention by its op ------------===//
+
+#include "Spmd/Transforms/FindAttention.h"
+#include "Match.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Origin.h"
+#include "Spmd/Utils/Program.h"
+#include "Spmd/Utils/Structured.h"
+
+#include "llvm/ADT/StringSet.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+using namespace mlir::spmd::attention;
+
+static std::string describe(const Attention &attention) {
+  SmallVector<int64_t> sizes = attention.getLoopSizes();
+  SmallVector<std::string> parts{
+      llvm::formatv("{0} queries",
+                    sizes[attention.getLoop(Attention::Queries)]),
+      llvm::formatv("{0} keys", sizes[attention.getLoop(Attention::Keys)])};
+  bool isCausal = attention.minDistance == 0;
+  for (auto [applies, part] :
+       {std::pair(isCausal, "a causal mask"),
+        {attention.maxDistance < Attention::kFar ||
+             (!isCausal && attention.hasBand()),
+         "a window"},
+        {attention.has(Attention::QuerySegments), "segments"},
+        {attention.tensors.size() > Attention::FirstMask, "a mask tensor"},
+        {attention.has(Attention::Bias), "a bias"},
+        {attention.cap != 0, "soft-capping"}})
+    if (applies)
+      parts.push_back(part);
+  return (attention.isGradient() ? "attention and its gradient, with "
+                                 : "attention, with ") +
+         llvm::join(llvm::drop_end(parts), ", ") + " and " + parts.back();
+}
+
+/// Moves whatever `op` needs, and that comes later in its block, before it.
+static void hoistInputs(Operation *op) {
+  for (Value input : getInputs(op))
+    if (Operation *producer = input.getDefiningOp();
+        producer && producer->getBlock() == op->getBlock() &&
+        op->isBeforeInBlock(producer)) {
+      producer->moveBefore(op);
+      hoistInputs(producer);
+    }
+}
+
+/// Has `loop` stack the values of its body that the backward loop now uses, and
+/// drops those of `stacks` that are no longer read.
+static void updateStacks(scf::ForOp loop, ArrayRef<Stack> stacks, Value written,
+                         Value read) {
+  SmallVector<Value> escaping;
+  auto isOutside = [body = loop.getBody()](OpOperand &use) {
+    return !body->findAncestorOpInBlock(*use.getOwner());
+  };
+  auto consider = [&](ValueRange values) {
+    for (Value value : values)
+      if (llvm::any_of(value.getUses(), isOutside))
+        escaping.push_back(value);
+  };
+  consider(loop.getBody()->getArguments());
+  for (Operation &op : *loop.getBody())
+    consider(op.getResults());
+
+  loop = addStacks(loop, escaping, written);
+  for (auto [value, stack] :
+       llvm::zip(escaping, loop.getResults().take_back(escaping.size())))
+    for (OpOperand &use : llvm::make_early_inc_range(value.getUses()))
+      if (isOutside(use)) {
+        ImplicitLocOpBuilder b(use.getOwner()->getLoc(), use.getOwner());
+        use.set(buildRowRead(b, stack, read));
+      }
+  SmallVector<Stack> unread;
+  for (Stack stack : stacks)
+    if (loop.getResult(stack.result).use_empty())
+      unread.push_back(stack);
+  removeStacks(loop, unread);
+}
+
+void spmd::findAttention(func::FuncOp function) {
+  Dataflow dataflow(function);
+  SmallVector<Match, 0> matches;
+  // The layers of a model give one remark.
+  llvm::StringSet<> said;
+  auto remark = [&](Location loc, const std::string &text) {
+    if (said.insert(getSourceLine(loc) + text).second)
+      emitRemark(loc, text);
+  };
+  walkProgram(function.front(), [&](Operation *op) {
+    auto generic = dyn_cast<linalg::GenericOp>(op);
+    if (!generic)
+      return;
+    auto outcome = matchAttention(dataflow, generic);
+    if (auto *match = std::get_if<Match>(&outcome))
+      matches.push_back(std::move(*match));
+    else if (auto *miss = std::get_if<NearMiss>(&outcome))
+      remark(op->getLoc(),
+             "this looks like attention, but is not fused, because " +
+                 miss->reason);
+  });
+  if (matches.empty())
+    return;
+
+  // One attention may feed another, so nothing is replaced until all are built.
+  SmallVector<std::pair<Value, Value>> replacements;
+  for (const Match &match : matches)
+    remark(match.softmax->getLoc(),
+           "found " +
+               ::describe(Attention(
+                   buildAttention(dataflow, match, replacements).back())));
+  for (auto [old, replacement] : replacements)
+    old.replaceAllUsesWith(replacement);
+  for (auto [old, replacement] : replacements)
+    hoistInputs(replacement.getDefiningOp());
+
+  struct Scan {
+    scf::ForOp loop;
+    ArrayRef<Stack> stacks;
+    Value written, read;
+  };
+  SmallVector<Scan> scans;
+  for (auto &[loop, stacks] : dataflow.stacks)
+    scans.push_back({loop, stacks, stacks.front().write.getIndices().front(),
+                     stacks.front().reads.front().getIndices().front()});
+  eraseDeadOps(function.front());
+  for (const Scan &scan : scans)
+    updateStacks(scan.loop, scan.stacks, scan.written, scan.read);
+  simplify(function);
+}

@@ -1,0 +1,41 @@
+//===- Stacks.h - The residuals of a scan -----------------------*- C++ -*-===//
+//
+// Under `scan`, JAX stacks the residuals of all layers as results of the
+// forward loop, and a second loop reads them.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_LIB_TRANSFORMS_STACKS_H
+#define SPMD_LIB_TRANSFORMS_STACKS_H
+
+#include "Spmd/Dialect/Spmd.h"
+
+#include "mlir/Dialect/SCF/IR/SCF.h"
+
+namespace mlir::spmd {
+
+/// A result of the forward loop, of which each iteration writes one row, and
+/// which only the backward loop reads, a row at a time.
+struct Stack {
+  unsigned result;
+  ScatterOp write;
+  SmallVector<GatherOp, 1> reads;
+};
+
+/// The stacks of `loop` that are written at one index and read at one index, if
+/// each row is written once and each read is of a row.
+SmallVector<Stack> findStacks(scf::ForOp loop);
+
+/// Has `loop` stack each of `values` too, at `index`. Returns the new loop,
+/// whose last results those stacks are.
+scf::ForOp addStacks(scf::ForOp loop, ArrayRef<Value> values, Value index);
+
+/// Replaces `loop` by one without `stacks`, which nothing reads any more.
+void removeStacks(scf::ForOp loop, ArrayRef<Stack> stacks);
+
+/// The value that `addStacks` stacked at `index`.
+Value buildRowRead(ImplicitLocOpBuilder &b, Value stack, Value index);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_TRANSFORMS_STACKS_H

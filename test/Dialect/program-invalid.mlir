@@ -14,8 +14,16 @@ func.func @high_rank(%a: tensor<1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1x1xf32>) {
 
 // -----
 
-// expected-error @below {{passes the limit of 2^48 elements}}
-func.func @huge(%a: tensor<16777216x16777217xf32>) {
+// expected-error @below {{the tensors of @many pass the limit of 2^62 bytes in all}}
+func.func @many(%a: tensor<536870912x536870912xf64>, %b: tensor<536870912x536870912xf64>,
+                %c: tensor<536870912x536870912xf64>) {
+  return
+}
+
+// -----
+
+// expected-error @below {{passes the limit of 2^58 elements}}
+func.func @huge(%a: tensor<536870912x536870913xf32>) {
   return
 }
 

@@ -1,4 +1,5 @@
 add_spmd_tool(shard-random
+  AttentionOp.cpp
   IndexingOps.cpp
   Machine.cpp
   Ops.cpp

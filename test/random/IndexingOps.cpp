@@ -24,7 +24,7 @@ struct Indexing {
   /// Single positions along `dim`, `count` of them, as `a[..., ::2]` has.
   Indexing(const Shape &table, int64_t dim, int64_t count);
   bool isSmall() const {
-    return shape.size() <= 4 && llvm::product_of(shape) <= kMaxSize;
+    return shape.size() <= 4 && llvm::product_of(shape) <= kMaxDrawnSize;
   }
   /// `names` are those of the window dimensions, `collapsed`, `tableBatch`,
   /// `indexBatch` and `started`.

@@ -83,6 +83,26 @@ static Tensors writeBranch(Writer &w) {
   return w.write(isIf ? "if" : "case", selector, results, {}, branches);
 }
 
+/// Products with activations between them, which later ops read again.
+static Tensors writeLayers(Writer &w) {
+  Tensors kept;
+  for (auto write :
+       {writeDot, writeElementwise, writeDot, writeElementwise, writeDot})
+    for (const Tensor &result : write(w)) {
+      w.offer(result);
+      kept.push_back(result);
+    }
+  Tensors results;
+  for (const Tensor &activation : llvm::reverse(kept)) {
+    Tensor other =
+        w.conform(results.empty() ? activation : results.back(), activation);
+    results = {w.select(w.compare("LT", activation, other), activation, other)};
+  }
+  for (const Tensor &result : results)
+    w.offer(result);
+  return writeDot(w);
+}
+
 void generator::writeOps(Writer &w, int64_t count) {
   while (count > 0) {
     Tensors results = w.random.oneOf(
@@ -95,7 +115,8 @@ void generator::writeOps(Writer &w, int64_t count) {
          writeArgmax,        writeReduceWindow, writeSelectAndScatter,
          writeScan,          writeSort,         writeTopK,
          writeGather,        writeScatter,      writeDynamicSlice,
-         writeDynamicUpdate, writeLoop,         writeBranch})(w);
+         writeDynamicUpdate, writeLoop,         writeBranch,
+         writeAttention,     writeAttention,    writeLayers})(w);
     for (const Tensor &result : results)
       w.offer(result);
     count -= !results.empty();

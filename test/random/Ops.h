@@ -24,6 +24,7 @@ Tensors writeConcat(Writer &w);
 
 Tensors writeDot(Writer &w);
 Tensors writeConvolution(Writer &w);
+Tensors writeAttention(Writer &w);
 Tensors writeReduce(Writer &w);
 Tensors writeArgmax(Writer &w);
 Tensors writeReduceWindow(Writer &w);

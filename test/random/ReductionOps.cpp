@@ -94,8 +94,8 @@ Tensors generator::writeDot(Writer &w) {
   Shape shape = selectDims(a.shape, left.drop_front(numSummed));
   shape.append(dropDims(a.shape, left));
   shape.append(dropDims(otherShape, right));
-  if (shape.size() > 4 || llvm::product_of(shape) > kMaxSize ||
-      llvm::product_of(otherShape) > kMaxSize)
+  if (shape.size() > 4 || llvm::product_of(shape) > kMaxDrawnSize ||
+      llvm::product_of(otherShape) > kMaxDrawnSize)
     return {};
   auto [b, result] = prepareProduct(
       w, a, otherShape,
@@ -137,7 +137,7 @@ struct Window {
         return std::nullopt;
       size = room / strides[dim] + 1;
     }
-    if (llvm::product_of(shape) > kMaxSize || llvm::product_of(sizes) > 16)
+    if (llvm::product_of(shape) > kMaxDrawnSize || llvm::product_of(sizes) > 16)
       return std::nullopt;
     return shape;
   }
@@ -186,8 +186,8 @@ Tensors generator::writeConvolution(Writer &w) {
   if (int64_t count = w.random.between(1, 6); sizes[grouped] % count == 0)
     groups[grouped] = count;
   int64_t features = groups[grouped] * w.random.between(1, 4);
-  if (!space ||
-      llvm::product_of(*space) * features * sizes[0] / groups[0] > kMaxSize)
+  if (!space || llvm::product_of(*space) * features * sizes[0] / groups[0] >
+                    kMaxDrawnSize)
     return {};
 
   Shape kernelSizes{sizes[1] / groups[1], features};

@@ -66,7 +66,7 @@ Tensors generator::writeBroadcast(Writer &w) {
   for (auto [dim, size] : llvm::zip(dims, a.shape))
     if (size != 1)
       shape[dim] = size;
-  if (shape.size() > 4 || llvm::product_of(shape) > kMaxSize)
+  if (shape.size() > 4 || llvm::product_of(shape) > kMaxDrawnSize)
     return {};
   return {w.write("broadcast_in_dim", a, a.with(shape, a.bound),
                   printArray("broadcast_dimensions", dims))};
@@ -128,7 +128,7 @@ Tensors generator::writePad(Writer &w) {
     gaps[dim] = w.random.oneOf({0, 0, 0, 1, 2});
     shape[dim] += lows[dim] + highs[dim] +
                   gaps[dim] * std::max<int64_t>(shape[dim] - 1, 0);
-    if (shape[dim] <= 0 || llvm::product_of(shape) > kMaxSize)
+    if (shape[dim] <= 0 || llvm::product_of(shape) > kMaxDrawnSize)
       return {};
   }
   Tensor fill =
@@ -155,7 +155,7 @@ Tensors generator::writeConcat(Writer &w) {
     if (w.random.chance(70))
       part.shape[dim] = w.drawSize();
     whole.shape[dim] += part.shape[dim];
-    if (whole.getNumElements() > kMaxSize)
+    if (whole.getNumElements() > kMaxDrawnSize)
       return {};
     parts.push_back(w.obtain(part));
     whole.bound = std::max(whole.bound, parts.back().bound);

@@ -30,6 +30,14 @@ Trial::Trial(uint64_t seed, TrialOptions options)
   budgetPercent = random.oneOf({0, 0, 100, 100, 100, 95, 80, 60});
   if (random.chance(50) || options.minimizes)
     cluster = drawCluster(random);
+  formsRings =
+      StringRef(program.text).contains("attention") && random.chance(50);
+  if (!options.balances)
+    rewrite = random.oneOf(
+        {"", "", "spmd-split-batch{count=2}", "spmd-split-batch{count=3}",
+         "spmd-chunk-temporaries{max-bytes=40}",
+         "spmd-chunk-temporaries{max-bytes=200}", "spmd-recompute{keep=0}",
+         "spmd-recompute{keep=0}"});
 }
 
 void Trial::print(raw_ostream &os) const {
@@ -37,6 +45,8 @@ void Trial::print(raw_ostream &os) const {
   os << program.text;
   if (!cluster.empty())
     os << "// cluster: " << cluster << "\n";
+  if (!rewrite.empty())
+    os << "// first: " << rewrite << "\n";
   if (!hasMesh)
     os << "// devices: " << program.devices << "\n";
   if (options.minimizes && budgetPercent)
@@ -142,6 +152,45 @@ Trial::Module Trial::reorder(ModuleOp whole) {
   return wasBalanced ? std::move(module) : nullptr;
 }
 
+/// Takes the later half of the ops for a backward pass.
+static void markPhases(func::FuncOp function) {
+  size_t count = function.front().getOperations().size();
+  for (auto [i, op] : llvm::enumerate(function.front()))
+    op.setDiscardableAttr(
+        kPhaseAttr, StringAttr::get(op.getContext(),
+                                    2 * i < count ? "forward" : "backward"));
+}
+
+static size_t countOps(ModuleOp module) {
+  size_t count = 0;
+  module.walk([&](Operation *) { ++count; });
+  return count;
+}
+
+Trial::Module Trial::save(ModuleOp whole) {
+  Module marked = whole.clone();
+  markPhases(*findEntry(*marked, "main"));
+  Module prepared = transform(*marked, "spmd-prepare");
+  if (!prepared)
+    return nullptr;
+  bool isRefused = false;
+  ScopedDiagnosticHandler handler(whole.getContext(), [&](Diagnostic &error) {
+    isRefused |= StringRef(error.str()).starts_with("cannot split");
+    return success(isRefused);
+  });
+  Module saved = transform(*prepared, rewrite);
+  if (isRefused)
+    return prepared;
+  // Recomputation records a cluster, which would change the plan.
+  if (saved) {
+    (*saved)->removeAttr(kClusterAttr);
+    (StringRef(rewrite).contains("recompute") ? wasRecomputed
+                                              : wasSplitInTime) =
+        countOps(*saved) != countOps(*prepared);
+  }
+  return saved;
+}
+
 Trial::Module Trial::partition(ModuleOp whole) {
   if (cluster.empty())
     return transform(whole, "spmd-prepare,spmd-propagate,"
@@ -194,10 +243,18 @@ LogicalResult Trial::run(MLIRContext &context, StringRef folder) {
   Module whole = parseSourceString<ModuleOp>(program.text, &context, name);
   if (!whole || failed(importStableHlo(*whole)) || failed(verify(*whole)))
     return failure();
-  Module given = options.balances ? reorder(*whole) : whole->clone();
+  Module given = options.balances  ? reorder(*whole)
+                 : rewrite.empty() ? Module(whole->clone())
+                                   : save(*whole);
   Module local = given ? partition(*given) : nullptr;
+  if (local && formsRings)
+    local = transform(*local, "spmd-form-ring-attention");
   if (!local)
     return failure();
+  local->walk([&](AttentionOp op) {
+    hasAttention = true;
+    hasRing |= op.getKeysAttr() && op.getKeysAttr().getShift() != 0;
+  });
   hasDroppedAllReduce = options.dropsAllReduce && dropLastAllReduce(*local);
 
   SpmdOptions runtime{options.backend, /*poison=*/true};

@@ -31,7 +31,8 @@ public:
   std::string name;
   // What `run` met.
   bool hasDroppedAllReduce = false, wasRefusedBudget = false,
-       wasBalanced = false;
+       wasBalanced = false, wasSplitInTime = false, wasRecomputed = false,
+       hasAttention = false, hasRing = false;
   int64_t numCalls = 0;
 
 private:
@@ -39,6 +40,8 @@ private:
   /// Runs `passes` on a copy of `module`, verifying the IR after each.
   Module transform(ModuleOp module, const Twine &passes);
   Module reorder(ModuleOp whole);
+  /// Applies `rewrite`, which trades time for memory.
+  Module save(ModuleOp whole);
   Module partition(ModuleOp whole);
   Module minimize(ModuleOp whole, const std::string &common);
   FailureOr<llvm::json::Value> getReport(ModuleOp local);
@@ -48,6 +51,9 @@ private:
   Program program;
   /// Empty for none.
   std::string cluster;
+  /// The pass that trades time for memory, or empty for none.
+  std::string rewrite;
+  bool formsRings;
   bool hasMesh;
   /// Of the peak under propagation; 0 stands for no budget.
   int64_t budgetPercent;

@@ -129,6 +129,16 @@ void Writer::offer(Tensor tensor) {
   offered.push_back(tensor);
 }
 
+Tensor Writer::pinAlongFirstAxis(const Tensor &tensor, int64_t dim) {
+  if (!hasMesh)
+    return tensor;
+  SmallVector<StringRef> dims(tensor.getRank(), "{}");
+  dims[dim] = R"({"x"})";
+  return write("sdy.sharding_constraint", tensor, tensor,
+               "sharding = #sdy.sharding<@mesh, [" + llvm::join(dims, ", ") +
+                   "]>");
+}
+
 Tensor Writer::addArgument(const TensorSpec &spec, int64_t least,
                            int64_t most) {
   if (isUnsigned(spec.dtype) || spec.dtype == DType::Bool)
@@ -159,7 +169,7 @@ Tensor Writer::pick(int64_t leastRank) {
   do {
     for (int64_t &size : shape)
       size = drawSize();
-  } while (llvm::product_of(shape) > kMaxSize / 2);
+  } while (llvm::product_of(shape) > kMaxDrawnSize / 2);
   if (random.chance(1))
     shape[random.below(shape.size())] = 0;
   return offered.emplace_back(addArgument({usualType, shape}, -4, 4));

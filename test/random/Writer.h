@@ -18,7 +18,7 @@
 namespace mlir::spmd::generator {
 
 /// No op is asked to make a larger tensor, which keeps the evaluator quick.
-constexpr int64_t kMaxSize = 500;
+constexpr int64_t kMaxDrawnSize = 500;
 
 struct Tensor : TensorSpec {
   /// Of the magnitude. It is infinite for integers that may have wrapped.
@@ -69,6 +69,8 @@ public:
                           function_ref<Tensors(const Tensors &)> body);
   /// Lets later ops pick `tensor`, perhaps through a constraint.
   void offer(Tensor tensor);
+  /// `tensor`, split along `dim` alone, if there is a mesh.
+  Tensor pinAlongFirstAxis(const Tensor &tensor, int64_t dim);
   /// How many regions are open.
   int getDepth() const { return depth; }
 

@@ -69,7 +69,7 @@ static bool runTrials(StringRef scratch) {
   constexpr uint64_t kTrialsPerContext = 500;
   std::unique_ptr<MLIRContext> context;
   int64_t failures = 0, communicating = 0, calls = 0, refused = 0, planted = 0,
-          balanced = 0;
+          balanced = 0, split = 0, recomputed = 0, attending = 0, rings = 0;
   for (uint64_t i : llvm::seq<uint64_t>(numPrograms)) {
     if (i % kTrialsPerContext == 0)
       context = createContext();
@@ -86,6 +86,10 @@ static bool runTrials(StringRef scratch) {
     calls += trial.numCalls;
     refused += trial.wasRefusedBudget;
     balanced += trial.wasBalanced;
+    split += trial.wasSplitInTime;
+    recomputed += trial.wasRecomputed;
+    attending += trial.hasAttention;
+    rings += trial.hasRing;
     planted += trial.hasDroppedAllReduce;
   }
   llvm::outs() << llvm::formatv(
@@ -94,6 +98,10 @@ static bool runTrials(StringRef scratch) {
       numPrograms.getValue(), failures, communicating, calls, refused);
   if (balances)
     llvm::outs() << balanced << " were balanced\n";
+  else
+    llvm::outs() << llvm::formatv("{0} were split in time, {1} recomputed, {2} "
+                                  "had attention, {3} in a ring\n",
+                                  split, recomputed, attending, rings);
   if (dropsAllReduce)
     llvm::outs() << planted << " had an all-reduce to drop\n";
   return failures == 0;

@@ -193,12 +193,16 @@ TEST(Options, EqualTheFlags) {
              {.plan = PlanKind::Propagate,
               .cluster = llvm::cantFail(Cluster::load("a100"))},
              "plan=propagate cluster=a100");
+  expectSame(readExample("mlp_step"),
+             {.microbatches = 4, .recompute = RecomputePolicy::None},
+             "microbatches=4 recompute=none");
 }
 
 TEST(Options, OutOfRangeAreErrors) {
   std::string text = makeProduct(8);
   for (const PipelineOptions &options : {PipelineOptions{.devices = -1},
                                          {.memoryBudget = 0},
+                                         {.microbatches = -1},
                                          {.mesh = {{"x", 0}}},
                                          {.mesh = {{"", 2}}},
                                          {.cluster = Cluster()}})

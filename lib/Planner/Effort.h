@@ -16,7 +16,8 @@ struct Effort {
   size_t meshes, meshAxes;
   /// Once a plan fits: how many variants to plan, and solves to spend on each.
   unsigned variants, rounds;
-  /// What is estimated at more than this times the budget is not planned.
+  /// What is estimated at more than this share of the memory that the arguments
+  /// leave is not planned.
   double margin;
   /// The same, where computing more again is still an option.
   double keepingMargin;

@@ -284,11 +284,13 @@ LogicalResult Planner::reportNoFit() {
         << best.peakBytes;
   int64_t devices = llvm::product_of(best.mesh.getSizes());
   Diagnostic &remedy = error.attachNote(function.getLoc());
-  remedy << "it would fit in " << formatBytes(best.peakBytes)
-         << " a device, and has " << formatBytes(budget);
+  // Another budget leads the search another way, so it needs some slack.
+  double needed = 1.1 * best.peakBytes;
+  remedy << "about " << formatBytes(needed)
+         << " a device would do, in place of " << formatBytes(budget);
   if (double enough = devices * std::ceil(1.0 * best.peakBytes / budget);
       enough <= kMaxDevices)
-    remedy << "; or, if its memory splits evenly, on " << int64_t(enough)
+    remedy << "; or, if the memory splits evenly, " << int64_t(enough)
            << " devices in place of " << devices;
   for (auto [type, loc] : best.largest)
     error.attachNote(loc) << "at that peak, " << type << " takes "
@@ -348,7 +350,7 @@ FailureOr<bool> Planner::isFarTooLarge(const Mesh &mesh) {
   // All that the function ever stores is a bound that takes no time to find.
   Block &body = function.front();
   MemoryClock clock(body);
-  double limit = effort.keepingMargin * budget;
+  double limit = getAllowedPeak(function, mesh, budget, effort.keepingMargin);
   if (clock.getStoredBytes(0, clock.getPosition(&body.back())) <=
       limit * mesh.getNumDevices())
     return false;
@@ -369,7 +371,8 @@ LogicalResult Planner::run() {
   };
   FailureOr<bool> skips = options.tradesTimeForMemory ? isFarTooLarge(mesh)
                                                       : FailureOr<bool>(false);
-  if (failed(skips) || (!*skips && failed(planWhole())))
+  FailureOr<Verdict> whole;
+  if (failed(skips) || (!*skips && failed(whole = planWhole())))
     return failure();
   if (cluster.canOverlap() && mesh.getNumDevices() > 1 &&
       options.leavesRoomForOverlap)
@@ -378,13 +381,12 @@ LogicalResult Planner::run() {
   if (options.tradesTimeForMemory &&
       (best.peakBytes > budget || best.isCramped) &&
       failed(searchVariants(function, mesh, cluster, options, effort, budget,
-                            best.peakBytes <= budget ? best.seconds : INFINITY,
+                            *skips ? std::nullopt : std::optional(*whole),
                             [&](func::FuncOp variant, int64_t batch) {
                               return plan(variant, batch);
                             })))
     return failure();
-  if (!best.function && failed(planWhole()))
-    return failure();
+
   if (best.peakBytes > budget && options.mustFit)
     return reportNoFit();
 

@@ -49,6 +49,15 @@ FailureOr<double> spmd::estimateLeastPeak(func::FuncOp function,
   return peak / mesh.getNumDevices();
 }
 
+double spmd::getAllowedPeak(func::FuncOp function, const Mesh &mesh,
+                            int64_t budget, double margin) {
+  double arguments = 0;
+  for (Type type : function.getArgumentTypes())
+    arguments += 1.0 * getNumBytes(type) / mesh.getNumDevices();
+  return margin > 1 ? margin * budget
+                    : arguments + margin * (budget - arguments);
+}
+
 namespace {
 
 /// Goes from few micro-batches to many, and for each count keeps as much as
@@ -57,7 +66,7 @@ class VariantSearch {
 public:
   VariantSearch(func::FuncOp function, const Mesh &mesh, const Cluster &cluster,
                 const PlannerOptions &options, const Effort &effort,
-                int64_t budget, double seconds, PlanFn plan);
+                int64_t budget, std::optional<Verdict> whole, PlanFn plan);
 
   LogicalResult run();
 
@@ -77,19 +86,22 @@ private:
   int64_t budget;
   PlanFn plan;
   std::optional<Batch> batch;
+  bool hasPlannedWhole;
   /// The least seconds of a plan that fits.
   double best;
   /// A device's share of the arguments, and the largest estimate worth a plan.
-  double argumentBytes = 0, limit;
+  double argumentBytes, limit;
   /// For each of `kKeptShares`.
   std::array<double, std::size(kKeptShares)> leastCounts = {};
   unsigned numPlans = 0;
-  /// The least estimate among those that were passed over.
-  struct {
+  /// Of the variants that were passed over, the first whose estimate is within
+  /// the
+  /// budget, and the least of the others.
+  struct Reserve {
     double peak = INFINITY;
     OwningOpRef<func::FuncOp> function;
     int64_t batch = 1;
-  } leanest;
+  } nearest, leanest;
 };
 
 } // namespace
@@ -98,13 +110,13 @@ VariantSearch::VariantSearch(func::FuncOp function, const Mesh &mesh,
                              const Cluster &cluster,
                              const PlannerOptions &options,
                              const Effort &effort, int64_t budget,
-                             double seconds, PlanFn plan)
+                             std::optional<Verdict> whole, PlanFn plan)
     : function(function), mesh(mesh), cluster(cluster), options(options),
       effort(effort), budget(budget), plan(plan), batch(findBatch(function)),
-      best(seconds), limit(effort.margin * budget) {
-  for (Type type : function.getArgumentTypes())
-    argumentBytes += 1.0 * getNumBytes(type) / mesh.getNumDevices();
-}
+      hasPlannedWhole(whole.has_value()),
+      best(whole && whole->peakBytes <= budget ? whole->seconds : INFINITY),
+      argumentBytes(getAllowedPeak(function, mesh, budget, /*margin=*/0)),
+      limit(getAllowedPeak(function, mesh, budget, effort.margin)) {}
 
 double VariantSearch::getLeastCount(int64_t count, double peak,
                                     double allowed) const {
@@ -137,17 +149,22 @@ FailureOr<bool> VariantSearch::tryCount(int64_t count) {
     OwningOpRef<func::FuncOp> variant = split->clone();
     bool isNew = recomputeActivations(
         *variant, cluster, {share, options.recompute == RecomputePolicy::Auto});
-    isNew |= chunkTemporaries(*variant, maxTemporary) || count > 1;
+    isNew |= chunkTemporaries(*variant, maxTemporary) || count > 1 ||
+             !hasPlannedWhole;
     FailureOr<double> peak = estimateLeastPeak(*variant, mesh);
     if (failed(peak))
       return failure();
     if (!isNew || *peak == std::exchange(previousPeak, *peak))
       continue;
     double allowed =
-        share == 0 ? limit : std::min(limit, effort.keepingMargin * budget);
+        share == 0 ? limit
+                   : std::min(limit, getAllowedPeak(function, mesh, budget,
+                                                    effort.keepingMargin));
     if (*peak > allowed || numPlans == kMaxPlans) {
       leastCount = getLeastCount(count, *peak, allowed);
-      if (*peak < leanest.peak)
+      if (*peak <= budget && !nearest.function)
+        nearest = {*peak, std::move(variant), examples};
+      else if (*peak < leanest.peak)
         leanest = {*peak, std::move(variant), examples};
       continue;
     }
@@ -181,8 +198,13 @@ LogicalResult VariantSearch::run() {
     if (!*goesOn)
       break;
   }
-  if (std::isinf(best) && leanest.function)
-    return plan(*leanest.function, leanest.batch);
+  for (Reserve *reserve : {&nearest, &leanest}) {
+    if (std::isfinite(best) || !reserve->function)
+      continue;
+    FailureOr<Verdict> verdict = plan(*reserve->function, reserve->batch);
+    if (failed(verdict) || verdict->peakBytes <= budget)
+      return verdict;
+  }
   return success();
 }
 
@@ -190,8 +212,8 @@ LogicalResult spmd::searchVariants(func::FuncOp function, const Mesh &mesh,
                                    const Cluster &cluster,
                                    const PlannerOptions &options,
                                    const Effort &effort, int64_t budget,
-                                   double seconds, PlanFn plan) {
-  return VariantSearch(function, mesh, cluster, options, effort, budget,
-                       seconds, plan)
+                                   std::optional<Verdict> whole, PlanFn plan) {
+  return VariantSearch(function, mesh, cluster, options, effort, budget, whole,
+                       plan)
       .run();
 }

@@ -20,6 +20,10 @@ namespace mlir::spmd {
 /// what the whole function does. It fails if the annotations disagree.
 FailureOr<double> estimateLeastPeak(func::FuncOp function, const Mesh &mesh);
 
+/// A device's share of the arguments, and `margin` times the rest of `budget`.
+double getAllowedPeak(func::FuncOp function, const Mesh &mesh, int64_t budget,
+                      double margin);
+
 /// What the best plan of a variant comes to, whether or not it fits.
 struct Verdict {
   double seconds;
@@ -30,13 +34,13 @@ struct Verdict {
 /// Plans a variant that works on `batch` examples at a time.
 using PlanFn = function_ref<FailureOr<Verdict>(func::FuncOp, int64_t batch)>;
 
-/// Offers `plan` the variants of `function` that may fit in `budget`, and take
-/// less than `seconds`.
+/// Offers `plan` the variants of `function` that may fit in `budget`, and beat
+/// `whole`. That is the verdict on the function itself, if it has been planned.
 LogicalResult searchVariants(func::FuncOp function, const Mesh &mesh,
                              const Cluster &cluster,
                              const PlannerOptions &options,
                              const Effort &effort, int64_t budget,
-                             double seconds, PlanFn plan);
+                             std::optional<Verdict> whole, PlanFn plan);
 
 } // namespace mlir::spmd
 

@@ -141,7 +141,7 @@ Purposes::Purposes(func::FuncOp function) {
           isWeight |= isReadAsWeight(use);
         }
       }
-    bool isState = isTraining && result;
+    bool isState = isTraining && result && !argument.use_empty();
     if (!isState && !isWeight)
       continue;
     Entry entry{isForward ? Purpose::Weights : Purpose::OptimizerState,

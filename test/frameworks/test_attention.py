@@ -298,3 +298,15 @@ def test_reads_the_calls_of_cudnn(options, arguments, tmp_path, monkeypatch):
         )
     )(*arguments)
     run_text(text, ["--spmd-pipeline=devices=2"], arguments, want, tmp_path, 5e-3)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, jax.checkpoint])
+def test_a_scan_that_only_the_gradient_needs(wrap, arguments):
+    def run(q, k, v, bias, ids):
+        def layer(x, _):
+            return jax.nn.dot_product_attention(x, k, v, is_causal=True), None
+
+        return jax.lax.scan(layer, q, length=2)[0].sum()
+
+    step = jax.grad(wrap(run))
+    assert check(shardopt.jit(step, devices=2), step, arguments) >= 4

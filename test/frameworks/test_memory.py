@@ -110,3 +110,13 @@ def test_memory_goes_by_the_users_names():
 def test_the_readme_shows_this_report(root):
     shown = (root / "README.md").read_text().split("llama2-7b\n")[1].split("\n...")[0]
     assert str(plan_llama.plan(plan_llama.JOBS["llama2-7b"])).startswith(shown)
+
+
+def test_a_masked_mean_and_dropout_do_not_stop_the_loop(draw):
+    def loss(w, x, mask, key):
+        h = jnp.tanh(x @ w) * jax.random.bernoulli(key, 0.8, x.shape)
+        return (((h @ w) ** 2).sum(-1) * mask).sum() / mask.sum()
+
+    arguments = draw(12, 12), draw(16, 8, 12), draw(16, 8) > 0, np.uint32([1, 2])
+    whole, split = (run(jax.value_and_grad(loss), arguments, microbatches=n) for n in (1, 4))
+    assert split["peak_bytes"] < whole["peak_bytes"] / 2 and "stops at" not in str(split)

@@ -47,10 +47,11 @@ static void hoistInputs(Operation *op) {
     }
 }
 
-/// Has `loop` stack the values of its body that the backward loop now uses, and
-/// drops those of `stacks` that are no longer read.
-static void updateStacks(scf::ForOp loop, ArrayRef<Stack> stacks, Value written,
-                         Value read) {
+/// Has `loop` stack the values of its body that the backward loop now uses, at
+/// the indices of `model`. Returns the new loop.
+static scf::ForOp stackEscapingValues(scf::ForOp loop, Stack model) {
+  Value written = model.write.getIndices().front(),
+        read = model.reads.front().getIndices().front();
   SmallVector<Value> escaping;
   auto isOutside = [body = loop.getBody()](OpOperand &use) {
     return !body->findAncestorOpInBlock(*use.getOwner());
@@ -72,11 +73,7 @@ static void updateStacks(scf::ForOp loop, ArrayRef<Stack> stacks, Value written,
         ImplicitLocOpBuilder b(use.getOwner()->getLoc(), use.getOwner());
         use.set(buildRowRead(b, stack, read));
       }
-  SmallVector<Stack> unread;
-  for (Stack stack : stacks)
-    if (loop.getResult(stack.result).use_empty())
-      unread.push_back(stack);
-  removeStacks(loop, unread);
+  return loop;
 }
 
 void spmd::findAttention(func::FuncOp function) {
@@ -115,17 +112,19 @@ void spmd::findAttention(func::FuncOp function) {
   for (auto [old, replacement] : replacements)
     hoistInputs(replacement.getDefiningOp());
 
-  struct Scan {
-    scf::ForOp loop;
-    ArrayRef<Stack> stacks;
-    Value written, read;
-  };
-  SmallVector<Scan> scans;
+  DenseMap<Operation *, ArrayRef<Stack>> oldStacks;
   for (auto &[loop, stacks] : dataflow.stacks)
-    scans.push_back({loop, stacks, stacks.front().write.getIndices().front(),
-                     stacks.front().reads.front().getIndices().front()});
+    oldStacks[stackEscapingValues(loop, stacks.front())] = stacks;
   eraseDeadOps(function.front());
-  for (const Scan &scan : scans)
-    updateStacks(scan.loop, scan.stacks, scan.written, scan.read);
+  // That may have erased whole loops, so only those that are left are looked
+  // up.
+  SmallVector<scf::ForOp> loops;
+  function.walk([&](scf::ForOp loop) { loops.push_back(loop); });
+  for (scf::ForOp loop : loops)
+    if (oldStacks.contains(loop))
+      removeStacks(loop, llvm::filter_to_vector<0>(
+                             oldStacks.at(loop), [&](const Stack &stack) {
+                               return loop.getResult(stack.result).use_empty();
+                             }));
   simplify(function);
 }

@@ -309,6 +309,8 @@ LogicalResult Matcher::matchProduct(const Element &tensor, OpOperand &use) {
     return success(succeeded(addOperand(sumsKeys ? Key : Query, *other)) &&
                    succeeded(addResult(sumsKeys ? QueryGradient : KeyGradient,
                                        *result, *factor)));
+  if (formula.divide(*exponential))
+    return refuse("it divides by the softmax's sum only after " + describe(op));
   if (algebra.find(formula, Atom::Dot).empty())
     return refuse("its weights are changed, as by dropout, before " +
                   describe(op));

@@ -1,6 +1,7 @@
 //===- TimeLoop.cpp - Choose the body of a loop in time -------------------===//
 
 #include "TimeLoop.h"
+#include "llvm/ADT/BitVector.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -75,6 +76,24 @@ static Operation *findObstacle(const TimeAxis &axis,
   return first;
 }
 
+/// The units of a loop at `level`. One of a lower level waits for the loop,
+/// unless the loop needs its whole result. So a count of unmasked tokens goes
+/// first, and the forward pass joins the backward pass that is scaled by that
+/// count.
+static llvm::BitVector chooseBody(const TimeAxis &axis,
+                                  ArrayRef<SmallVector<Dependence>> dependences,
+                                  ArrayRef<unsigned> levels, unsigned level) {
+  llvm::BitVector inside(levels.size()), mustPrecede(levels.size());
+  for (unsigned unit : llvm::reverse(llvm::seq<unsigned>(levels.size()))) {
+    inside[unit] =
+        axis.isSplit(unit) && levels[unit] <= level && !mustPrecede[unit];
+    for (const Dependence &dependence : dependences[unit])
+      if (mustPrecede[unit] || (inside[unit] && !dependence.staysInLoop))
+        mustPrecede.set(dependence.producer);
+  }
+  return inside;
+}
+
 TimeLoop::TimeLoop(const TimeAxis &axis) : axis(axis) {
   const TimeScope &scope = axis.scope;
   auto all = llvm::seq<unsigned>(scope.units.size());
@@ -94,27 +113,29 @@ TimeLoop::TimeLoop(const TimeAxis &axis) : axis(axis) {
     workByLevel[level] += axis.isSplit(unit) ? scope.work[unit] : 0;
   }
 
-  // A unit of a lower level waits for the loop, unless the loop needs its whole
-  // result. So a count of unmasked tokens goes first, and the forward pass
-  // joins the backward pass that is scaled by that count.
-  unsigned busiest = llvm::max_element(workByLevel) - workByLevel.begin();
-  std::vector<bool> mustPrecede(all.size());
-  SmallVector<Operation *> reversed;
-  bool leavesMatmul = false;
-  for (unsigned unit : llvm::reverse(all)) {
-    bool isInside =
-        axis.isSplit(unit) && levels[unit] <= busiest && !mustPrecede[unit];
-    for (const Dependence &dependence : dependences[unit])
-      if (mustPrecede[unit] || (isInside && !dependence.staysInLoop))
-        mustPrecede[dependence.producer] = true;
-    if (isInside) {
-      reversed.push_back(scope.units[unit]);
-      work += scope.work[unit];
-    } else if (axis.isSplit(unit) || axis.getObstacle(unit)) {
-      leavesMatmul |= hasMatmul(scope.units[unit]);
-    }
+  // Lower levels join a loop, so the busiest level need not give the most work.
+  constexpr size_t kLevelsTried = 3;
+  auto order = llvm::to_vector(llvm::seq<unsigned>(workByLevel.size()));
+  llvm::stable_sort(order, [&](unsigned a, unsigned b) {
+    return workByLevel[a] > workByLevel[b];
+  });
+  llvm::BitVector chosen(all.size());
+  for (unsigned level : ArrayRef(order).take_front(kLevelsTried)) {
+    llvm::BitVector inside = chooseBody(axis, dependences, levels, level);
+    double own = 0;
+    for (unsigned unit : inside.set_bits())
+      own += scope.work[unit];
+    if (own > work || chosen.none())
+      std::tie(chosen, work) = std::pair(inside, own);
   }
-  body.insert_range(llvm::reverse(reversed));
+
+  bool leavesMatmul = false;
+  for (unsigned unit : all) {
+    if (chosen[unit])
+      body.insert(scope.units[unit]);
+    else if (axis.isSplit(unit) || axis.getObstacle(unit))
+      leavesMatmul |= hasMatmul(scope.units[unit]);
+  }
   if (leavesMatmul)
     obstacle = findObstacle(axis, dependences);
 }

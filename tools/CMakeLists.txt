@@ -1,4 +1,4 @@
-add_spmd_tool(shard-opt shard-opt/shard-opt.cpp LINK SpmdConversion SpmdImport SpmdPasses SpmdSupport)
+add_spmd_tool(shard-opt shard-opt/shard-opt.cpp LINK SpmdConversion SpmdExport SpmdImport SpmdPasses SpmdSupport)
 set_source_files_properties(shard-opt/shard-opt.cpp
   PROPERTIES COMPILE_DEFINITIONS SPMD_VERSION="${PROJECT_VERSION}")
 spmd_install_tool(shard-opt)

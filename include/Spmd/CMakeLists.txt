@@ -1,6 +1,7 @@
 # Where generated files go; MLIR's own macros would put them beside its headers.
 file(MAKE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/Dialect ${CMAKE_CURRENT_BINARY_DIR}/Rules
-  ${CMAKE_CURRENT_BINARY_DIR}/Conversion ${CMAKE_CURRENT_BINARY_DIR}/Report)
+  ${CMAKE_CURRENT_BINARY_DIR}/Conversion ${CMAKE_CURRENT_BINARY_DIR}/Export
+  ${CMAKE_CURRENT_BINARY_DIR}/Report)
 
 set(LLVM_TARGET_DEFINITIONS Dialect/SpmdOps.td)
 mlir_tablegen(Dialect/SpmdDialect.h.inc -gen-dialect-decls -dialect=spmd)
@@ -38,5 +39,9 @@ mlir_tablegen(Report/passes.md -gen-pass-doc)
 set(LLVM_TARGET_DEFINITIONS Conversion/Passes.td)
 mlir_tablegen(Conversion/Passes.h.inc -gen-pass-decls -name SpmdConversion)
 mlir_tablegen(Conversion/passes.md -gen-pass-doc)
+
+set(LLVM_TARGET_DEFINITIONS Export/Passes.td)
+mlir_tablegen(Export/Passes.h.inc -gen-pass-decls -name SpmdExport)
+mlir_tablegen(Export/passes.md -gen-pass-doc)
 
 add_public_tablegen_target(SpmdIncGen)

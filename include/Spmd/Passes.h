@@ -53,6 +53,7 @@ struct PipelineOptions {
   /// choose.
   int64_t microbatches = 0;
   RecomputePolicy recompute = RecomputePolicy::Auto;
+  Engine engine = Engine::Runtime;
 };
 
 /// Adds what takes a module to its per-device program. Options that are out of

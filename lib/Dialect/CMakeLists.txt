@@ -4,6 +4,7 @@ add_spmd_library(SpmdDialect
   ClusterDescription.cpp
   Constants.cpp
   Exchange.cpp
+  OpaqueOp.cpp
   Order.cpp
   RegularExchange.cpp
   Sharding.cpp

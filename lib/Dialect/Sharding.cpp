@@ -277,6 +277,19 @@ ShardingAttr Mesh::getAttr(const Sharding &sharding) const {
                            sharding.combiner, /*replicated=*/{});
 }
 
+Sharding Mesh::getEvenPart(const Sharding &sharding,
+                           ArrayRef<int64_t> shape) const {
+  Sharding even = Sharding::replicated(shape.size());
+  for (auto [kept, all, size] : llvm::zip(even.dims, sharding.dims, shape))
+    for (Axis axis : all) {
+      if (!llvm::is_contained(axes, axis) ||
+          size % (kept.getSize() * axis.size) != 0)
+        break;
+      kept.append(axis);
+    }
+  return even;
+}
+
 std::string Mesh::str(const Axes &list) const {
   std::string text;
   llvm::raw_string_ostream os(text);

@@ -254,7 +254,8 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
                       number.getInt() >= 0,
                   "an i64 that is not negative");
   if (llvm::is_contained({kInlinedAttr, kRecomputedAttr, kKeepsOrderAttr,
-                          kFullPrecisionAttr, kCopiesResultsAttr},
+                          kFullPrecisionAttr, kCommutativeAttr, kOnXlaAttr,
+                          kCopiesResultsAttr},
                          name))
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
   if (name == kSummaryAttr)

@@ -223,6 +223,8 @@ void Interpreter::runOp(Operation *op) {
     }
   else if (getScalarFn(op))
     runElementwise(op);
+  else if (auto opaque = dyn_cast<OpaqueOp>(op))
+    fail(op, opaque.describeRefusal());
   else if (!runTensorOp(op) && !runSpmdOp(op))
     fail(op, "'" + op->getName().getStringRef() + "' cannot be evaluated");
 }

@@ -351,6 +351,9 @@ static SmallVector<Value> convertCustomCall(SourceOp &op) {
   auto target = dyn_cast_or_null<StringAttr>(op.getAttr("call_target_name"));
   if (target && isCudnnAttention(target))
     return CudnnCall(op, target).convert();
+  if (op.expect(target != nullptr, "a target") &&
+      adviseOnCustomCall(target).empty())
+    return convertOpaque(op);
   op.reject(describeUnsupportedOp(op.op->getName().getStringRef(), target));
   return {};
 }

@@ -89,7 +89,15 @@ Attribute spmd::parseFields(AsmParser &parser) {
   return fields.getDictionary(parser.getContext());
 }
 
-Attribute spmd::parseStableHloAttr(AsmParser &parser, StringRef mnemonic) {
+/// For an attribute that is only carried through, or read from its text.
+static Attribute keepAsText(DialectAsmParser &parser, StringRef dialect) {
+  Builder &b = parser.getBuilder();
+  return OpaqueAttr::get(b.getStringAttr(dialect), parser.getFullSymbolSpec(),
+                         b.getNoneType());
+}
+
+static Attribute parseStableHloAttr(DialectAsmParser &parser,
+                                    StringRef mnemonic) {
   if (llvm::is_contained(
           {"dot", "dot_algorithm", "gather", "result_accuracy", "scatter"},
           mnemonic))
@@ -101,7 +109,10 @@ Attribute spmd::parseStableHloAttr(AsmParser &parser, StringRef mnemonic) {
       return {};
     return dims;
   }
-  // An enum has a case here. The rest belong to ops that are refused.
+  if (!llvm::is_contained({"comparison_direction", "comparison_type",
+                           "precision", "result_accuracy_mode"},
+                          mnemonic))
+    return keepAsText(parser, "stablehlo");
   StringRef name = mnemonic;
   (void)parser.parseOptionalLess();
   (void)parser.parseOptionalKeyword(&name);
@@ -183,8 +194,8 @@ Attribute spmd::parseShardyAttr(AsmParser &parser, StringRef mnemonic) {
     return parseShardyMesh(parser);
   if (mnemonic == "sharding")
     return parseShardySharding(parser);
-  if (mnemonic != "sharding_per_value")
-    return parser.getBuilder().getStringAttr(mnemonic);
+  if (mnemonic == "manual_axes")
+    return AxesAttr::parse(parser, {});
   SmallVector<Attribute> all;
   auto parseOne = [&]() -> ParseResult {
     // Each may be a whole attribute, or an alias of one.
@@ -194,9 +205,10 @@ Attribute spmd::parseShardyAttr(AsmParser &parser, StringRef mnemonic) {
       return *whole;
     return success((all.back() = parseShardySharding(parser)) != nullptr);
   };
-  if (parser.parseLess() ||
-      parser.parseCommaSeparatedList(Delimiter::Square, parseOne) ||
-      parser.parseGreater())
+  // An op's own syntax has the bare list.
+  bool isBare = failed(parser.parseOptionalLess());
+  if (parser.parseCommaSeparatedList(Delimiter::Square, parseOne) ||
+      (!isBare && parser.parseGreater()))
     return {};
   return parser.getBuilder().getArrayAttr(all);
 }
@@ -221,8 +233,14 @@ struct OpenDialect : Dialect {
     StringRef mnemonic;
     if (parser.parseKeyword(&mnemonic))
       return {};
-    return getNamespace() == "sdy" ? parseShardyAttr(parser, mnemonic)
-                                   : parseStableHloAttr(parser, mnemonic);
+    if (getNamespace() == "stablehlo")
+      return parseStableHloAttr(parser, mnemonic);
+    if (getNamespace() == "sdy" &&
+        llvm::is_contained(
+            {"manual_axes", "mesh", "sharding", "sharding_per_value"},
+            mnemonic))
+      return parseShardyAttr(parser, mnemonic);
+    return keepAsText(parser, getNamespace());
   }
 };
 

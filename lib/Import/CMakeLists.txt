@@ -1,11 +1,17 @@
 add_spmd_library(SpmdImport
   AttentionOps.cpp
   AttrSyntax.cpp
+  Complex.cpp
   ControlOps.cpp
   CustomCalls.cpp
   ElementwiseOps.cpp
   Importer.cpp
   IndexingOps.cpp
+  Manual/Collectives.cpp
+  Manual/Labeled.cpp
+  Manual/Mapper.cpp
+  Manual/Regions.cpp
+  OpaqueOps.cpp
   OpSyntax.cpp
   Precision.cpp
   ProgramText.cpp

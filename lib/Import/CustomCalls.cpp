@@ -30,11 +30,6 @@ static StringRef getEquivalentOp(StringRef target) {
       .Default("");
 }
 
-bool spmd::isKnownCustomCall(StringRef target) {
-  return !getEquivalentOp(target).empty() || isCudnnAttention(target) ||
-         target == kPartitionedCall;
-}
-
 static func::FuncOp getCallee(Operation *call, SymbolTable &symbols) {
   auto called =
       dyn_cast_or_null<ArrayAttr>(getSourceAttr(call, "called_computations"));

@@ -24,6 +24,8 @@ static const TensorConverters &getTensorConverters() {
     addIndexingConverters(all);
     addControlConverters(all);
     addAttentionConverters(all);
+    addOpaqueConverters(all);
+    addManualConverters(all);
     return all;
   }();
   return converters;
@@ -31,7 +33,8 @@ static const TensorConverters &getTensorConverters() {
 
 ArrayRef<StringRef> spmd::getImportedOps() {
   static const SmallVector<StringRef> names = [] {
-    SmallVector<StringRef> all{"sdy.mesh", "stablehlo.return"};
+    SmallVector<StringRef> all{"sdy.mesh", "sdy.return", "stablehlo.return"};
+    llvm::append_range(all, getSplitOps());
     llvm::append_range(all, getTensorConverters().keys());
     llvm::append_range(all, getScalarConverters().keys());
     llvm::sort(all);
@@ -104,6 +107,8 @@ static Value convertScalars(SourceOp &source, const ScalarConverter &converter,
 static Values convertTensorOp(SourceOp &source) {
   Operation *op = source.op;
   StringRef name = op->getName().getStringRef();
+  if (op->hasAttr(kSignatureAttr))
+    return convertOpaque(source);
   auto found = getTensorConverters().find(name);
   auto scalar = getScalarConverters().find(name);
   // Only a bitcast has both, and it is elementwise unless it changes the rank.
@@ -268,8 +273,6 @@ static LogicalResult convertSignatureAttrs(func::FuncOp function) {
   for (auto [attrs, types] :
        {std::pair(&arguments, function.getArgumentTypes()),
         std::pair(&results, function.getResultTypes())}) {
-    if (failed(verifyTensorTypes(types, function.getLoc())))
-      return failure();
     for (auto [dictionary, type] : llvm::zip(*attrs, types)) {
       FailureOr<DictionaryAttr> converted =
           convertAttrs(dictionary, type, function.getLoc());
@@ -283,7 +286,44 @@ static LogicalResult convertSignatureAttrs(func::FuncOp function) {
   return success();
 }
 
+/// JAX passes its tokens first. The effects keep their order without them.
+static LogicalResult dropTokens(func::FuncOp function) {
+  auto findTokens = [](TypeRange types) {
+    llvm::BitVector tokens;
+    for (Type type : types)
+      tokens.push_back(isToken(type));
+    return tokens;
+  };
+  llvm::BitVector arguments = findTokens(function.getArgumentTypes()),
+                  results = findTokens(function.getResultTypes());
+  for (Type type : llvm::concat<const Type>(function.getArgumentTypes(),
+                                            function.getResultTypes()))
+    if (!isToken(type) && failed(verifyTensorTypes(type, function.getLoc())))
+      return failure();
+  if (failed(splitComplexAndTokens(function.getBody())))
+    return failure();
+  if (arguments.none() && results.none())
+    return success();
+  for (unsigned i : llvm::seq(arguments.size()))
+    for (StringRef name : {kAliasAttr, kTiedAttr})
+      if (auto result = function.getArgAttrOfType<IntegerAttr>(i, name))
+        function.setArgAttr(
+            i, name,
+            IntegerAttr::get(result.getType(),
+                             result.getInt() - results.count()));
+  // The body has lost its own already.
+  Region body;
+  body.takeBody(function.getBody());
+  LogicalResult erased =
+      success(succeeded(function.eraseArguments(arguments)) &&
+              succeeded(function.eraseResults(results)));
+  function.getBody().takeBody(body);
+  return erased;
+}
+
 static LogicalResult convertFunction(func::FuncOp function) {
+  if (failed(dropTokens(function)))
+    return failure();
   Region original;
   original.takeBody(function.getBody());
   OpBuilder b(function.getContext());

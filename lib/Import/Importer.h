@@ -42,6 +42,8 @@ public:
   bool expect(bool holds, const Twine &what);
 
   void reject(const Twine &message);
+  /// For when the error has been reported.
+  void abandon() { broken = true; }
 
   Attribute getAttr(StringRef name) const { return getSourceAttr(op, name); }
   int64_t getInt(StringRef name, int64_t least, int64_t most,
@@ -125,6 +127,26 @@ void addWindowConverters(TensorConverters &converters);
 void addIndexingConverters(TensorConverters &converters);
 void addControlConverters(TensorConverters &converters);
 void addAttentionConverters(TensorConverters &converters);
+void addOpaqueConverters(TensorConverters &converters);
+void addManualConverters(TensorConverters &converters);
+
+/// Carries an op through, for XLA to run.
+Values convertOpaque(SourceOp &op);
+
+/// On an op whose complex tensors have been split and whose tokens have been
+/// dropped, its original type. Such an op is carried through.
+constexpr StringLiteral kSignatureAttr = "spmd.signature";
+
+/// Makes each complex tensor in `body` two real ones, and drops its tokens.
+/// It stays in the input's dialects.
+LogicalResult splitComplexAndTokens(Region &body);
+bool isToken(Type type);
+/// The ops that `splitComplexAndTokens` leaves none of.
+ArrayRef<StringRef> getSplitOps();
+
+/// On a `sdy.manual_computation`, the symbol and the axes of its mesh.
+constexpr StringLiteral kMeshSymbolAttr = "spmd.mesh_symbol",
+                        kMeshAxesAttr = "spmd.mesh_axes";
 /// Whether a composite, or the target of a custom call, has such a converter.
 bool isAttentionComposite(Operation *op);
 bool isCudnnAttention(StringRef target);

@@ -28,6 +28,7 @@ private:
   ParseResult parseReduce();
   ParseResult parseWhile();
   ParseResult parseConvolution();
+  ParseResult parseManualComputation();
   ParseResult parseWindowField();
 
   ParseResult parseOperand() {
@@ -65,6 +66,7 @@ static StringRef getGenericName(StringRef op, StringRef key) {
                     : op == "reverse" ? "dimensions"
                                       : "broadcast_dimensions")
       .Case("sizes", op == "broadcast" ? "broadcast_sizes" : "slice_sizes")
+      .Case("length", "fft_length")
       .Case("low", "edge_padding_low")
       .Case("high", "edge_padding_high")
       .Case("interior", "interior_padding")
@@ -92,6 +94,18 @@ ParseResult OpParser::parseField(StringRef key) {
     return failure(parser.parseCommaSeparatedList(Delimiter::Square, [&] {
       return parser.parseKeyword(&words.emplace_back());
     }) || set("precision_config", b.getStrArrayAttr(words)));
+  }
+  if (name == "fft" ? key == "type"
+                    : key == "algorithm" && name == "rng_bit_generator") {
+    std::string kind = name == "fft" ? "fft_type" : "rng_algorithm";
+    return failure(
+        parser.parseKeyword(&word) ||
+        set(kind, OpaqueAttr::get(b.getStringAttr("stablehlo"),
+                                  kind + " " + word.str(), b.getNoneType())));
+  }
+  if (key == "lower") {
+    BoolAttr isLower;
+    return failure(parser.parseAttribute(isLower) || set(key, isLower));
   }
   if (key == "algorithm")
     return set(key, parseFields(parser));
@@ -155,6 +169,11 @@ ParseResult OpParser::parseTypes() {
     return resolve(types);
   // The last type stands for the result and the remaining operands.
   state.addTypes(types.back());
+  auto tensor = dyn_cast<RankedTensorType>(types.back());
+  if (auto complex = dyn_cast<ComplexType>(getElementTypeOrSelf(types.back()));
+      name == "complex" && tensor && complex)
+    return resolve(
+        SmallVector<Type>(2, tensor.clone(complex.getElementType())));
   types.resize(operands.size(), state.types.back());
   return resolve(types);
 }
@@ -271,19 +290,37 @@ ParseResult OpParser::parseConvolution() {
                  parseTypes());
 }
 
-ParseResult OpParser::parse() {
-  StringAttr target;
-  if (name == "custom_call" && parser.parseSymbolName(target))
+/// `(%x) in_shardings=[...] out_shardings=[...] manual_axes={...} (%a: t)
+/// {...}`
+ParseResult OpParser::parseManualComputation() {
+  if (parser.parseOperandList(operands, Delimiter::Paren))
     return failure();
-  if (target
-          ? !isKnownCustomCall(target)
-          : !llvm::binary_search(getImportedOps(), state.name.getStringRef()))
+  for (StringRef key : {"in_shardings", "out_shardings", "manual_axes"})
+    if (parser.parseKeyword(key) || parser.parseEqual() ||
+        set(key,
+            parseShardyAttr(parser,
+                            key == "manual_axes" ? key : "sharding_per_value")))
+      return failure();
+  SmallVector<OpAsmParser::Argument> arguments;
+  return failure(parser.parseArgumentList(arguments, Delimiter::Paren,
+                                          /*allowType=*/true) ||
+                 parser.parseRegion(*state.addRegion(), arguments,
+                                    /*enableNameShadowing=*/false) ||
+                 parseTypes());
+}
+
+ParseResult OpParser::parse() {
+  if (!llvm::binary_search(getImportedOps(), state.name.getStringRef()))
     return emitError(state.location,
-                     describeUnsupportedOp(state.name.getStringRef(), target));
-  if (target)
-    return failure(set("call_target_name", target) ||
-                   parser.parseOperandList(operands, Delimiter::Paren) ||
-                   parseTypes());
+                     describeUnsupportedOp(state.name.getStringRef()));
+  if (name == "manual_computation")
+    return parseManualComputation();
+  if (name == "partition_id" || name == "create_token")
+    return parseTypes();
+  if (StringAttr target; name == "custom_call")
+    return failure(
+        parser.parseSymbolName(target) || set("call_target_name", target) ||
+        parser.parseOperandList(operands, Delimiter::Paren) || parseTypes());
   if (name == "propagation_barrier") {
     StringRef direction;
     return failure(parseOperand() || parser.parseKeyword("allowed_direction") ||
@@ -345,17 +382,13 @@ ParseResult spmd::parseStableHloOp(OpAsmParser &parser, OperationState &state) {
 static constexpr StringLiteral kDynamicAdvice =
     "it comes from a dynamic shape; export the program for fixed sizes";
 
-static StringRef adviseOnCustomCall(StringRef target) {
+StringRef spmd::adviseOnCustomCall(StringRef target) {
   return llvm::StringSwitch<StringRef>(target)
       .Case("shape_assertion", kDynamicAdvice)
       .StartsWith("stablehlo.dynamic_", kDynamicAdvice)
-      .StartsWith("__cudnn$fmha", "cuDNN's attention is read only without "
-                                  "dropout and FP8; use implementation='xla'")
       .Cases({"Sharding", "SPMDFullToShardShape", "SPMDShardToFullShape"},
              "it is GSPMD's; export with jax_use_shardy_partitioner on")
-      .Default("custom calls, which JAX emits for callbacks, kernels and "
-               "factorizations, run code that is not in the program; write "
-               "that part with other ops, or pass its result as an argument");
+      .Default("");
 }
 
 std::string spmd::describeUnsupportedOp(StringRef name, StringAttr target) {
@@ -363,19 +396,8 @@ std::string spmd::describeUnsupportedOp(StringRef name, StringAttr target) {
   StringRef advice =
       llvm::StringSwitch<StringRef>(name.split('.').second)
           .Case("custom_call", adviseOnCustomCall(callee))
-          .Cases({"manual_computation", "all_reduce", "all_gather",
-                  "all_to_all", "reduce_scatter", "collective_permute",
-                  "partition_id", "replica_id"},
-                 "shard_map regions place their own collectives; write the "
-                 "whole computation, and pin it with with_sharding_constraint")
-          .Cases({"complex", "real", "imag", "fft"},
-                 "complex numbers need the real and imaginary parts computed "
-                 "as two tensors")
-          .Cases({"rng", "rng_bit_generator"},
-                 "use jax.random's default generator, threefry2x32")
-          .Cases({"create_token", "after_all"},
-                 "it orders callbacks and prints; export without them")
-          .Case("ragged_dot", "export for the CPU, where JAX expands it")
+          .Case("rng", "use jax.random, whose keys are explicit")
+          .Case("replica_id", "pmap's replicas are not read; use shard_map")
           .StartsWith("dynamic_", kDynamicAdvice)
           .Case("real_dynamic_slice", kDynamicAdvice)
           .Default("express it with the ops listed in docs/importing.md");

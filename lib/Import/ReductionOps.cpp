@@ -116,8 +116,10 @@ static Values convertReduce(SourceOp &op) {
   });
   auto reduce = ReduceOp::create(op.b, types, inputs, inits, dims);
   op.buildBody(reduce, inputs.getTypes());
-  if (!hasPlainCombiner(reduce))
+  if (!hasPlainCombiner(reduce)) {
+    reduce->setDiscardableAttr(kCommutativeAttr, op.b.getUnitAttr());
     return reduce.getResults();
+  }
 
   Operation *generic = buildGeneric(
       op.b, rank, {inputs[0]},

@@ -11,6 +11,19 @@ using namespace mlir::spmd;
 
 static constexpr StringLiteral kShardyGroupAttr = "sdy.group_id";
 
+/// A region is converted outside its module, where no symbol can be looked up.
+static void recordMesh(Operation *manual, SymbolTable &symbols) {
+  for (StringRef name : {"in_shardings", "out_shardings"})
+    if (Attribute shardings = getSourceAttr(manual, name))
+      shardings.walk([&](ShardingAttr sharding) {
+        auto mesh = symbols.lookup<MeshOp>(sharding.getMesh().getAttr());
+        if (!mesh || mesh.getAxes().getNames().empty())
+          return;
+        manual->setDiscardableAttr(kMeshSymbolAttr, sharding.getMesh());
+        manual->setDiscardableAttr(kMeshAxesAttr, mesh.getAxes());
+      });
+}
+
 void spmd::resolveShardyAttrs(ModuleOp module) {
   MLIRContext *context = module.getContext();
   SymbolTable symbols(module);
@@ -59,6 +72,8 @@ void spmd::resolveShardyAttrs(ModuleOp module) {
       (void)op->setPropertiesFromAttribute(replacer.replace(properties),
                                            [&] { return op->emitError(); });
     replacer.replaceElementsIn(op);
+    if (op->getName().getStringRef() == "sdy.manual_computation")
+      recordMesh(op, symbols);
   });
 }
 

@@ -161,8 +161,7 @@ bool SourceOp::expectRegion(unsigned index, TypeRange arguments,
                             TypeRange results, bool scalar) {
   Region &region = op->getRegion(index);
   if (!expect(region.hasOneBlock() && !region.front().empty() &&
-                  region.front().back().getName().getStringRef() ==
-                      "stablehlo.return",
+                  region.front().back().getName().stripDialect() == "return",
               "a region of one block that ends in 'stablehlo.return'"))
     return false;
   auto matches = [&](Type have, Type want) {

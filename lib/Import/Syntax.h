@@ -15,8 +15,7 @@ namespace mlir::spmd {
 /// Parses the custom form of the op that `state` names.
 ParseResult parseStableHloOp(OpAsmParser &parser, OperationState &state);
 
-/// These parse what follows an attribute's mnemonic.
-Attribute parseStableHloAttr(AsmParser &parser, StringRef mnemonic);
+/// Parses what follows an attribute's mnemonic.
 Attribute parseShardyAttr(AsmParser &parser, StringRef mnemonic);
 
 /// `<name = [1, 2], name = 3>`, as a dictionary.
@@ -27,8 +26,8 @@ ParseResult parseIntegers(AsmParser &parser, SmallVectorImpl<int64_t> &values);
 /// `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`
 Attribute parseConvolutionDims(AsmParser &parser);
 
-/// Whether a custom call of `target` runs no foreign code, and is imported.
-bool isKnownCustomCall(StringRef target);
+/// Why a custom call of `target` cannot even be carried through, if it cannot.
+StringRef adviseOnCustomCall(StringRef target);
 
 /// Why an op that JAX emits cannot be imported, and what to do about it.
 /// `target` is what a custom call calls.

@@ -134,6 +134,7 @@ static Values convertReduceWindow(SourceOp &op) {
     auto scan = ScanOp::create(op.b, inputs.getTypes(), inputs, inits, *dim,
                                /*reverse=*/window.highs[*dim] != 0);
     op.buildBody(scan, inputs.getTypes());
+    scan->setDiscardableAttr(kCommutativeAttr, op.b.getUnitAttr());
     return scan.getResults();
   }
   Values padded, outputs;

@@ -191,7 +191,9 @@ void Overlapper::run() {
         source = std::move(rings);
       }
   }
-  if (formCollectiveMatmuls(*source, mesh, cluster, [&](Operation *op) {
+  // XLA cuts products for overlap itself, where its users ask for that.
+  if (!function->hasAttr(kOnXlaAttr) &&
+      formCollectiveMatmuls(*source, mesh, cluster, [&](Operation *op) {
         return !best.function || best.exposed.contains(op);
       }))
     if (Outcome cut = reorder(*source); beats(cut.seconds, best.seconds))

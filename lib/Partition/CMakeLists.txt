@@ -1,4 +1,5 @@
 add_spmd_library(SpmdPartition
+  Boundary.cpp
   Collectives.cpp
   ExchangeFolding.cpp
   Ownership.cpp

@@ -212,6 +212,12 @@ void Partitioner::reportGathers(Operation *op, const ShardingRule &rule,
     emitRemark(op->getLoc())
         << "'" << op->getName() << "' has no sharding rule, "
         << "so it runs whole on every device";
+  if (auto opaque = dyn_cast<OpaqueOp>(op); opaque && rule.factors.empty() &&
+                                            !opaque.getOnce() &&
+                                            mesh.getNumDevices() > 1)
+    emitRemark(op->getLoc())
+        << opaque.describe() << " has no sharding rule or batch dimension "
+        << "to split, so it runs whole on every device";
   for (auto [i, operand] : llvm::enumerate(op->getOperands())) {
     Value source = operand;
     while (auto reshard = source.getDefiningOp<ReshardOp>())

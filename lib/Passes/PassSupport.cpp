@@ -162,6 +162,8 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
     if (function->hasAttr(kPerDeviceAttr))
       continue;
     removePlan(function);
+    if (flags.engine == Engine::Xla)
+      function->setAttr(kOnXlaAttr, UnitAttr::get(module.getContext()));
     findAttention(function);
     if (failed(verifyTotalBytes(function)))
       return failure();
@@ -207,6 +209,8 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
         if (failed(partition(function, resharder, gathers, kept)) ||
             failed(verifyLowerable(function, isForeign)))
           return failure();
+        if (function->hasAttr(kOnXlaAttr))
+          evenOutBoundary(function, resharder);
         arrange(function, resharder.getMesh(), resharder.getCluster());
         return success();
       });

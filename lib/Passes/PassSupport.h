@@ -29,6 +29,7 @@ struct PlanningFlags {
   std::string microbatches = "auto";
   RecomputePolicy recompute = RecomputePolicy::Auto;
   std::string stages = "auto";
+  Engine engine = Engine::Runtime;
   bool mustFit = true;
   /// Whether `--spmd-overlap` is to follow.
   bool overlaps = true;
@@ -82,7 +83,8 @@ struct FalliblePass : Base<Derived> {
   PlanningFlags getPlanningFlags() const {
     return {this->cluster,      this->memoryBudget, this->mesh,
             this->devices,      this->seconds,      this->partialSums,
-            this->microbatches, this->recompute,    this->stages};
+            this->microbatches, this->recompute,    this->stages,
+            this->engine};
   }
   void setPlanningOptions(const PipelineOptions &options) {
     this->plan = options.plan;
@@ -90,6 +92,7 @@ struct FalliblePass : Base<Derived> {
     this->seconds = options.seconds;
     this->partialSums = options.partialSums;
     this->recompute = options.recompute;
+    this->engine = options.engine;
     if (options.microbatches != 0)
       this->microbatches = std::to_string(options.microbatches);
     if (options.memoryBudget)

@@ -293,6 +293,25 @@ std::optional<int64_t> Encoding::findLoopStart(unsigned number,
   return clock.getPosition(first);
 }
 
+void Encoding::chargeUnevenBoundary(unsigned number, End source) {
+  const Graph::Tensor &tensor = graph.tensors[number];
+  const Graph::Node &producer = graph.nodes[tensor.producer];
+  if (producer.op || producer.isCarried)
+    return;
+  solver::Node &node = problem.nodes[source.node];
+  for (auto [usage, cost, form] :
+       llvm::zip(node.usages, node.costs, *source.forms)) {
+    Sharding even =
+        graph.mesh.getEvenPart(form.sharding, tensor.type.getShape());
+    if (even == form.sharding)
+      continue;
+    if (tensor.value)
+      usage += getLocalBytes(tensor.type, even);
+    else
+      cost += toCost(resharder.getSeconds(tensor.type, form.sharding, even));
+  }
+}
+
 void Encoding::addTensor(unsigned number) {
   const Graph::Tensor &tensor = graph.tensors[number];
   const LiveRange &range = ranges[number];
@@ -301,6 +320,8 @@ void Encoding::addTensor(unsigned number) {
   if (value && isa<BlockArgument>(value) &&
       !graph.nodes[tensor.producer].isCarried)
     setUsage(source, number, 0, INT32_MAX);
+  if (graph.function->hasAttr(kOnXlaAttr))
+    chargeUnevenBoundary(number, source);
   // A constant takes no memory until it is returned.
   if (!value && graph.nodes[tensor.producer].inputs[0] == Graph::kNone) {
     setUsage(source, number, lastOp, lastOp);

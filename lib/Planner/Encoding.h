@@ -67,6 +67,9 @@ private:
   std::vector<solver::Cost> getCosts(const Graph::Node &node,
                                      const std::vector<Strategy> &choices);
   void addTensor(unsigned tensor);
+  /// XLA takes and gives only even shards. So an uneven argument is also held
+  /// in a coarser form, and an uneven result is gathered.
+  void chargeUnevenBoundary(unsigned tensor, End source);
   /// Charges a library call for the copies of its operands that it needs while
   /// it runs.
   void addOperandCopies(unsigned node);

@@ -4,6 +4,7 @@ add_spmd_library(SpmdRules
   IndexingRules.cpp
   LinalgRules.cpp
   Linearity.cpp
+  OpaqueRules.cpp
   Progressions.cpp
   Shardable.cpp
   ShardingRule.cpp

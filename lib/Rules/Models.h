@@ -12,6 +12,7 @@ void attachLinalgRules(MLIRContext &context);
 void attachTensorRules(MLIRContext &context);
 void attachAttentionRules(MLIRContext &context);
 void attachIndexingRules(MLIRContext &context);
+void attachOpaqueRules(MLIRContext &context);
 void attachSummaryRules(MLIRContext &context);
 
 /// The sets of `body`'s arguments in which what it yields is linear.

@@ -146,6 +146,7 @@ void spmd::registerShardingRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, SpmdDialect *) {
     attachAttentionRules(*context);
     attachIndexingRules(*context);
+    attachOpaqueRules(*context);
     attachSummaryRules(*context);
     attachForwardingRule<BarrierOp>(*context);
     attachForwardingRule<ConstraintOp>(*context);

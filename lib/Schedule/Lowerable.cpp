@@ -54,6 +54,8 @@ spmd::verifyLowerable(func::FuncOp function,
       function.walk<WalkOrder::PreOrder>([&](Operation *op) -> WalkResult {
         if (isLeftToHost(op))
           return WalkResult::skip();
+        if (auto opaque = dyn_cast<OpaqueOp>(op))
+          return emitError(op->getLoc(), opaque.describeRefusal());
         if (canLower(op))
           return success();
         return emitError(op->getLoc())

@@ -2,6 +2,7 @@
 
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Dialect/Sharding.h"
+#include "Spmd/Dialect/Spmd.h"
 #include "Spmd/Utils/Program.h"
 
 #include "mlir/Transforms/RegionUtils.h"
@@ -13,7 +14,8 @@ bool spmd::isForeign(Operation *op) {
   static constexpr StringLiteral own[] = {"linalg", "arith", "tensor",
                                           "spmd",   "math",  "scf",
                                           "func",   "cf",    "affine"};
-  return !llvm::is_contained(own, op->getName().getDialectNamespace());
+  return isa<OpaqueOp>(op) ||
+         !llvm::is_contained(own, op->getName().getDialectNamespace());
 }
 
 bool spmd::hasForeignEffects(Operation *op) {

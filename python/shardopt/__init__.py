@@ -6,7 +6,7 @@ print(step.report(x, w))
 """
 
 from ._array import Array
-from ._entry import attention, jit, place
+from ._entry import attention, calibrate, jit, place
 from ._errors import CompileError, DonatedError, Error, RunError, SetupError
 from ._report import Report
 from ._runtime import Counters
@@ -25,6 +25,7 @@ __all__ = [
     "SetupError",
     "Sharded",
     "attention",
+    "calibrate",
     "jit",
     "place",
 ]

@@ -1,9 +1,11 @@
 """Runs `shard-opt` and `shard-run`, so that no LLVM of ours meets a framework's own."""
 
 import json
+import re
 import signal
 import subprocess
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +21,8 @@ from ._sharding import Part, Sharding
 _SOURCE, _PER_DEVICE, _ERROR = "program.mlir", "device.mlir", "error.json"
 # The dynamic linker ends with this status when it cannot load a tool's libraries.
 _NOT_LOADED, _TOOL_PACKAGES = 127, ["libmlir-22"]
+# The one remark that says of a slow step what the user can do about it.
+_RUNS_WHOLE = re.compile(r"^(.*): remark: (.* runs whole on every device)$", re.MULTILINE)
 
 
 def _explain(folder: Path, tool: str, status: int, printed: str) -> CompileError:
@@ -40,7 +44,8 @@ def _explain(folder: Path, tool: str, status: int, printed: str) -> CompileError
     return CompileError("\n".join(part["message"] for part in parts), frames, printed)
 
 
-def _run(folder: Path, tool: str, *arguments: str) -> None:
+def _run(folder: Path, tool: str, *arguments: str) -> str:
+    """Returns the remarks that the tool printed."""
     done = subprocess.run(
         [_installation.find(f"bin/{tool}"), f"--error-file={_ERROR}", *arguments],
         cwd=folder,
@@ -51,6 +56,7 @@ def _run(folder: Path, tool: str, *arguments: str) -> None:
     )
     if done.returncode != 0:
         raise _explain(folder, tool, done.returncode, done.stderr)
+    return done.stderr
 
 
 def _spell_pass(name: str, options: Mapping[str, object]) -> str:
@@ -109,11 +115,20 @@ class Job:
             _run(folder, "shard-run", _PER_DEVICE, backend, "--compile=step.so")
             yield folder / "step.so", shardings
 
+    def export(self, calls_cudnn: bool) -> tuple[str, list[Sharding]]:
+        """The text of the module for XLA, and its plan."""
+        export = _spell_pass("spmd-to-stablehlo", {"cudnn": str(calls_cudnn).lower()})
+        with self._write_inputs() as (folder, planning):
+            shardings = self._partition(folder, planning, export, "--mlir-print-debuginfo")
+            return (folder / _PER_DEVICE).read_text("utf-8"), shardings
+
     @staticmethod
-    def _partition(folder: Path, planning: Mapping[str, object]) -> list[Sharding]:
+    def _partition(folder: Path, planning: Mapping[str, object], *more: str) -> list[Sharding]:
         pipeline = _spell_pass("spmd-pipeline", planning)
         report = "--spmd-report=format=json advice=off file=report"
-        _run(folder, "shard-opt", _SOURCE, pipeline, report, "-o", _PER_DEVICE)
+        printed = _run(folder, "shard-opt", _SOURCE, pipeline, report, *more, "-o", _PER_DEVICE)
+        for place, remark in dict.fromkeys(_RUNS_WHOLE.findall(printed)):
+            warnings.warn(f"{place}: {remark}", stacklevel=2)
         return _read_shardings(json.loads((folder / "report").read_bytes()))
 
     @contextmanager
@@ -122,6 +137,8 @@ class Job:
         planning: dict[str, object] = {"plan": options.plan, "cluster": options.cluster}
         planning["partial-sums"] = options.partial_sums
         planning |= {"microbatches": options.microbatches, "recompute": options.recompute}
+        if options.backend == "xla":
+            planning["engine"] = "xla"
         if mesh := self.annotations.mesh:
             planning["mesh"] = ",".join(f"{name}:{size}" for name, size in mesh)
         else:

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol, Unpack, cast, overload
 
@@ -59,7 +59,8 @@ def jit(program: Any = None, /, **options: Any) -> Any:
         microbatches: Into how many parts to split the batch, for gradient accumulation. With
             "auto", the planner splits it where the memory budget needs that.
         recompute: "none" forbids computing matmuls again in the backward pass.
-        backend: "cpu" for threads, "mpi" under mpirun, or "cuda".
+        backend: "cpu" for threads, "mpi" under mpirun, or "cuda". With "xla", a function
+            runs on JAX's own devices, by default all of them, and returns `jax.Array`s.
         timeout: The seconds for which a rank may wait or stall.
         library_path: Folders under which to look for NVIDIA's libraries.
         static_argnums, static_argnames, donate_argnums, donate_argnames: For a function,
@@ -73,6 +74,8 @@ def jit(program: Any = None, /, **options: Any) -> Any:
     # Whoever holds a module has imported PyTorch.
     torch = sys.modules.get("torch")
     if torch and isinstance(program, torch.nn.Module):
+        if options.get("backend") == "xla":
+            raise ValueError("backend='xla' runs only JAX functions; use 'cpu', 'mpi' or 'cuda'")
         with _needing("torch"):
             from ._torch import ShardedModule
         shardings = options.pop("parameter_shardings", {})
@@ -85,6 +88,10 @@ def jit(program: Any = None, /, **options: Any) -> Any:
         from ._jax import ShardedFunction
     own = {name: options.pop(name) for name in FunctionKeywords.__optional_keys__ & options.keys()}
     parameters = Parameters(program, cast(FunctionKeywords, own))
+    if options.get("backend") == "xla":
+        from ._xla import XlaFunction
+
+        return XlaFunction(program, cast(Keywords, options), parameters)
     return ShardedFunction(program, Options(cast(Keywords, options)), parameters)
 
 
@@ -93,6 +100,16 @@ def place(tree: Any) -> Any:
     with _needing("jax"):
         from . import _jax
     return _jax.place(tree)
+
+
+def calibrate(devices: Sequence[Any] | None = None) -> dict[str, Any]:
+    """Measures JAX's devices, by default all of them, and gives a `cluster=` for backend="xla".
+
+    Under `jax.distributed`, every process must call it, and all get the same figures.
+    """
+    with _needing("jax"):
+        from . import _xla_calibration
+    return _xla_calibration.calibrate(devices)
 
 
 def attention(query: Any, key: Any, value: Any, *arrays: Any, **options: Any) -> Any:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from keyword import iskeyword
@@ -22,9 +23,9 @@ from ._jax_meshes import (
     add_sharding,
     find_typed_spec,
     free_unsplit_program,
-    refuse_manual_regions,
     trace_under_mesh,
 )
+from ._jax_storage import is_complex, is_key, to_stored
 from ._options import Options
 from ._program import Program, Tensor
 from ._sharded import Call, Sharded
@@ -42,12 +43,8 @@ _SETTINGS = (
 )
 
 
-def _is_key(value: Any) -> bool:
-    return bool(jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key))
-
-
-def _find_type(value: Any) -> Any:
-    if isinstance(value, jax.core.Tracer):
+def _find_type(value: Any, takes_tracers: bool = False) -> Any:
+    if isinstance(value, jax.core.Tracer) and not takes_tracers:
         raise TypeError("it is a tracer; apply JAX's transformations before shardopt.jit")
     if isinstance(value, jax.Ref):
         raise TypeError("it is a ref; let the function close over it")
@@ -77,13 +74,15 @@ def _register_array() -> None:
 _register_array()
 
 
-def _describe_leaves(argument: Argument) -> tuple[list[Any], Any, tuple[Any, ...]]:
+def _describe_leaves(
+    argument: Argument, takes_tracers: bool
+) -> tuple[list[Any], Any, tuple[Any, ...]]:
     """The leaves, the structure and the types of an argument."""
     leaves, structure = jax.tree.flatten(argument.value)
     types = []
     for index, leaf in enumerate(leaves):
         try:
-            types.append(_find_type(leaf))
+            types.append(_find_type(leaf, takes_tracers))
         except TypeError as error:
             path = jax.tree_util.keystr(jax.tree.leaves_with_path(argument.value)[index][0])
             raise TypeError(
@@ -100,27 +99,31 @@ def _describe_tensor(
     if kind.dtype == jax.dtypes.float0:
         raise TypeError(f"{name} is the gradient of an integer, which has no value; leave it out")
     pin = read_spec(spec, mesh, name, kind.ndim)
-    # The program has a key's words in its place.
-    stored = jax.eval_shape(jax.random.key_data, kind) if _is_key(kind) else kind
+    stored = jax.eval_shape(to_stored, kind) if is_key(kind) or is_complex(kind) else kind
     if pin is not None:
         pin += ((),) * (stored.ndim - kind.ndim)
     return Tensor(name, keys, stored.shape, stored.dtype, pin, is_donated, kind.weak_type)
 
 
-def _lift_constants(traced: Any, types: Sequence[Any]) -> tuple[Any, list[Any]]:
+def _describe_constant(name: str, value: Any) -> Tensor:
+    return _describe_tensor(name, (), jax.ShapeDtypeStruct(value.shape, value.dtype), None, ())
+
+
+def _lift_constants(traced: Any, types: Sequence[Any], copies: bool) -> tuple[Any, list[Any]]:
     """Makes the refs and large arrays that a function closes over its last arguments.
 
-    The values that the refs end with become its last results.
+    The values that the refs end with become its last results. Unless it `copies` the arrays
+    for the ranks, it takes the tracers of an enclosing `jax.jit` too.
     """
     closed = traced.jaxpr
     lifted: dict[int, Any] = {}
     for index, (constant, name) in enumerate(
         zip(closed.consts, closed.jaxpr.constvars, strict=True)
     ):
-        if isinstance(constant, jax.Ref):
+        if isinstance(constant, jax.Ref) or isinstance(constant, jax.core.Tracer) and not copies:
             lifted[index] = constant
-        elif np.size(constant) > _MOST_INLINE_ELEMENTS and not _is_key(constant):
-            lifted[index] = hold(np.array(constant, name.aval.dtype))
+        elif np.size(constant) > _MOST_INLINE_ELEMENTS and not is_key(constant):
+            lifted[index] = hold(np.array(constant, name.aval.dtype)) if copies else constant
     if not lifted:
         return traced, []
 
@@ -143,7 +146,7 @@ def _embed_constants() -> Any:
     return contextlib.nullcontext() if setting is None else setting(-1)
 
 
-def _list_refs(constants: Iterable[Any]) -> list[Any]:
+def list_refs(constants: Iterable[Any]) -> list[Any]:
     return [constant for constant in constants if isinstance(constant, jax.Ref)]
 
 
@@ -165,6 +168,13 @@ def _bind_static(function: Callable[..., Any], arguments: Sequence[Argument]) ->
     return functools.update_wrapper(main, function, updated=())
 
 
+@dataclass(frozen=True, kw_only=True)
+class JaxProgram(Program):
+    # The user's function, and what `module` is from.
+    traced: Any
+    lowered: Any
+
+
 @dataclass(frozen=True)
 class FunctionPlan:
     """The mesh, and pytrees of `PartitionSpec`s. Static arguments have none."""
@@ -177,7 +187,12 @@ class FunctionPlan:
     _even_specs: tuple[Any, Any] = field(repr=False)
 
     def jit_options(self, devices: Sequence[Any] | None = None) -> dict[str, Any]:
-        """The keywords with which `jax.jit` follows this plan, as far as sizes divide."""
+        """The keywords with which `jax.jit` takes and returns the shardings of this plan."""
+        warnings.warn(
+            "jit_options() gives XLA only the shardings of the arguments and results, and its plan "
+            'for the rest may need far more memory and traffic; use shardopt.jit(backend="xla")',
+            stacklevel=2,
+        )
         mesh = jax.make_mesh(
             tuple(self.mesh.values()),
             tuple(self.mesh),
@@ -226,7 +241,9 @@ class ShardedFunction(Sharded):
                 # 1, 1.0 and True are equal, but trace differently.
                 key.append((argument.keyword, type(argument.value), argument.value))
                 continue
-            leaves, structure, own_types = _describe_leaves(argument)
+            leaves, structure, own_types = _describe_leaves(
+                argument, self._options.backend == "xla"
+            )
             specs = tuple(find_typed_spec(leaf, self._options) for leaf in leaves)
             key.append((argument.keyword, structure, own_types, specs))
             values += leaves
@@ -262,51 +279,65 @@ class ShardedFunction(Sharded):
             typed = [add_sharding(kind, one.pin) for kind, one in zip(types, tensors, strict=True)]
             main = jax.jit(_bind_static(self._function, arguments), keep_unused=True)
             traced = main.trace(*structure.unflatten(typed))
-            lifted, constants = _lift_constants(traced, typed)
-            module = lifted.lower(lowering_platforms=("cpu",)).compiler_ir()
+            lifted, constants = _lift_constants(traced, typed, self._options.backend != "xla")
+            lowered = self._lower(lifted)
             if jax.sharding.get_abstract_mesh().explicit_axes:
-                refuse_manual_regions(module)
-                free_unsplit_program(module)
-            return module, traced.out_info, constants
+                free_unsplit_program(lowered.compiler_ir())
+            return lowered, traced, constants
 
         with _embed_constants():
-            module, outputs, constants = trace_under_mesh(self._options, trace)
+            lowered, traced, constants = trace_under_mesh(self._options, trace)
+        outputs = traced.out_info
         for index, constant in enumerate(constants):
-            tensors.append(Tensor(f"constant{index}", (), constant.shape, constant.dtype))
+            tensors.append(_describe_constant(f"constant{index}", constant))
 
         specs = spread_specs(jax.tree_util, self._options.out_shardings, outputs, "out_shardings")
         results = [
             _describe_tensor("result", path, kind, spec, mesh)
             for (path, kind), spec in zip(jax.tree.leaves_with_path(outputs), specs, strict=True)
         ]
-        for index, ref in enumerate(_list_refs(constants)):
-            results.append(Tensor(f"ref{index}", (), ref.shape, ref.dtype))
+        for index, ref in enumerate(list_refs(constants)):
+            results.append(_describe_constant(f"ref{index}", ref))
         kinds, nesting = jax.tree.flatten(outputs)
 
         def nest_results(leaves: Sequence[Any]) -> Any:
             # JAX takes no key that it did not make.
             return nesting.unflatten(
                 jax.random.wrap_key_data(leaf.numpy(), dtype=kind.dtype)
-                if isinstance(leaf, Array) and _is_key(kind)
+                if isinstance(leaf, Array) and is_key(kind)
                 else leaf
                 for leaf, kind in zip(leaves[: len(kinds)], kinds, strict=True)
             )
 
-        return Program(ir, module, tensors, results, nest_arguments, nest_results, constants)
+        return JaxProgram(
+            ir,
+            lowered.compiler_ir(),
+            tensors,
+            results,
+            nest_arguments,
+            nest_results,
+            constants,
+            traced=traced,
+            lowered=lowered,
+        )
+
+    def _lower(self, traced: Any) -> Any:
+        # For a CPU, JAX spells out what other platforms have kernels for.
+        return traced.lower(lowering_platforms=("cpu",))
 
     def _to_host(self, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if isinstance(value, jax.ShapeDtypeStruct):
             raise TypeError("a call needs values; only report and partition_specs take shapes")
         if isinstance(value, jax.Ref):
             value = value[...]
-        if isinstance(value, jax.Array) and _is_key(value):
+        if isinstance(value, jax.Array) and is_key(value):
             value = jax.random.key_data(value)
         return np.asarray(value, dtype)
 
     def _hand_over(self, program: Program, results: list[Array]) -> Any:
         for result in results:
             result._acts_as_jax = True
-        for ref, result in zip(_list_refs(program.constants)[::-1], results[::-1], strict=False):
+        for ref, result in zip(list_refs(program.constants)[::-1], results[::-1], strict=False):
             ref[...] = result.numpy()
         return program.nest_results(results)
 
@@ -314,7 +345,7 @@ class ShardedFunction(Sharded):
 def place(tree: Any) -> Any:
     def place_leaf(value: Any) -> Any:
         kind = _find_type(value)
-        if isinstance(value, Array) or _is_key(kind):
+        if isinstance(value, Array) or is_key(kind):
             return value
         return hold(np.array(value, kind.dtype, order="C"), kind.weak_type, acts_as_jax=True)
 

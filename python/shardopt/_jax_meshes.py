@@ -73,7 +73,7 @@ def add_sharding(kind: Any, pin: Dims | None) -> Any:
     return kind.update(sharding=NamedSharding(mesh, PartitionSpec(*dims)))
 
 
-def _find_ops(module: Any, name: str) -> list[Any]:
+def find_ops(module: Any, name: str) -> list[Any]:
     found = []
 
     def collect(op: Any) -> Any:
@@ -85,15 +85,9 @@ def _find_ops(module: Any, name: str) -> list[Any]:
     return found
 
 
-def refuse_manual_regions(module: Any) -> None:
-    """Some of JAX's own functions, such as `random.gamma`, use these only on explicit axes."""
-    if _find_ops(module, "sdy.manual_computation"):
-        raise NotImplementedError("it has a shard_map region, and those are not supported")
-
-
 def free_unsplit_program(module: Any) -> None:
     """Explicit types pin every value. If they split none, this leaves all to the planner."""
-    constraints = _find_ops(module, "sdy.sharding_constraint")
+    constraints = find_ops(module, "sdy.sharding_constraint")
     # Only the name of an axis is quoted.
     if not any('"' in str(op.attributes["sharding"]) for op in constraints):
         for op in constraints:

@@ -22,7 +22,7 @@ class Keywords(TypedDict, total=False):
     partial_sums: Literal["auto", "f32"]
     microbatches: int | Literal["auto"]
     recompute: Literal["auto", "none"]
-    backend: Literal["cpu", "mpi", "cuda"]
+    backend: Literal["cpu", "mpi", "cuda", "xla"]
     timeout: float
     library_path: str | os.PathLike[str] | None
 
@@ -42,7 +42,9 @@ class Options:
         self.in_shardings = given.get("in_shardings")
         self.out_shardings = given.get("out_shardings")
         self.plan = _choose("plan", given.get("plan", "minimize"), ("minimize", "propagate"))
-        self.backend = _choose("backend", given.get("backend", "cpu"), ("cpu", "mpi", "cuda"))
+        self.backend = _choose(
+            "backend", given.get("backend", "cpu"), ("cpu", "mpi", "cuda", "xla")
+        )
         self.partial_sums = _choose(
             "partial_sums", given.get("partial_sums", "auto"), ("auto", "f32")
         )

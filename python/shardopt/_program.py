@@ -68,7 +68,7 @@ def write_annotated(program: Program, annotations: Annotations, is_generic: bool
         return {} if pin is None else {"spmd.sharding": ir.Attribute.parse(_spell_sharding(pin))}
 
     def join(attributes: list[dict[str, Any]], count: int) -> Any:
-        # Effects put tokens first, which the compiler then refuses at the user's line.
+        # Ordered effects put their tokens first.
         tokens: list[dict[str, Any]] = [{}] * (count - len(attributes))
         return ir.ArrayAttr.get([ir.DictAttr.get(one) for one in tokens + attributes])
 
@@ -84,21 +84,24 @@ def write_annotated(program: Program, annotations: Annotations, is_generic: bool
             },
             ip=ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]),
         )
+        main = ir.SymbolTable(module.operation)["main"]
+        signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
+        tokens = len(signature.results) - len(program.results)
         arguments = [describe(pin) for pin in annotations.pins]
         for attributes, tensor in zip(arguments, program.arguments, strict=True):
             attributes["spmd.name"] = ir.StringAttr.get(tensor.name)
         for argument, result in annotations.ties.items():
             is_donated = program.arguments[argument].is_donated
             key = "tf.aliasing_output" if is_donated else "spmd.tied_result"
-            arguments[argument][key] = ir.IntegerAttr.get(ir.IntegerType.get_signless(32), result)
+            arguments[argument][key] = ir.IntegerAttr.get(
+                ir.IntegerType.get_signless(32), tokens + result
+            )
         results = [describe(tensor.pin) for tensor in program.results]
         for tensors, all_attributes in (program.arguments, arguments), (program.results, results):
             for attributes, tensor in zip(all_attributes, tensors, strict=True):
                 if tensor.dtype.kind == "u":
                     attributes["spmd.unsigned"] = ir.UnitAttr.get()
 
-        main = ir.SymbolTable(module.operation)["main"]
-        signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
         main.attributes["arg_attrs"] = join(arguments, len(signature.inputs))
         main.attributes["res_attrs"] = join(results, len(signature.results))
         if annotations.copies_results:

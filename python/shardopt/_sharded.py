@@ -95,8 +95,12 @@ class Sharded(ABC):
         return self._annotate(call, program, find_ties(program))
 
     def _annotate(self, call: Call, program: Program, ties: Mapping[int, int]) -> Job:
-        held = [value._sharding if isinstance(value, Array) else None for value in call.values]
+        held = list(map(self._find_sharding, call.values))
         return Job(program, annotate(program, self._options, ties, held), self._options)
+
+    def _find_sharding(self, value: Any) -> Sharding | None:
+        """How the ranks hold an argument already, if they do."""
+        return value._sharding if isinstance(value, Array) else None
 
     @abstractmethod
     def _describe(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call: ...

@@ -1,6 +1,7 @@
 //===- Plugin.cpp - The dialect and passes, for mlir-opt ------------------===//
 
 #include "Spmd/Conversion/Passes.h"
+#include "Spmd/Export/Passes.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
 
@@ -21,6 +22,7 @@ extern "C" PassPluginLibraryInfo mlirGetPassPluginInfo() {
   return {MLIR_PLUGIN_API_VERSION, "Spmd", SPMD_VERSION, [] {
             spmd::registerSpmdPasses();
             spmd::registerSpmdConversionPasses();
+            spmd::registerSpmdExportPasses();
             registerPass(spmd::createImportPass);
             registerPass(spmd::createSaveOriginsPass);
           }};

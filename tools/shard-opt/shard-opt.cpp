@@ -2,6 +2,7 @@
 
 #include "../Version.h"
 #include "Spmd/Conversion/Passes.h"
+#include "Spmd/Export/Passes.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
 #include "Spmd/Schedule/Schedule.h"
@@ -26,6 +27,7 @@ static constexpr char kOverview[] =
   --spmd-report             Explain what a device sends, multiplies and holds
   --spmd-balance            Even out the lookups in a sharded table
   --spmd-lower              Lower to the LLVM dialect and calls of the runtime
+  --spmd-to-stablehlo       Export a module that XLA compiles as it is
   --spmd-to-mpi             Lower to upstream dialects and MPI
 
 Their options, each pass's own pass and MLIR's flags follow.
@@ -67,6 +69,7 @@ int main(int argc, char **argv) {
   spmd::registerStableHloSyntax(registry);
   spmd::registerSpmdPasses();
   spmd::registerSpmdConversionPasses();
+  spmd::registerSpmdExportPasses();
   registerTransformsPasses();
   auto [input, output] =
       registerAndParseCLIOptions(argc, argv, kOverview, registry);

@@ -70,6 +70,10 @@ public:
   AxesAttr getAttr(const Axes &axes, bool open = false) const;
   ArrayAttr getAttr(ArrayRef<Axes> dims) const;
   ShardingAttr getAttr(const Sharding &sharding) const;
+  /// The finest sharding within `sharding` that JAX and Shardy take at the
+  /// boundary of a program: one of whole axes that divide `shape`.
+  Sharding getEvenPart(const Sharding &sharding, ArrayRef<int64_t> shape) const;
+
   /// For messages: "{x, y}".
   std::string str(const Axes &axes) const;
   /// For messages: "[{x}, {}]".

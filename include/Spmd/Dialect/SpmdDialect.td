@@ -34,6 +34,8 @@ def Spmd_Dialect : Dialect {
     | `spmd.load` | an argument, a gather or a scatter | Each device's share of the lookups. |
     | `spmd.keeps_order` | a gather or a scatter | It only serves a row order or a loop in time, so `lookups` leaves it out. |
     | `spmd.full_precision` | a product | Its inputs are never rounded to TF32. |
+    | `spmd.commutative` | a reduce or a scan | Its body may take the elements in any order. |
+    | `spmd.on_xla` | a function | It is planned for [XLA as its engine](xla.md). |
     | `spmd.copies_results` | a function | Its caller keeps a copy of each result that replaces no argument, and `peak_bytes` counts those. |
     | `spmd.phase` | an op, a call or a function | `"forward"` or `"backward"`, for all the ops in it. |
     | `spmd.origin` | an op | Where it comes from in the user's program. |

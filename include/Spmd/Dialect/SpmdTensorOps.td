@@ -206,6 +206,51 @@ def Spmd_AttentionOp : Spmd_Op<"attention", [
   let hasVerifier = 1;
 }
 
+def Spmd_OpaqueOp : Spmd_Op<"opaque", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "A StableHLO op that only XLA can run, such as a custom call or an FFT";
+  let description = [{
+    It keeps the op's name and attributes for `--spmd-to-stablehlo`. `signature` has the
+    element types of the original operands and results. A complex tensor among them is
+    two tensors here, its real and its imaginary part, and a token is none.
+
+    `factors` numbers the dimensions of each operand and then of each result.
+    Dimensions with one number are split alike, and one with -1 stays whole. The
+    results are sums over a factor that they lack. The first `mapped` dimensions of
+    every tensor come from a `shard_map`: the original op lacks them, and runs once
+    for each of their indices.
+
+    Ops with `effects` keep their order, and one with `once` runs on the first device alone.
+
+    ```mlir
+    func.func @factor(%a: tensor<8x4x4xf32>) -> tensor<8x4x4xf32> {
+      %0 = spmd.opaque "stablehlo.cholesky"(%a) {lower = true} as (f32) -> f32
+          factors [array<i64: 0, -1, -1>, array<i64: 0, -1, -1>]
+          : (tensor<8x4x4xf32>) -> tensor<8x4x4xf32>
+      return %0 : tensor<8x4x4xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Variadic<Spmd_Tensor>:$inputs, StrAttr:$opName,
+                       DictionaryAttr:$opAttrs, TypeAttrOf<FunctionType>:$signature,
+                       TypedArrayAttrBase<DenseI64ArrayAttr, "factors of each tensor">:$factors,
+                       DefaultValuedAttr<I64Attr, "0">:$mapped,
+                       UnitAttr:$effects, UnitAttr:$once);
+  let results = (outs Variadic<Spmd_Tensor>:$results);
+  let assemblyFormat = [{
+    $opName `(` $inputs `)` $opAttrs `as` $signature `factors` $factors attr-dict
+    `:` functional-type(operands, results)
+  }];
+  let extraClassDeclaration = [{
+    /// For messages: "'stablehlo.fft'", or "'stablehlo.custom_call @target'".
+    std::string describe();
+    /// What the evaluator and our own back ends say of it.
+    std::string describeRefusal();
+    /// How many tensors stand for an element type of the signature.
+    static unsigned countParts(Type type);
+  }];
+  let hasVerifier = 1;
+}
+
 def Spmd_YieldOp : Spmd_Op<"yield", [
     Pure, Terminator, ParentOneOf<["ScatterOp", "ReduceOp", "ScanOp", "SortOp"]>]> {
   let summary = "Ends the body of a scatter, reduce, scan or sort";

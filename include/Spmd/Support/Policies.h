@@ -10,6 +10,7 @@ enum class GatherPolicy { Ignore, Remark, Error };
 enum class PlanKind { Propagate, Minimize };
 enum class PartialSums { Auto, F32 };
 enum class RecomputePolicy { Auto, None };
+enum class Engine { Runtime, Xla };
 enum class AdvicePolicy { Auto, Full, Off };
 
 } // namespace mlir::spmd

@@ -7,8 +7,8 @@
 
 namespace mlir::spmd {
 
-/// Whether `op` is of none of the dialects that programs are written in. The
-/// passes know such an op only by its interfaces, and never rewrite it.
+/// Whether `op` is opaque, or of none of the dialects that programs are written
+/// in. The passes know such an op only by its interfaces, and never rewrite it.
 bool isForeign(Operation *op);
 
 /// Whether `op` is or holds a foreign op that may have an effect. All such ops

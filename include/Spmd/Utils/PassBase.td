@@ -59,6 +59,10 @@ defvar Spmd_PlanningOptions = [
   Spmd_RecomputeOption<>,
   Option<"stages", "stages", "std::string", [{"auto"}],
          "The number of pipeline stages, which can only be 1 or auto">,
+  Option<"engine", "engine", "Engine", "Engine::Runtime", "What will run the plan",
+         [{::llvm::cl::values(
+           clEnumValN(Engine::Runtime, "runtime", "Our own runtime"),
+           clEnumValN(Engine::Xla, "xla", "XLA, after --spmd-to-stablehlo"))}]>,
 ];
 
 #endif // SPMD_UTILS_PASSBASE_TD

@@ -28,7 +28,7 @@ static bool canSplitInTime(Operation *op, const ShardingRule &rule,
       });
   bool isSplittable =
       factor.kind == Factor::Reduced || factor.kind == Factor::Parallel;
-  return !isForeign(op) &&
+  return (!isForeign(op) || (isa<OpaqueOp>(op) && !hasForeignEffects(op))) &&
          (isSummedAway || (isSplittable && !factor.isOrdered));
 }
 

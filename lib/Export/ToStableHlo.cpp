@@ -1,0 +1,234 @@
+//===- ToStableHlo.cpp - The module that XLA compiles ---------------------===//
+
+#include "Exporter.h"
+#include "Spmd/Export/Passes.h"
+#include "Spmd/Import/Import.h"
+#include "Spmd/Partition/Partition.h"
+#include "Spmd/Schedule/Schedule.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Program.h"
+
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/AttrTypeSubElements.h"
+#include "mlir/Support/DebugStringHelper.h"
+#include "llvm/Support/InterleavedRange.h"
+
+namespace mlir::spmd {
+#define GEN_PASS_DEF_SPMDTOSTABLEHLOPASS
+#include "Spmd/Export/Passes.h.inc"
+} // namespace mlir::spmd
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+static constexpr StringLiteral kMeshSymbol = "mesh";
+
+/// The axes of `mesh`, each as Shardy spells it. A mesh there needs one.
+static SmallVector<std::string> spellAxes(const Mesh &mesh, bool hasSizes) {
+  MeshAttr attr = mesh.getAttr();
+  SmallVector<std::string> axes;
+  for (auto [name, size] : llvm::zip(attr.getNames(), attr.getSizes()))
+    axes.push_back(debugString(name) +
+                   (hasSizes ? "=" + std::to_string(size) : ""));
+  if (axes.empty())
+    axes.push_back(hasSizes ? "\"devices\"=1" : "\"devices\"");
+  return axes;
+}
+
+namespace {
+/// The arguments or the results of the exported function.
+struct Ports {
+  Ports(HloBuilder &b, ArrayAttr all);
+
+  SmallVector<Type> globalTypes;
+  SmallVector<DictionaryAttr> attrs;
+  /// Of all of them, for the manual region.
+  Attribute shardings;
+};
+} // namespace
+
+Ports::Ports(HloBuilder &b, ArrayAttr all) {
+  SmallVector<std::string> texts;
+  for (Attribute attr : all ? all.getValue() : ArrayRef<Attribute>()) {
+    auto own = cast<DictionaryAttr>(attr);
+    auto type = cast<RankedTensorType>(
+        b.convertType(own.getAs<TypeAttr>(kGlobalAttr).getValue()));
+    if (own.contains(kUnsignedAttr) && type.getElementTypeBitWidth() > 1)
+      type = type.clone(b.getIntegerType(type.getElementTypeBitWidth(), false));
+    globalTypes.push_back(type);
+
+    auto dims = llvm::map_to_vector(
+        own.getAs<ShardingAttr>(kShardingAttr).getDims(type.getRank()),
+        [](AxesAttr dim) -> std::string {
+          auto names = llvm::map_to_vector(dim.getAxes(), [](AxisAttr axis) {
+            return debugString(axis.getName());
+          });
+          return llvm::interleaved(names, ", ", "{", "}");
+        });
+    texts.push_back(
+        llvm::formatv("<@{}, {}>", kMeshSymbol, llvm::interleaved_array(dims)));
+    NamedAttrList list;
+    for (NamedAttribute kept : own)
+      if (!kept.getName().strref().starts_with("spmd."))
+        list.push_back(kept);
+    list.set("sdy.sharding", b.spell("sharding" + texts.back(), "sdy"));
+    attrs.push_back(list.getDictionary(b.getContext()));
+  }
+  shardings = b.spell(
+      llvm::formatv("sharding_per_value<{}>", llvm::interleaved_array(texts)),
+      "sdy");
+}
+
+static bool hasEffects(Operation *op) {
+  return op
+      ->walk([](Operation *inner) {
+        auto flag = inner->getAttrOfType<BoolAttr>("has_side_effect");
+        return flag && flag.getValue() ? WalkResult::interrupt()
+                                       : WalkResult::advance();
+      })
+      .wasInterrupted();
+}
+
+/// The builders make what may be needed, and MLIR knows none of it to be pure.
+static void eraseUnused(Block &block) {
+  for (Operation &op :
+       llvm::make_early_inc_range(llvm::drop_begin(llvm::reverse(block)))) {
+    if (op.use_empty() && !hasEffects(&op)) {
+      op.erase();
+      continue;
+    }
+    for (Region &region : op.getRegions())
+      eraseUnused(region.front());
+  }
+}
+
+static void removeOrigins(Operation *op) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([](FusedLoc loc) -> std::optional<Attribute> {
+    if (!isa_and_nonnull<OriginAttr>(loc.getMetadata()))
+      return std::nullopt;
+    return LocationAttr(FusedLoc::get(loc.getContext(), loc.getLocations()));
+  });
+  replacer.recursivelyReplaceElementsIn(op, /*replaceAttrs=*/false,
+                                        /*replaceLocs=*/true);
+}
+
+static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
+                                    bool callsCudnn) {
+  HloBuilder b(function.getLoc(), function);
+  Ports arguments(b, function.getArgAttrsAttr()),
+      results(b, function.getResAttrsAttr());
+  auto exported = func::FuncOp::create(
+      b, function.getName(),
+      b.getFunctionType(arguments.globalTypes, results.globalTypes));
+  exported.setAllArgAttrs(arguments.attrs);
+  exported.setAllResultAttrs(results.attrs);
+  Block *entry = exported.addEntryBlock();
+  for (auto [argument, original] :
+       llvm::zip(entry->getArguments(), function.getArguments()))
+    argument.setLoc(original.getLoc());
+  b.setInsertionPointToEnd(entry);
+
+  Attribute axes =
+      b.spell("manual_axes{" +
+                  llvm::join(spellAxes(mesh, /*hasSizes=*/false), ", ") + "}",
+              "sdy");
+  Operation *manual = b.emit("sdy.manual_computation", entry->getArguments(),
+                             results.globalTypes,
+                             {{"in_shardings", arguments.shardings},
+                              {"out_shardings", results.shardings},
+                              {"manual_axes", axes}},
+                             1);
+  SmallVector<Type> localTypes;
+  for (auto [original, type] :
+       llvm::zip(function.getArguments(), arguments.globalTypes))
+    localTypes.push_back(cast<ShapedType>(type).clone(getShape(original)));
+  Exporter exporter(b, mesh, callsCudnn);
+  auto buildBody = [&](ValueRange shards) {
+    if (usesToken(function))
+      exporter.token = b.emit("create_token", {},
+                              TypeRange(OpaqueType::get(
+                                  b.getStringAttr("stablehlo"), "token")))
+                           ->getResult(0);
+    Values values(shards);
+    for (auto [value, type] : llvm::zip(values, function.getArgumentTypes()))
+      value = b.convert(value, b.convertType(type));
+    values = exporter.exportBlock(function.front(), values);
+    for (auto [value, type] : llvm::zip(values, results.globalTypes))
+      value = b.convert(value, type);
+    return values;
+  };
+  b.fill(manual->getRegion(0), localTypes, buildBody, "sdy.return");
+  func::ReturnOp::create(b, manual->getResults());
+  function.erase();
+
+  eraseUnused(manual->getRegion(0).front());
+  protectRecomputation(manual->getRegion(0).front(), b);
+  removeOrigins(exported);
+  return failure(exporter.hasFailed);
+}
+
+static LogicalResult exportModule(ModuleOp module, bool callsCudnn) {
+  if (failed(prepare(module)))
+    return failure();
+  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
+  for (func::FuncOp function : functions)
+    if (!function->hasAttr(kPerDeviceAttr) || function.isExternal())
+      return emitError(function.getLoc())
+             << "@" << function.getName() << " is not a per-device program; "
+             << "run --spmd-pipeline first";
+  auto meshes = module.getOps<MeshOp>();
+  if (functions.empty() || !llvm::hasSingleElement(meshes))
+    return emitError(module.getLoc(), "expected a per-device program on one "
+                                      "mesh; run --spmd-pipeline first");
+  dropWholeProgram(module);
+  FailureOr<Cluster> cluster = Cluster::of(module);
+  if (failed(cluster) || failed(verifyNoElidedConstants(module)))
+    return failure();
+
+  MeshOp meshOp = *meshes.begin();
+  Mesh mesh(meshOp);
+  Resharder resharder(mesh, *cluster);
+  for (func::FuncOp function : functions) {
+    if (failed(verifyLowerable(function, llvm::IsaPred<OpaqueOp>)))
+      return failure();
+    evenOutBoundary(function, resharder);
+    if (failed(exportFunction(function, mesh, callsCudnn)))
+      return failure();
+  }
+  // XLA runs the function of this name.
+  if (functions.size() == 1)
+    (*module.getOps<func::FuncOp>().begin()).setName("main");
+
+  HloBuilder b(meshOp.getLoc(), meshOp);
+  std::string axes = llvm::join(spellAxes(mesh, /*hasSizes=*/true), ", ");
+  b.emit("sdy.mesh", {}, TypeRange(),
+         {{"sym_name", b.getStringAttr(kMeshSymbol)},
+          {"mesh", b.spell("mesh<[" + axes + "]>", "sdy")}});
+  meshOp.erase();
+  module->removeAttr(kClusterAttr);
+  module->setAttr("mhlo.num_partitions",
+                  b.getI32IntegerAttr(mesh.getNumDevices()));
+  module->setAttr("mhlo.num_replicas", b.getI32IntegerAttr(1));
+  return success();
+}
+
+namespace {
+struct ToStableHloPass : spmd::impl::SpmdToStableHloPassBase<ToStableHloPass> {
+  using SpmdToStableHloPassBase::SpmdToStableHloPassBase;
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registerStableHloSyntax(registry);
+    registry
+        .insert<arith::ArithDialect, linalg::LinalgDialect, math::MathDialect,
+                scf::SCFDialect, SpmdDialect, tensor::TensorDialect>();
+  }
+
+  void runOnOperation() override {
+    if (failed(exportModule(getOperation(), cudnn)))
+      signalPassFailure();
+  }
+};
+} // namespace

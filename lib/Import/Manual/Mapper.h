@@ -1,0 +1,71 @@
+//===- Mapper.h - A shard_map region as a whole program ---------*- C++ -*-===//
+//
+// A value that differs between devices becomes one tensor of all its instances,
+// with a first dimension for each axis along which it differs, as under `vmap`.
+// A collective is then a sum or a movement along those dimensions. They are
+// pinned to their axes, so the partitioner makes the same collective again, and
+// every pass and back end takes the region as it takes any other code.
+//
+//===----------------------------------------------------------------------===//
+
+#ifndef SPMD_LIB_IMPORT_MANUAL_MAPPER_H
+#define SPMD_LIB_IMPORT_MANUAL_MAPPER_H
+
+#include "Labeled.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace mlir::spmd {
+
+/// Until it is mapped, a converted region has these beside StableHLO's
+/// collectives. The first two have the attributes "sharding" and "axes", and
+/// the last is `partition_id / stride % size`.
+constexpr StringLiteral kEnterOp = "sdy.enter", kExitOp = "sdy.exit",
+                        kCoordinateOp = "sdy.coordinate";
+
+/// A bit for each axis of the mesh. One of size 1 is in no set.
+using AxisSet = unsigned;
+
+/// The mesh of a region.
+struct ManualMesh {
+  ManualMesh(FlatSymbolRefAttr symbol, MeshAttr attr);
+
+  Labels getLabels(AxisSet set) const;
+  /// In their own order, without those that are not in `among`.
+  Labels getLabels(AxesAttr axes, AxisSet among = ~0u) const;
+  static AxisSet getSet(ArrayRef<Label> labels);
+  int64_t getCoordinate(int64_t device, ArrayRef<Label> labels) const;
+
+  FlatSymbolRefAttr symbol;
+  MeshAttr attr;
+  Shape strides;
+  int64_t numDevices = 1;
+};
+
+/// Which devices a collective joins.
+struct Peers {
+  /// Reports an error unless the attributes of `op` fit `mesh`.
+  static FailureOr<Peers> read(Operation *op, const ManualMesh &mesh);
+  /// Along which axes the result of the collective may differ.
+  AxisSet getVarying(Operation *op, AxisSet ofOperand) const;
+  /// The result of `op`, with its dimensions in any order.
+  Labeled apply(ImplicitLocOpBuilder &b, Operation *op, Labeled operand) const;
+
+  /// Those along which devices do not all do the same. If `order` is empty, the
+  /// devices that differ along them are a group, in this order.
+  Labels axes;
+  /// By coordinates over `axes`: the members of each group in turn, or for a
+  /// permute, the source of each device or -1.
+  Shape order;
+  int64_t groupSize = 0;
+};
+
+/// Builds the whole program for `region`, whose ops are a device's. `results`
+/// are values of it, which are replaced.
+LogicalResult mapRegion(ImplicitLocOpBuilder &b, const ManualMesh &mesh,
+                        AxisSet manual, Block &region,
+                        MutableArrayRef<Value> results);
+
+} // namespace mlir::spmd
+
+#endif // SPMD_LIB_IMPORT_MANUAL_MAPPER_H

@@ -57,6 +57,7 @@ private:
   /// A late value that is still needed after `op`.
   Value findAnchor(Operation *op) const;
   void insertBarrier(OpOperand &source);
+  void delayFills(Operation *loop);
   int64_t getLastUse(Value value) const;
 
   Block &block;
@@ -178,6 +179,22 @@ void Protector::insertBarrier(OpOperand &source) {
     });
 }
 
+/// XLA would fill the accumulators of all loops at the start, in one kernel.
+void Protector::delayFills(Operation *loop) {
+  for (OpOperand &init : loop->getOpOperands()) {
+    Operation *fill = init.get().getDefiningOp();
+    if (!isHlo(fill, "broadcast_in_dim") || !generated.contains(init.get()) ||
+        getBytes(init.get()) < kLeastBytes)
+      continue;
+    b.setInsertionPoint(loop);
+    fill = b.clone(*fill);
+    init.set(fill->getResult(0));
+    // Just before the loop, so that what the loop reads can be the anchor.
+    positions[fill] = positions.at(loop) - 1;
+    insertBarrier(fill->getOpOperand(0));
+  }
+}
+
 void Protector::run() {
   for (Operation &op : block.without_terminator()) {
     if (op.getNumResults() == 0)
@@ -186,6 +203,8 @@ void Protector::run() {
         llvm::all_of(op.getOperands(),
                      [&](Value value) { return generated.contains(value); }))
       generated.insert_range(op.getResults());
+    if (isHlo(&op, "while") && heavyCounts[positions.at(&op)] != 0)
+      delayFills(&op);
     Operation *twin = findTwin(&op);
     SmallVector<Operation *> path;
     OpOperand *source =

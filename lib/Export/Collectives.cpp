@@ -1,7 +1,13 @@
 //===- Collectives.cpp - All-reduce, all-gather and reduce-scatter --------===//
+//
+// Collectives that share a call become an op each. XLA combines small ones
+// itself, and Shardy cannot take one op on tensors of different ranks.
+//
+//===----------------------------------------------------------------------===//
 
 #include "Exporter.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 using namespace mlir;
@@ -82,91 +88,68 @@ struct Tiling {
 };
 } // namespace
 
-static Tiling getTiling(AllGatherOp op, const Mesh &mesh) {
-  return {mesh, op.getDims(), getShape(op.getInput())};
-}
-
-SmallVector<Operation *> spmd::getJoinedCollectives(Operation *first,
-                                                    const Mesh &mesh) {
-  SmallVector<Operation *> ops{first};
-  auto agrees = [&](Operation *op) {
-    if (auto reduce = dyn_cast<AllReduceOp>(first)) {
-      auto other = cast<AllReduceOp>(op);
-      return reduce.getCombiner() == other.getCombiner() &&
-             reduce.getGroup(mesh) == other.getGroup(mesh);
-    }
-    // StableHLO's reduce-scatter has one operand, and XLA combines those.
-    auto gather = dyn_cast<AllGatherOp>(first);
-    if (!gather)
-      return false;
-    Tiling own = getTiling(gather, mesh),
-           other = getTiling(cast<AllGatherOp>(op), mesh);
-    return own.group == other.group && own.dim == other.dim;
-  };
-  for (Operation *op = first->getNextNode();
-       op->getName() == first->getName() &&
-       cast<CollectiveOpInterface>(op).getJoined() && agrees(op) &&
-       getElementTypeOrSelf(op->getResult(0)) ==
-           getElementTypeOrSelf(first->getResult(0)) &&
-       !llvm::is_contained(ops, op->getOperand(0).getDefiningOp());
-       op = op->getNextNode())
-    ops.push_back(op);
-  return ops;
-}
-
-Values spmd::buildAllReduce(Exporter &exporter, ValueRange inputs,
-                            const Axes &axes, Combiner combiner) {
+Value spmd::buildAllReduce(Exporter &exporter, Value input, const Axes &axes,
+                           Combiner combiner) {
   if (axes.empty())
-    return inputs;
-  Operation *call = exporter.b.emit("all_reduce", inputs, inputs.getTypes(),
-                                    describeGlobalGroups(exporter, axes), 1);
-  exporter.b.fillCombiner(call->getRegion(0), inputs[0].getType(), combiner);
-  return call->getResults();
+    return input;
+  Operation *call =
+      exporter.b.emit("all_reduce", input, TypeRange(input.getType()),
+                      describeGlobalGroups(exporter, axes), 1);
+  exporter.b.fillCombiner(call->getRegion(0), input.getType(), combiner);
+  return call->getResult(0);
 }
 
-static Values exportAllGathers(Exporter &exporter, ArrayRef<Operation *> ops,
-                               Values inputs) {
+static Value buildAllGather(Exporter &exporter, Value input, ArrayAttr dims,
+                            ArrayRef<int64_t> shape) {
   HloBuilder &b = exporter.b;
-  auto tilings = llvm::map_to_vector<1>(ops, [&](Operation *op) {
-    return getTiling(cast<AllGatherOp>(op), exporter.mesh);
-  });
-  if (tilings[0].group.empty())
-    return inputs;
-  SmallVector<Type> types;
-  for (auto [input, tiling] : llvm::zip(inputs, tilings)) {
-    input = b.reshape(input, tiling.part);
-    types.push_back(cast<ShapedType>(input.getType()).clone(tiling.whole));
-  }
-  auto attrs = describeGlobalGroups(exporter, tilings[0].group);
-  attrs.emplace_back("all_gather_dim", b.getI64IntegerAttr(tilings[0].dim));
-  Values results = b.emit("all_gather", inputs, types, attrs)->getResults();
-  for (auto [result, tiling, op] : llvm::zip(results, tilings, ops))
-    result = tiling.unstack(b, result, getShape(op->getResult(0)));
-  return results;
-}
-
-static Value exportReduceScatter(Exporter &exporter, ReduceScatterOp op,
-                                 Value input) {
-  HloBuilder &b = exporter.b;
-  Tiling tiling(exporter.mesh, op.getDims(), getShape(op));
+  Tiling tiling(exporter.mesh, dims, getShape(input));
   if (tiling.group.empty())
     return input;
+  auto attrs = describeGlobalGroups(exporter, tiling.group);
+  attrs.emplace_back("all_gather_dim", b.getI64IntegerAttr(tiling.dim));
+  Value blocks = b.emit("all_gather", b.reshape(input, tiling.part),
+                        tiling.whole, input.getType(), attrs);
+  return tiling.unstack(b, blocks, shape);
+}
+
+Values spmd::exportAllGather(Exporter &exporter, AllGatherOp op) {
+  // XLA lays the gathered dimension outermost, and then transposes a result
+  // into the caller's layout. Gathering a large one in parts keeps that copy
+  // small.
+  constexpr int64_t kParts = 4, kLeastBytes = 128 << 20;
+  HloBuilder &b = exporter.b;
+  Value input = exporter.get(op.getInput());
+  Shape part(getShape(input)), whole(getShape(op));
+  if (getNumBytes(op.getType()) < kLeastBytes || part[0] != whole[0] ||
+      part[0] % kParts != 0 ||
+      llvm::none_of(op->getUsers(), llvm::IsaPred<func::ReturnOp>))
+    return {buildAllGather(exporter, input, op.getDims(), whole)};
+  whole[0] = part[0] /= kParts;
+  // A flat buffer has only one layout.
+  Value flat = b.zeros(op.getType().clone({op.getType().getNumElements()}));
+  int64_t count = llvm::product_of(whole);
+  flat = b.repeat(kParts, flat, [&](ValueRange x) -> Values {
+    Values starts(part.size());
+    starts[0] = b.apply("multiply", x[0], part[0]);
+    Value rows = buildAllGather(exporter, b.dynamicSlice(input, starts, part),
+                                op.getDims(), whole);
+    return {b.dynamicUpdateSlice(x[1], b.reshape(rows, count),
+                                 b.apply("multiply", x[0], count))};
+  })[0];
+  return {b.reshape(flat, getShape(op))};
+}
+
+Values spmd::exportReduceScatter(Exporter &exporter, ReduceScatterOp op) {
+  HloBuilder &b = exporter.b;
+  Value input = exporter.get(op.getInput());
+  Tiling tiling(exporter.mesh, op.getDims(), getShape(op));
+  if (tiling.group.empty())
+    return {input};
   auto attrs = describeGlobalGroups(exporter, tiling.group);
   attrs.emplace_back("scatter_dimension", b.getI64IntegerAttr(tiling.dim));
   Type type = cast<ShapedType>(input.getType()).clone(tiling.part);
   Operation *call = b.emit("reduce_scatter", tiling.stack(b, input),
                            TypeRange(type), attrs, 1);
   b.fillCombiner(call->getRegion(0), type, op.getCombiner());
-  return b.reshape(call->getResult(0), getShape(op));
-}
-
-Values spmd::exportCollectives(Exporter &exporter, ArrayRef<Operation *> ops) {
-  Values inputs = llvm::map_to_vector(
-      ops, [&](Operation *op) { return exporter.get(op->getOperand(0)); });
-  if (auto reduce = dyn_cast<AllReduceOp>(ops.front()))
-    return buildAllReduce(exporter, inputs, reduce.getGroup(exporter.mesh),
-                          reduce.getCombiner());
-  if (auto scatter = dyn_cast<ReduceScatterOp>(ops.front()))
-    return {exportReduceScatter(exporter, scatter, inputs[0])};
-  return exportAllGathers(exporter, ops, inputs);
+  return {b.reshape(call->getResult(0), getShape(op))};
 }

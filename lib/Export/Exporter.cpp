@@ -139,6 +139,12 @@ Values Exporter::exportOp(Operation *op) {
       .Case([&](SortOp op) { return exportSort(*this, op); })
       .Case([&](AttentionOp op) { return exportAttention(*this, op); })
       .Case([&](OpaqueOp op) { return exportOpaque(*this, op); })
+      .Case([&](AllGatherOp op) { return exportAllGather(*this, op); })
+      .Case([&](AllReduceOp op) -> Values {
+        return {buildAllReduce(*this, get(op.getInput()), op.getGroup(mesh),
+                               op.getCombiner())};
+      })
+      .Case([&](ReduceScatterOp op) { return exportReduceScatter(*this, op); })
       .Case([&](SliceOp op) { return exportSlice(*this, op); })
       .Case([&](ExchangeOpInterface op) { return exportExchange(*this, op); })
       .Default([&](Operation *op) -> Values {
@@ -154,19 +160,9 @@ Values Exporter::exportOp(Operation *op) {
 Values Exporter::exportBlock(Block &block, ValueRange arguments) {
   mapping.map(block.getArguments(), arguments);
   for (Operation &op : block.without_terminator()) {
-    if (op.getNumResults() != 0 && mapping.contains(op.getResult(0)))
-      continue;
     b.setLoc(op.getLoc());
-    Values originals = op.getResults(), results;
-    if (isa<AllGatherOp, AllReduceOp, ReduceScatterOp>(op)) {
-      SmallVector<Operation *> joined = getJoinedCollectives(&op, mesh);
-      for (Operation *other : llvm::drop_begin(joined))
-        originals.push_back(other->getResult(0));
-      results = exportCollectives(*this, joined);
-    } else if (!hasFailed) {
-      results = exportOp(&op);
-    }
-    for (auto [i, original] : llvm::enumerate(originals))
+    Values results = hasFailed ? Values() : exportOp(&op);
+    for (auto [i, original] : llvm::enumerate(op.getResults()))
       mapping.map(original,
                   hasFailed ? b.zeros(original.getType()) : results[i]);
   }

@@ -68,18 +68,15 @@ Values exportAttention(Exporter &exporter, AttentionOp op);
 Values exportOpaque(Exporter &exporter, OpaqueOp op);
 Values exportExchange(Exporter &exporter, ExchangeOpInterface op);
 Values exportSlice(Exporter &exporter, SliceOp op);
+Values exportAllGather(Exporter &exporter, AllGatherOp op);
+Values exportReduceScatter(Exporter &exporter, ReduceScatterOp op);
 
-/// `first`, and the collectives after it that share its call in StableHLO too.
-SmallVector<Operation *> getJoinedCollectives(Operation *first,
-                                              const Mesh &mesh);
-/// The result of each of `ops`, which are not exchanges.
-Values exportCollectives(Exporter &exporter, ArrayRef<Operation *> ops);
 /// The attributes of a collective in each group over `axes`.
 SmallVector<NamedAttribute> describeGroups(Exporter &exporter,
                                            const Axes &axes);
 NamedAttribute getChannel(HloBuilder &b);
-Values buildAllReduce(Exporter &exporter, ValueRange inputs, const Axes &axes,
-                      Combiner combiner);
+Value buildAllReduce(Exporter &exporter, Value input, const Axes &axes,
+                     Combiner combiner);
 
 /// Whether `op` is or holds an op that takes or gives a token.
 bool usesToken(Operation *op);

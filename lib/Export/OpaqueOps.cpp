@@ -122,6 +122,6 @@ Values spmd::exportOpaque(Exporter &exporter, OpaqueOp op) {
   if (usesToken(op))
     exporter.token = results.pop_back_val();
   for (Value &result : results)
-    result = buildAllReduce(exporter, result, all, Combiner::Sum)[0];
+    result = buildAllReduce(exporter, result, all, Combiner::Sum);
   return results;
 }

@@ -137,8 +137,9 @@ Values spmd::convertOpaque(SourceOp &op) {
   for (StringRef name : {kSignatureAttr, StringLiteral("sdy.sharding_rule"),
                          StringLiteral("result_accuracy")})
     attrs.erase(name);
-  bool hasEffects = attrs.get("has_side_effect") == b.getBoolAttr(true) ||
-                    llvm::any_of(elements, isToken);
+  bool isOrdered = llvm::any_of(elements, isToken);
+  bool hasEffects =
+      isOrdered || attrs.get("has_side_effect") == b.getBoolAttr(true);
 
   ArrayRef<Type> types = elements;
   auto opaque = OpaqueOp::create(
@@ -148,7 +149,7 @@ Values spmd::convertOpaque(SourceOp &op) {
       b.getFunctionType(types.take_front(signature.getNumInputs()),
                         types.take_back(signature.getNumResults())),
       b.getArrayAttr(factorsOfParts), /*mapped=*/0, hasEffects,
-      hasEffects && isPlaced);
+      isOrdered || (hasEffects && isPlaced));
   if (!op.expect(succeeded(opaque.verify()), "a sharding rule that fits it"))
     return {};
   return opaque.getResults();

@@ -8,8 +8,20 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
+/// JAX's sliding windows list their positions. As an iota, those are seen to
+/// make a band. A shorter list gains nothing by that.
+static bool listsPositions(Attribute value, Type type) {
+  constexpr int64_t kLeastPositions = 16;
+  auto list = dyn_cast_or_null<DenseIntElementsAttr>(value);
+  return list && list.getType() == type && list.getType().getRank() == 1 &&
+         list.size() >= kLeastPositions &&
+         llvm::equal(list, llvm::seq<uint64_t>(list.size()));
+}
+
 static Values convertConstant(SourceOp &op) {
   Attribute value = op.getAttr("value");
+  if (listsPositions(value, op.op->getResult(0).getType()))
+    return {buildIota(op.b, op.getShape(), op.getElementType(), 0)};
   if (auto dense = dyn_cast_or_null<DenseIntOrFPElementsAttr>(value);
       dense && dense.getType() == op.op->getResult(0).getType())
     return {

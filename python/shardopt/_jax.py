@@ -43,7 +43,7 @@ _SETTINGS = (
 )
 
 
-def _find_type(value: Any, takes_tracers: bool = False) -> Any:
+def find_type(value: Any, takes_tracers: bool = False) -> Any:
     if isinstance(value, jax.core.Tracer) and not takes_tracers:
         raise TypeError("it is a tracer; apply JAX's transformations before shardopt.jit")
     if isinstance(value, jax.Ref):
@@ -82,7 +82,7 @@ def _describe_leaves(
     types = []
     for index, leaf in enumerate(leaves):
         try:
-            types.append(_find_type(leaf, takes_tracers))
+            types.append(find_type(leaf, takes_tracers))
         except TypeError as error:
             path = jax.tree_util.keystr(jax.tree.leaves_with_path(argument.value)[index][0])
             raise TypeError(
@@ -109,26 +109,40 @@ def _describe_constant(name: str, value: Any) -> Tensor:
     return _describe_tensor(name, (), jax.ShapeDtypeStruct(value.shape, value.dtype), None, ())
 
 
-def _lift_constants(traced: Any, types: Sequence[Any], copies: bool) -> tuple[Any, list[Any]]:
+def _lists_positions(value: Any) -> bool:
+    """JAX's sliding windows have such lists, from which the compiler tells their bands."""
+    is_list = value.ndim == 1 and value.dtype.kind == "i"
+    return is_list and np.array_equal(value, np.arange(value.size))
+
+
+def _lift_constants(
+    traced: Any, closed: Any, types: Sequence[Any], copies: bool
+) -> tuple[Any, list[Any]]:
     """Makes the refs and large arrays that a function closes over its last arguments.
 
     The values that the refs end with become its last results. Unless it `copies` the arrays
     for the ranks, it takes the tracers of an enclosing `jax.jit` too.
     """
-    closed = traced.jaxpr
     lifted: dict[int, Any] = {}
+    positions = []
     for index, (constant, name) in enumerate(
         zip(closed.consts, closed.jaxpr.constvars, strict=True)
     ):
         if isinstance(constant, jax.Ref) or isinstance(constant, jax.core.Tracer) and not copies:
             lifted[index] = constant
         elif np.size(constant) > _MOST_INLINE_ELEMENTS and not is_key(constant):
-            lifted[index] = hold(np.array(constant, name.aval.dtype)) if copies else constant
-    if not lifted:
+            if _lists_positions(constant):
+                positions.append(index)
+            else:
+                lifted[index] = hold(np.array(constant, name.aval.dtype)) if copies else constant
+    if not lifted and not positions:
         return traced, []
 
     def main(*values: Any) -> Any:
         constants, refs = list(closed.consts), []
+        for index in positions:
+            kind = closed.jaxpr.constvars[index].aval
+            constants[index] = jax.lax.iota(kind.dtype, kind.size)
         for index, value in zip(lifted, values[len(types) :], strict=True):
             if isinstance(lifted[index], jax.Ref):
                 refs.append(value := jax.new_ref(value))
@@ -279,7 +293,13 @@ class ShardedFunction(Sharded):
             typed = [add_sharding(kind, one.pin) for kind, one in zip(types, tensors, strict=True)]
             main = jax.jit(_bind_static(self._function, arguments), keep_unused=True)
             traced = main.trace(*structure.unflatten(typed))
-            lifted, constants = _lift_constants(traced, typed, self._options.backend != "xla")
+            closed = traced.jaxpr
+            # `jax.jit` hides the tracers that a function closes over among its arguments.
+            if len(closed.in_avals) != len(typed):
+                closed = jax.make_jaxpr(main)(*structure.unflatten(typed))
+            lifted, constants = _lift_constants(
+                traced, closed, typed, self._options.backend != "xla"
+            )
             lowered = self._lower(lifted)
             if jax.sharding.get_abstract_mesh().explicit_axes:
                 free_unsplit_program(lowered.compiler_ir())
@@ -344,7 +364,7 @@ class ShardedFunction(Sharded):
 
 def place(tree: Any) -> Any:
     def place_leaf(value: Any) -> Any:
-        kind = _find_type(value)
+        kind = find_type(value)
         if isinstance(value, Array) or is_key(kind):
             return value
         return hold(np.array(value, kind.dtype, order="C"), kind.weak_type, acts_as_jax=True)

@@ -10,23 +10,31 @@ from jax.extend.mlir import ir
 from jax.sharding import AbstractMesh, AxisType, NamedSharding, PartitionSpec
 
 from ._options import Options
-from ._sharding import Dims, Mesh
+from ._sharding import Dims
 
 _Result = TypeVar("_Result")
 
 
 @contextlib.contextmanager
-def _use_mesh(mesh: Mesh, explicit_axes: Set[str]) -> Iterator[None]:
+def _use_mesh(options: Options, explicit_axes: Set[str]) -> Iterator[None]:
     """Gives a meaning to a bare `PartitionSpec` in the function."""
-    sizes = dict(mesh)
+    sizes = dict(options.mesh)
     kinds = tuple(AxisType.Explicit if name in explicit_axes else AxisType.Auto for name in sizes)
-    abstract = AbstractMesh((*sizes.values(),), (*sizes,), kinds)
-    # JAX refuses to go straight from the caller's mesh to one of another size.
-    with jax.set_mesh(None), jax.sharding.use_abstract_mesh(abstract):
+    # A `shard_map` compares its mesh with this one, down to the kind of device.
+    like = options.jax_mesh or jax.sharding.Mesh(jax.devices()[:1], "any")
+    device = like.abstract_mesh.abstract_device if sizes else None
+    abstract = AbstractMesh((*sizes.values(),), (*sizes,), kinds, abstract_device=device)
+    with contextlib.ExitStack() as contexts:
+        # Inside `jax.jit`, JAX lets only the abstract mesh change.
+        with contextlib.suppress(ValueError):
+            contexts.enter_context(jax.set_mesh(None))
+        # It refuses to go straight from the caller's mesh to one of another size.
+        for mesh in AbstractMesh((), ()), abstract:
+            contexts.enter_context(jax.sharding.use_abstract_mesh(mesh))
         try:
             yield
         except RuntimeError as error:
-            if not mesh and "mesh" in str(error):
+            if not sizes and "mesh" in str(error):
                 error.add_note("Give shardopt.jit a mesh= with those axes, in place of devices=.")
             raise
 
@@ -34,13 +42,13 @@ def _use_mesh(mesh: Mesh, explicit_axes: Set[str]) -> Iterator[None]:
 def trace_under_mesh(options: Options, trace: Callable[[], _Result]) -> _Result:
     """Calls `trace` under the mesh. What only automatic axes allow gets those, and a warning."""
     try:
-        with _use_mesh(options.mesh, options.explicit_axes):
+        with _use_mesh(options, options.explicit_axes):
             return trace()
     except Exception as refusal:
         if not options.explicit_axes:
             raise
         try:
-            with _use_mesh(options.mesh, frozenset()):
+            with _use_mesh(options, frozenset()):
                 result = trace()
         except Exception:
             raise refusal from None

@@ -62,6 +62,7 @@ class Options:
             raise TypeError("jit() needs devices=N, or a mesh such as mesh={'dp': 2, 'tp': 4}")
         # It has no axes if the planner is to choose them.
         self.mesh: Mesh = () if mesh is None else read_mesh(mesh)
+        self.jax_mesh: Any = None if isinstance(mesh, Mapping) else mesh
         # Those whose shardings JAX keeps in types, as `jax.make_mesh` gives by default.
         self.explicit_axes = frozenset[str](getattr(mesh, "explicit_axes", ()))
         self.devices = (

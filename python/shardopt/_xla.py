@@ -14,7 +14,7 @@ from . import _xla_devices
 from ._array import Array
 from ._compiler import Job
 from ._errors import Error
-from ._jax import JaxProgram, ShardedFunction, list_refs
+from ._jax import JaxProgram, ShardedFunction, find_type, list_refs
 from ._jax_arguments import Parameters
 from ._jax_storage import from_stored, split_complex, to_stored
 from ._options import Keywords, Options
@@ -51,12 +51,12 @@ def _place(value: Any, sharding: NamedSharding) -> Any:
 class _Step:
     """One plan, as a function of `jax.jit` that takes the arguments that are not static."""
 
-    def __init__(self, job: Job, given_mesh: Any, devices: Sequence[Any], name: str) -> None:
+    def __init__(self, job: Job, devices: Sequence[Any], name: str) -> None:
         self.job = job
         program = cast(JaxProgram, job.program)
         self._text, self.plan = job.export(_xla_devices.has_cudnn(devices[0]))
         axes = self.plan[0].mesh if self.plan else job.annotations.mesh
-        self._mesh = _xla_devices.make_mesh(given_mesh, axes, devices)
+        self._mesh = _xla_devices.make_mesh(job.options.jax_mesh, axes, devices)
         shardings = [NamedSharding(self._mesh, PartitionSpec(*one.to_spec())) for one in self.plan]
         of_results = shardings[len(program.arguments) :]
         pairs = zip(program.results, of_results, strict=True)
@@ -138,14 +138,8 @@ class XlaFunction(ShardedFunction):
         call = self._describe(args, kwargs)
         step = self._find_step(call)
         kinds = [
-            jax.ShapeDtypeStruct(
-                kind.shape, kind.dtype, weak_type=kind.weak_type, sharding=sharding
-            )
-            for kind, sharding in zip(
-                cast(JaxProgram, step.job.program).traced.jaxpr.in_avals,
-                step.in_shardings,
-                strict=True,
-            )
+            find_type(value, takes_tracers=True).update(sharding=sharding)
+            for value, sharding in zip(call.values, step.in_shardings, strict=True)
         ]
         lowered: jax.stages.Lowered = step.function.lower(*step.structure.unflatten(kinds))
         return lowered
@@ -157,7 +151,7 @@ class XlaFunction(ShardedFunction):
         if step := self._steps.get(call.key):
             return step
         name = getattr(self._function, "__name__", "step")
-        step = _Step(self._make_job(call), self._given.get("mesh"), self._devices, name)
+        step = _Step(self._make_job(call), self._devices, name)
         # A tracer that the function closes over ends with its trace.
         if not _is_traced(step.job.program.constants):
             self._steps[call.key] = step

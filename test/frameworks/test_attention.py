@@ -240,6 +240,15 @@ def test_a_window_needs_only_a_halo():
     assert sum(row["sent_bytes"] for row in report["collectives"]) == 2 * 512 * 32 * 128 * 2
 
 
+@pytest.mark.parametrize("tokens", [1024, 8192])
+def test_the_window_of_jax_is_a_band(tokens):
+    def attend(q):
+        return jax.nn.dot_product_attention(q, q, q, local_window_size=(63, 0))
+
+    report = shardopt.jit(attend, devices=1).report(jax.ShapeDtypeStruct((1, tokens, 1, 8), "f4"))
+    assert report["matmul_flops"] <= 2 * 2 * 8 * 256 * tokens
+
+
 @pytest.mark.parametrize("name", ["plain", "grouped", "segments"])
 def test_a_ring_keeps_the_values(name, arguments, tmp_path):
     tokens = P(None, "cp")

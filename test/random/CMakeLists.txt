@@ -8,5 +8,5 @@ add_spmd_tool(shard-random
   Trial.cpp
   Writer.cpp
   shard-random.cpp
-  LINK SpmdExecution SpmdImport
+  LINK SpmdExecution SpmdExport SpmdImport
 )

@@ -6,6 +6,7 @@
 #include "Spmd/Balance/Balance.h"
 #include "Spmd/Execution/Check.h"
 #include "Spmd/Import/Import.h"
+#include "Spmd/Tensors/TensorFiles.h"
 #include "Spmd/Utils/Program.h"
 
 #include "mlir/IR/Verifier.h"
@@ -206,6 +207,21 @@ Trial::Module Trial::partition(ModuleOp whole) {
   return transform(whole, "spmd-pipeline{plan=propagate " + common + "}");
 }
 
+LogicalResult Trial::writeExport(ModuleOp local, ArrayRef<HostTensor> results) {
+  Module exported = transform(local, "spmd-to-stablehlo");
+  if (!exported)
+    return failure();
+  std::string stem = (options.exportFolder + "/" + name).str();
+  llvm::ExitOnError exitOnError;
+  exitOnError(llvm::writeToOutput(stem + ".mlir", [&](raw_ostream &os) {
+    exported->print(os);
+    return llvm::Error::success();
+  }));
+  exitOnError(writeArguments(stem + ".in.npz", program.inputs));
+  exitOnError(writeResults(stem + ".out.npz", results));
+  return success();
+}
+
 static bool dropLastAllReduce(ModuleOp local) {
   AllReduceOp last;
   local.walk([&](AllReduceOp op) { last = op; });
@@ -271,6 +287,13 @@ LogicalResult Trial::run(MLIRContext &context, StringRef folder) {
     return failure();
   if (*error != 0)
     return whole->emitError() << "exact results are off by " << *error;
+
+  auto getTensor = [](const Executable::Result &result) {
+    return result.tensor;
+  };
+  if (!options.exportFolder.empty() &&
+      failed(writeExport(*local, llvm::map_to_vector(*results, getTensor))))
+    return failure();
 
   FailureOr<StringRef> text = (*executable)->getCounters();
   if (failed(text))

@@ -16,6 +16,8 @@ struct TrialOptions {
   const char *backend = "cpu";
   /// First reorders a sharded dimension of an argument, by random counts.
   bool balances = false;
+  /// A folder for the exported module, its arguments and its results, if any.
+  StringRef exportFolder;
 };
 
 /// A program and a way to compile it, all drawn from one seed.
@@ -44,6 +46,7 @@ private:
   Module save(ModuleOp whole);
   Module partition(ModuleOp whole);
   Module minimize(ModuleOp whole, const std::string &common);
+  LogicalResult writeExport(ModuleOp local, ArrayRef<HostTensor> results);
   FailureOr<llvm::json::Value> getReport(ModuleOp local);
 
   TrialOptions options;

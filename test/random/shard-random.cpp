@@ -1,5 +1,6 @@
 //===- shard-random.cpp - Check the compiler on random programs -----------===//
 
+#include "Spmd/Export/Passes.h"
 #include "Spmd/Import/Import.h"
 #include "Spmd/Passes.h"
 #include "Trial.h"
@@ -43,10 +44,15 @@ static cl::opt<bool> dropsAllReduce(
     "drop-all-reduce", cl::cat(category),
     cl::desc("Plant a bug: drop each program's last all-reduce"));
 
+static cl::opt<std::string>
+    exportFolder("export", cl::cat(category),
+                 cl::desc("A folder to write each into as StableHLO, with its "
+                          "arguments and results"));
+
 static Trial drawTrial(uint64_t seed) {
   return Trial(seed, {plans == Plans::Minimize ||
                           (plans == Plans::Both && seed % 2 == 1),
-                      dropsAllReduce, backend.c_str(), balances});
+                      dropsAllReduce, backend.c_str(), balances, exportFolder});
 }
 
 static std::unique_ptr<MLIRContext> createContext() {
@@ -120,6 +126,7 @@ int main(int argc, char **argv) {
     return 0;
   }
   registerSpmdPasses();
+  registerSpmdExportPasses();
   SmallString<128> scratch;
   if (std::error_code error =
           llvm::sys::fs::createUniqueDirectory("shard-random", scratch)) {

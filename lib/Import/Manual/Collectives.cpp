@@ -156,7 +156,7 @@ static Labeled reduce(At &b, Operation *op, const Labeled &value,
 
 /// The collective among the instances that differ along `group`.
 static Labeled applyInGroup(At &b, Operation *op, Labeled value,
-                            const Labels &group) {
+                            const Labels &group, Peers::PinFn pinTerms) {
   auto getDim = [&](StringRef name) {
     return value.getLabel(
         Label::ofDim(op->getAttrOfType<IntegerAttr>(name).getInt(), 0).name);
@@ -182,15 +182,19 @@ static Labeled applyInGroup(At &b, Operation *op, Labeled value,
            getDim("concat_dimension"));
   } else {
     value = reduce(b, op, value, group);
+    if (std::optional<Combiner> combiner =
+            getCombiner(&op->getRegion(0).front().front()))
+      value.tensor = pinTerms(value.tensor, *combiner);
     if (is(op, "reduce_scatter"))
       scatter(getDim("scatter_dimension"));
   }
   return value;
 }
 
-Labeled Peers::apply(At &b, Operation *op, Labeled value) const {
+Labeled Peers::apply(At &b, Operation *op, Labeled value,
+                     PinFn pinTerms) const {
   if (order.empty())
-    return applyInGroup(b, op, value, axes);
+    return applyInGroup(b, op, value, axes, pinTerms);
   constexpr int64_t kPlace = kMaxMeshAxes + kMaxRank;
   value = value.merge(b, axes, kPlace).take(b, order);
   if (!is(op, "collective_permute")) {
@@ -200,9 +204,10 @@ Labeled Peers::apply(At &b, Operation *op, Labeled value) const {
     Shape back(order.size());
     for (auto [i, place] : llvm::enumerate(order))
       back[place] = i;
-    value = applyInGroup(b, op, value.split(b, kPlace, parts), {parts[1]})
-                .merge(b, parts, kPlace)
-                .take(b, back);
+    value =
+        applyInGroup(b, op, value.split(b, kPlace, parts), {parts[1]}, pinTerms)
+            .merge(b, parts, kPlace)
+            .take(b, back);
   }
   return value.split(b, kPlace, axes);
 }

@@ -29,6 +29,13 @@ static Value getSelector(Operation *op) {
   return op->getOperand(0);
 }
 
+static bool computes(Operation *op) {
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
+    return !generic.getInputs().empty() && !isRearrangement(generic);
+  return isa<AttentionOp, GatherOp, OpaqueOp, ReduceOp, ScanOp, ScatterOp,
+             SortOp>(op);
+}
+
 static Shape prepend(Shape first, ArrayRef<int64_t> rest) {
   llvm::append_range(first, rest);
   return first;
@@ -68,7 +75,8 @@ private:
   /// `map`, with a first loop for each axis of `all`, and a first result for
   /// each of `own`.
   AffineMap extend(AffineMap map, AxisSet own, AxisSet all) const;
-  Value pin(Value tensor, AxisSet set, ArrayRef<AxesAttr> dims = {});
+  Value pin(Value tensor, AxisSet set, ArrayRef<AxesAttr> dims = {},
+            AxisSet pending = 0, Combiner combiner = Combiner::Sum);
   /// `yes` where the instance of `condition` holds, and else `no`, both along
   /// `set`.
   Value select(const Labeled &condition, Value yes, Value no, AxisSet set);
@@ -194,7 +202,8 @@ AffineMap Mapper::extend(AffineMap map, AxisSet own, AxisSet all) const {
 }
 
 /// Without `dims`, the planner may split the others, but not by manual axes.
-Value Mapper::pin(Value tensor, AxisSet set, ArrayRef<AxesAttr> dims) {
+Value Mapper::pin(Value tensor, AxisSet set, ArrayRef<AxesAttr> dims,
+                  AxisSet pending, Combiner combiner) {
   auto spell = [&](Label axis) {
     return AxisAttr::get(b.getContext(), mesh.attr.getNames()[axis.name], 1, 0);
   };
@@ -203,11 +212,13 @@ Value Mapper::pin(Value tensor, AxisSet set, ArrayRef<AxesAttr> dims) {
   });
   llvm::append_range(all, dims);
   all.resize(getRank(tensor), AxesAttr::get(b.getContext(), {}, /*open=*/true));
-  auto replicated = llvm::map_to_vector(mesh.getLabels(manual & ~set), spell);
+  auto replicated =
+      llvm::map_to_vector(mesh.getLabels(manual & ~set & ~pending), spell);
+  auto partial = llvm::map_to_vector(mesh.getLabels(pending), spell);
   return ConstraintOp::create(
       b, tensor,
       ShardingAttr::get(b.getContext(), mesh.symbol, all,
-                        /*anyRank=*/false, {}, Combiner::Sum, replicated));
+                        /*anyRank=*/false, partial, combiner, replicated));
 }
 
 Value Mapper::select(const Labeled &condition, Value yes, Value no,
@@ -266,9 +277,15 @@ Labeled Mapper::mapManualOp(Operation *op) {
   if (isCollective(op)) {
     const Peers &joined = peersOf.at(op);
     AxisSet all = varying.lookup(operand) | ManualMesh::getSet(joined.axes);
+    AxisSet group = ManualMesh::getSet(joined.axes);
+    auto pinTerms = [&](Value total, Combiner combiner) {
+      return joined.order.empty() && group
+                 ? pin(total, all & ~group, {}, group, combiner)
+                 : total;
+    };
     return joined.apply(
-        b, op,
-        {pin(get(operand, all), all), getLabels(all, getShape(operand))});
+        b, op, {pin(get(operand, all), all), getLabels(all, getShape(operand))},
+        pinTerms);
   }
   Labeled value = label(operand);
   for (auto [dim, size] : llvm::enumerate(
@@ -533,6 +550,11 @@ Values Mapper::mapBlock(Block &block, ValueRange arguments,
     } else {
       results = b.clone(op, mapping)->getResults();
     }
+    // The planner would else share out what the user has each device do.
+    if (computes(&op))
+      for (auto [result, original] : llvm::zip(results, op.getResults()))
+        if (isa<FloatType>(getElementTypeOrSelf(result)))
+          result = pin(result, varying.lookup(original));
     mapping.map(op.getResults(), results);
   }
   return {};
@@ -540,6 +562,8 @@ Values Mapper::mapBlock(Block &block, ValueRange arguments,
 
 LogicalResult Mapper::run(Block &region, MutableArrayRef<Value> results) {
   WalkResult walk = region.walk([&](Operation *op) -> WalkResult {
+    if (auto opaque = dyn_cast<OpaqueOp>(op))
+      opaque.setOnce(false);
     if (!isCollective(op))
       return success();
     FailureOr<Peers> joined = Peers::read(op, mesh);

@@ -48,8 +48,11 @@ struct Peers {
   static FailureOr<Peers> read(Operation *op, const ManualMesh &mesh);
   /// Along which axes the result of the collective may differ.
   AxisSet getVarying(Operation *op, AxisSet ofOperand) const;
-  /// The result of `op`, with its dimensions in any order.
-  Labeled apply(ImplicitLocOpBuilder &b, Operation *op, Labeled operand) const;
+  using PinFn = function_ref<Value(Value, Combiner)>;
+  /// The result of `op`, with its dimensions in any order. `pinTerms` is given
+  /// a reduction, of which each device then holds its own term.
+  Labeled apply(ImplicitLocOpBuilder &b, Operation *op, Labeled operand,
+                PinFn pinTerms) const;
 
   /// Those along which devices do not all do the same. If `order` is empty, the
   /// devices that differ along them are a group, in this order.

@@ -188,7 +188,9 @@ static Values convertManualComputation(SourceOp &op) {
 
   // An inner region is mapped with the outermost one.
   Block local;
-  At b = outermost == op.op ? At::atBlockEnd(op.b.getLoc(), &local) : op.b;
+  At b = op.b;
+  if (outermost == op.op)
+    b.setInsertionPointToEnd(&local);
   auto cross = [&](StringRef name, Value value, Type type,
                    ShardingAttr sharding) {
     return buildStandIn(b, name, value, getSignlessType(type),

@@ -70,6 +70,8 @@ static FailureOr<Values> expand(At &b, const MpiWorld &world, Operation *op) {
       Axes axes = world.mesh.resolve(attr);
       return std::pair(buildCoordinate(b, world.rank, axes), axes.getSize());
     });
+  if (auto opaque = dyn_cast<OpaqueOp>(op))
+    return emitError(op->getLoc(), opaque.describeRefusal());
   if (auto slice = dyn_cast<SliceOp>(op))
     return Values{expandSlice(b, world, slice)};
   if (Values results = expandTensorOp(b, op); !results.empty())

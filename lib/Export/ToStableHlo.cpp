@@ -14,6 +14,7 @@
 #include "mlir/IR/AttrTypeSubElements.h"
 #include "mlir/Support/DebugStringHelper.h"
 #include "llvm/Support/InterleavedRange.h"
+#include "llvm/Support/xxhash.h"
 
 namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDTOSTABLEHLOPASS
@@ -23,24 +24,28 @@ namespace mlir::spmd {
 using namespace mlir;
 using namespace mlir::spmd;
 
-static constexpr StringLiteral kMeshSymbol = "mesh";
-
-/// The axes of `mesh`, each as Shardy spells it. A mesh there needs one.
-static SmallVector<std::string> spellAxes(const Mesh &mesh, bool hasSizes) {
+/// The axes of `mesh` as Shardy lists them.
+static std::string spellAxes(const Mesh &mesh, bool hasSizes) {
   MeshAttr attr = mesh.getAttr();
   SmallVector<std::string> axes;
   for (auto [name, size] : llvm::zip(attr.getNames(), attr.getSizes()))
     axes.push_back(debugString(name) +
                    (hasSizes ? "=" + std::to_string(size) : ""));
-  if (axes.empty())
-    axes.push_back(hasSizes ? "\"devices\"=1" : "\"devices\"");
-  return axes;
+  return llvm::join(axes, ", ");
+}
+
+/// It follows from the axes, since JAX does not rename the uses of a mesh when
+/// it merges modules.
+static std::string getSymbol(const Mesh &mesh) {
+  return "mesh_" + llvm::utohexstr(uint32_t(llvm::xxh3_64bits(
+                                       spellAxes(mesh, /*hasSizes=*/true))),
+                                   /*LowerCase=*/true);
 }
 
 namespace {
 /// The arguments or the results of the exported function.
 struct Ports {
-  Ports(HloBuilder &b, ArrayAttr all);
+  Ports(HloBuilder &b, const Mesh &mesh, ArrayAttr all);
 
   SmallVector<Type> globalTypes;
   SmallVector<DictionaryAttr> attrs;
@@ -49,7 +54,7 @@ struct Ports {
 };
 } // namespace
 
-Ports::Ports(HloBuilder &b, ArrayAttr all) {
+Ports::Ports(HloBuilder &b, const Mesh &mesh, ArrayAttr all) {
   SmallVector<std::string> texts;
   for (Attribute attr : all ? all.getValue() : ArrayRef<Attribute>()) {
     auto own = cast<DictionaryAttr>(attr);
@@ -67,13 +72,14 @@ Ports::Ports(HloBuilder &b, ArrayAttr all) {
           });
           return llvm::interleaved(names, ", ", "{", "}");
         });
-    texts.push_back(
-        llvm::formatv("<@{}, {}>", kMeshSymbol, llvm::interleaved_array(dims)));
+    texts.push_back(llvm::formatv("<@{}, {}>", getSymbol(mesh),
+                                  llvm::interleaved_array(dims)));
     NamedAttrList list;
     for (NamedAttribute kept : own)
       if (!kept.getName().strref().starts_with("spmd."))
         list.push_back(kept);
-    list.set("sdy.sharding", b.spell("sharding" + texts.back(), "sdy"));
+    if (mesh.getNumDevices() > 1)
+      list.set("sdy.sharding", b.spell("sharding" + texts.back(), "sdy"));
     attrs.push_back(list.getDictionary(b.getContext()));
   }
   shardings = b.spell(
@@ -118,8 +124,8 @@ static void removeOrigins(Operation *op) {
 static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
                                     bool callsCudnn) {
   HloBuilder b(function.getLoc(), function);
-  Ports arguments(b, function.getArgAttrsAttr()),
-      results(b, function.getResAttrsAttr());
+  Ports arguments(b, mesh, function.getArgAttrsAttr()),
+      results(b, mesh, function.getResAttrsAttr());
   auto exported = func::FuncOp::create(
       b, function.getName(),
       b.getFunctionType(arguments.globalTypes, results.globalTypes));
@@ -131,16 +137,6 @@ static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
     argument.setLoc(original.getLoc());
   b.setInsertionPointToEnd(entry);
 
-  Attribute axes =
-      b.spell("manual_axes{" +
-                  llvm::join(spellAxes(mesh, /*hasSizes=*/false), ", ") + "}",
-              "sdy");
-  Operation *manual = b.emit("sdy.manual_computation", entry->getArguments(),
-                             results.globalTypes,
-                             {{"in_shardings", arguments.shardings},
-                              {"out_shardings", results.shardings},
-                              {"manual_axes", axes}},
-                             1);
   SmallVector<Type> localTypes;
   for (auto [original, type] :
        llvm::zip(function.getArguments(), arguments.globalTypes))
@@ -160,12 +156,27 @@ static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
       value = b.convert(value, type);
     return values;
   };
-  b.fill(manual->getRegion(0), localTypes, buildBody, "sdy.return");
-  func::ReturnOp::create(b, manual->getResults());
+  // XLA does not partition for one device, and so would not lower the region.
+  Block *body = entry;
+  if (mesh.getNumDevices() == 1) {
+    func::ReturnOp::create(b, buildBody(entry->getArguments()));
+  } else {
+    Attribute axes = b.spell(
+        "manual_axes{" + spellAxes(mesh, /*hasSizes=*/false) + "}", "sdy");
+    Operation *manual = b.emit("sdy.manual_computation", entry->getArguments(),
+                               results.globalTypes,
+                               {{"in_shardings", arguments.shardings},
+                                {"out_shardings", results.shardings},
+                                {"manual_axes", axes}},
+                               1);
+    b.fill(manual->getRegion(0), localTypes, buildBody, "sdy.return");
+    func::ReturnOp::create(b, manual->getResults());
+    body = &manual->getRegion(0).front();
+  }
   function.erase();
 
-  eraseUnused(manual->getRegion(0).front());
-  protectRecomputation(manual->getRegion(0).front(), b);
+  eraseUnused(*body);
+  protectRecomputation(*body, b);
   removeOrigins(exported);
   return failure(exporter.hasFailed);
 }
@@ -203,10 +214,11 @@ static LogicalResult exportModule(ModuleOp module, bool callsCudnn) {
     (*module.getOps<func::FuncOp>().begin()).setName("main");
 
   HloBuilder b(meshOp.getLoc(), meshOp);
-  std::string axes = llvm::join(spellAxes(mesh, /*hasSizes=*/true), ", ");
-  b.emit("sdy.mesh", {}, TypeRange(),
-         {{"sym_name", b.getStringAttr(kMeshSymbol)},
-          {"mesh", b.spell("mesh<[" + axes + "]>", "sdy")}});
+  std::string axes = spellAxes(mesh, /*hasSizes=*/true);
+  if (mesh.getNumDevices() > 1)
+    b.emit("sdy.mesh", {}, TypeRange(),
+           {{"sym_name", b.getStringAttr(getSymbol(mesh))},
+            {"mesh", b.spell("mesh<[" + axes + "]>", "sdy")}});
   meshOp.erase();
   module->removeAttr(kClusterAttr);
   module->setAttr("mhlo.num_partitions",

@@ -42,9 +42,8 @@ static func::FuncOp getCallee(Operation *call, SymbolTable &symbols) {
 static LogicalResult callDirectly(Operation *call, SymbolTable &symbols) {
   OpBuilder b(call);
   func::FuncOp callee = getCallee(call, symbols);
-  if (!callee ||
-      callee.getFunctionType() !=
-          b.getFunctionType(call->getOperandTypes(), call->getResultTypes()))
+  if (callee.getFunctionType() !=
+      b.getFunctionType(call->getOperandTypes(), call->getResultTypes()))
     return emitError(call->getLoc(),
                      "expected a called computation of the same type");
   callee.setPrivate();
@@ -92,7 +91,7 @@ static LogicalResult describeTopKSort(Operation *call, SymbolTable &symbols,
 LogicalResult spmd::expandCustomCall(Operation *op, SymbolTable &symbols) {
   auto target =
       dyn_cast_or_null<StringAttr>(getSourceAttr(op, "call_target_name"));
-  if (target == kPartitionedCall)
+  if (target == kPartitionedCall && getCallee(op, symbols))
     return callDirectly(op, symbols);
   StringRef name = target ? getEquivalentOp(target) : "";
   auto type = op->getNumResults() != 0

@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 
-from . import _xla_devices
+from . import _xla_devices, _xla_partitioning
 from ._array import Array
 from ._compiler import Job
 from ._errors import Error
@@ -64,8 +64,7 @@ class _Step:
             self._text,
             [_describe_result(tensor, sharding) for tensor, sharding in pairs],
             program.lowered,
-            bool(program.lowered._lowering.compile_args["unordered_effects"])
-            or bool(program.lowered._lowering.compile_args["ordered_effects"]),
+            self._mesh.axis_names,
         )
         kinds, nesting = jax.tree.flatten(program.traced.out_info)
 
@@ -168,7 +167,7 @@ class XlaFunction(ShardedFunction):
 
     def _lower(self, traced: Any) -> Any:
         platform = _xla_devices.get_platform(self._devices[0])
-        return split_complex(traced).lower(lowering_platforms=(platform,))
+        return _xla_partitioning.lower(split_complex(traced), platform)
 
     def _find_sharding(self, value: Any) -> Sharding | None:
         """An array that is split on the mesh stays so, as under `jax.jit`."""

@@ -16,17 +16,9 @@ func.func @symbolic_size(%holds: tensor<i1>) {
 
 // -----
 
-func.func @complex_type(%x: tensor<f32>) {
-  // expected-error @+1 {{complex numbers are not supported; compute the real and imaginary parts as two tensors}}
-  %0 = stablehlo.convert %x : (tensor<f32>) -> tensor<complex<f32>>
-  return
-}
-
-// -----
-
-func.func @custom_call(%x: tensor<2x2xf32>) {
-  // expected-error @+1 {{'stablehlo.custom_call @lapack_spotrf_ffi' is not supported: custom calls}}
-  %0 = stablehlo.custom_call @lapack_spotrf_ffi(%x) : (tensor<2x2xf32>) -> tensor<2x2xf32>
+// expected-error @+1 {{complex numbers are not supported; compute the real and imaginary parts as two tensors}}
+func.func @complex_argument(%x: tensor<complex<f32>>) {
+  %0 = stablehlo.real %x : (tensor<complex<f32>>) -> tensor<f32>
   return
 }
 
@@ -35,18 +27,6 @@ func.func @custom_call(%x: tensor<2x2xf32>) {
 func.func @generic_custom_call(%x: tensor<f32>) {
   // expected-error @+1 {{'stablehlo.custom_call @Sharding' is not supported: it is GSPMD's; export with jax_use_shardy_partitioner on}}
   %0 = "stablehlo.custom_call"(%x) <{call_target_name = "Sharding"}> : (tensor<f32>) -> tensor<f32>
-  return
-}
-
-// -----
-
-sdy.mesh @mesh = <["x"=2]>
-func.func @shard_map(%x: tensor<4xf32>) {
-  // expected-error @+1 {{'sdy.manual_computation' is not supported: shard_map regions place their own collectives}}
-  %0 = sdy.manual_computation(%x) in_shardings=[<@mesh, [{"x"}]>] out_shardings=[<@mesh, [{"x"}]>]
-      manual_axes={"x"} (%part: tensor<2xf32>) {
-    sdy.return %part : tensor<2xf32>
-  } : (tensor<4xf32>) -> tensor<4xf32>
   return
 }
 

@@ -62,7 +62,7 @@ class Tools:
         with tempfile.TemporaryDirectory() as name:
             path = Path(name) / "program.mlir"
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-            for command in (["shard-opt", "--spmd-pipeline"], ["shard-run"]):
+            for command in (["shard-opt", "--spmd-lower"], ["shard-run"]):
                 done = self.call(*command, path)
                 errors = [x for x in done.stderr.splitlines() if "error:" in x]
                 if done.returncode != 1 or not errors:

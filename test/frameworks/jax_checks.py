@@ -140,10 +140,11 @@ def check_exported(tools):
     compare(results, {"result": np.asarray(function(x))})
 
 
+ONLY_XLA = 'backend="xla"'
+
+
 def list_refused():
     """Functions of a matrix, and what the message about each must say."""
-    mesh = make_mesh(x=2)
-    manual = jax.shard_map(lambda x: lax.psum(x, "x"), mesh=mesh, in_specs=P("x"), out_specs=P())
 
     def printing(x):
         jax.debug.print("{}", x)
@@ -156,13 +157,12 @@ def list_refused():
         return x + jax.random.uniform(jax.random.key(0, impl="rbg"), x.shape)
 
     return {
-        "complex": (lambda x: jnp.abs(x * 1j), ["complex", "two tensors"]),
-        "fft": (lambda x: jnp.fft.fft(x).real, ["complex", "two tensors"]),
-        "factorization": (jnp.linalg.inv, ["custom call", "@lapack", "other ops"]),
-        "callback": (calling, ["custom call", "callback", "other ops"]),
-        "print": (printing, ["custom call", "callback", "other ops"]),
-        "shard_map": (manual, ["shard_map", "with_sharding_constraint"]),
-        "rbg": (rbg, ["rng_bit_generator", "threefry"]),
+        "complex": (lambda x: x * 1j, ["complex", "two tensors"]),
+        "fft": (lambda x: jnp.fft.fft(x).real, ["stablehlo.fft", ONLY_XLA]),
+        "factorization": (jnp.linalg.inv, ["@lapack", ONLY_XLA]),
+        "callback": (calling, ["callback", ONLY_XLA]),
+        "print": (printing, ["callback", ONLY_XLA]),
+        "rbg": (rbg, ["rng_bit_generator", ONLY_XLA]),
         "fp8": (lambda x: x.astype(jnp.float8_e4m3fn), ["f8E4M3FN", "bf16"]),
     }
 

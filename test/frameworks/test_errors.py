@@ -29,11 +29,6 @@ def print_in_order(x):
     return x
 
 
-def map_shards(x):
-    y = x + 1
-    return jax.shard_map(jnp.sin, in_specs=P("x"), out_specs=P("x"))(y)  # here
-
-
 def invert_in_a_loop(x):
     def body(_, y):
         return jnp.linalg.cholesky(y)  # here
@@ -46,9 +41,8 @@ def invert_in_a_loop(x):
     ("function", "words"),
     [
         (invert, "custom_call @lapack"),
-        (transform, "complex"),
-        (print_in_order, "token"),
-        (map_shards, "shard_map"),
+        (transform, 'stablehlo.fft.*backend="xla"'),
+        (print_in_order, "callback"),
         (invert_in_a_loop, "custom_call @lapack"),
     ],
 )

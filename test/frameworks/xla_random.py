@@ -28,7 +28,7 @@ def check(path):
     inputs, expected = load(path.with_suffix(".in.npz")), load(path.with_suffix(".out.npz"))
     count = int(text.split("mhlo.num_partitions = ")[1].split()[0])
     whole = NamedSharding(Mesh(jax.devices()[:count], "all"), PartitionSpec())
-    module = Module(text, [jax.core.ShapedArray(x.shape, x.dtype) for x in expected], None, False)
+    module = Module(text, [jax.core.ShapedArray(x.shape, x.dtype) for x in expected])
     results = jax.jit(module, in_shardings=whole, out_shardings=whole)(*inputs)
     compare(
         map(np.asarray, results),

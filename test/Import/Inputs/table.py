@@ -15,10 +15,10 @@ imported = set(sys.stdin.read().split())
 foreign = {op for op in listed if op.startswith(("stablehlo.", "chlo.", "sdy."))}
 
 tested = set()
-for folder in ("Import", "Transforms"):
+for folder in ("Export", "Import", "Transforms"):
     for path in (root / "test" / folder).glob("*.mlir"):
         text = path.read_text()
-        if re.search(r"RUN:.*(show\.py|shard-run.*--check)", text):
+        if re.search(r"RUN:.*(show\.py|shard-run.*--check|spmd-to-stablehlo)", text):
             tested.update(re.findall(r"\w+\.\w+", re.sub(r"//.*", "", text)))
 
 faults = {

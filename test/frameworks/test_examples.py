@@ -59,6 +59,10 @@ def test_the_python_of_a_page_runs(page, root, tmp_path, monkeypatch):
     exec("\n".join(blocks), {})
 
 
+def test_the_page_on_xla_runs(root, python):
+    assert "It fits" in python("\n".join(list_blocks(root / "docs/xla.md", "python")))
+
+
 @pytest.mark.torch
 def test_the_page_on_importing_runs(root, tmp_path, python):
     import torch_checks

@@ -27,7 +27,9 @@ include_directories(SYSTEM ${PROJECT_BINARY_DIR}/include ${LLVM_INCLUDE_DIRS} ${
 
 # What everything built on LLVM alone links to.
 add_library(SpmdLLVM INTERFACE)
-if(TARGET LLVM)
+if(SPMD_SELF_CONTAINED)
+  target_link_libraries(SpmdLLVM INTERFACE ${SPMD_LLVM_ARCHIVES})
+elseif(TARGET LLVM)
   # A program with this property runs where there is no LLVM. It takes the bare
   # archives, whose targets would bring in Z3 and Zstandard.
   set(is_alone $<BOOL:$<TARGET_PROPERTY:SPMD_STATIC_SUPPORT>>)

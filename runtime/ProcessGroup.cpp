@@ -140,10 +140,10 @@ const SpmdProcesses *spmd_runtime::joinMpi(double timeoutSeconds) {
   static const SpmdProcesses processes = [&] {
     std::filesystem::path path = getRuntimeFolder() / "libSpmdMpi.so";
     if (!std::filesystem::exists(path))
-      throw MissingPackages("this build has no MPI support, as " +
-                                path.string() +
-                                " is missing, so it has to be built again",
-                            "libopenmpi-dev openmpi-bin");
+      throw MissingPackages(
+          "this build has no MPI support, as " + path.string() +
+              " is missing, so it has to be built from source",
+          "libopenmpi-dev openmpi-bin");
     // MPI's own plug-ins expect its symbols to be global.
     Library plugin =
         Library::fromPackage(path, "MPI", "openmpi-bin", /*isGlobal=*/true);

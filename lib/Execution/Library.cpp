@@ -1,8 +1,8 @@
 //===- Library.cpp - Compile a module ahead of time -----------------------===//
 
+#include "Linker.h"
 #include "MachineCode.h"
 #include "Spmd/CodeGen/Lowering.h"
-#include "Spmd/Support/Errors.h"
 #include "Spmd/Support/WriteFile.h"
 
 #include "spmd/Digest.h"
@@ -10,9 +10,6 @@
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/MC/MCSubtargetInfo.h"
 #include "llvm/Support/FileUtilities.h"
-#include "llvm/Support/Program.h"
-
-#include <dlfcn.h>
 
 using namespace mlir;
 using llvm::createStringError;
@@ -45,29 +42,6 @@ chooseLevel(llvm::orc::JITTargetMachineBuilder &host, StringRef processor,
   if (!isX86)
     host.setCodeModel(llvm::CodeModel::Small);
   return level;
-}
-
-static Error lacksToolchain(const Twine &message) {
-  return llvm::make_error<spmd::MissingPackagesError>(
-      message, std::vector<std::string>{"gcc", "libc6-dev"});
-}
-
-static Error link(StringRef object, StringRef library) {
-  llvm::ErrorOr<std::string> linker = std::errc::no_such_file_or_directory;
-  for (StringRef name : {"cc", "clang-22", "clang", "gcc"})
-    if (!linker)
-      linker = llvm::sys::findProgramByName(name);
-  if (!linker)
-    return lacksToolchain(
-        "linking a library needs a C compiler, and there is no cc");
-  Dl_info runtime;
-  dladdr(dlsym(RTLD_DEFAULT, "spmdStart"), &runtime);
-  if (llvm::sys::ExecuteAndWait(*linker, {*linker, "-shared", object, "-o",
-                                          library, runtime.dli_fname, "-lm"}) !=
-      0)
-    return lacksToolchain(*linker + " failed to link the library; it needs the "
-                                    "C library's development files");
-  return Error::success();
 }
 
 static Error emitObject(llvm::Module &code, llvm::TargetMachine &machine,
@@ -117,7 +91,7 @@ Error spmd::writeLibrary(ModuleOp module, StringRef symbol, StringRef processor,
   llvm::FileRemover removeLibrary(library);
   if (Error error = emitObject(**code, **machine, object))
     return error;
-  if (Error error = link(object, library))
+  if (Error error = linkLibrary(object, library))
     return error;
   auto bytes = llvm::MemoryBuffer::getFile(library);
   if (!bytes)

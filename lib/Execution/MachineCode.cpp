@@ -1,6 +1,7 @@
 //===- MachineCode.cpp - Machine code from the LLVM dialect ---------------===//
 
 #include "MachineCode.h"
+#include "Linker.h"
 
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
@@ -109,6 +110,10 @@ llvm::Expected<std::unique_ptr<orc::LLJIT>> spmd::createJit(ModuleOp module) {
   auto jit = orc::LLJITBuilder().setJITTargetMachineBuilder(*host).create();
   if (!jit)
     return jit.takeError();
+  if (std::optional<std::string> builtins = findBuiltins())
+    if (llvm::Error error = (*jit)->linkStaticLibraryInto(
+            (*jit)->getMainJITDylib(), builtins->c_str()))
+      return error;
   if (llvm::Error error =
           (*jit)->addIRModule({std::move(*code), std::move(context)}))
     return error;

@@ -12,6 +12,11 @@
 #include <unistd.h>
 #include <utility>
 
+// The headers of an old glibc lack this. Linux refuses it before 5.7.
+#ifndef MREMAP_DONTUNMAP
+#define MREMAP_DONTUNMAP 4
+#endif
+
 using namespace spmd_runtime;
 
 /// Waking a core costs about as much as this many FLOPs.

@@ -78,7 +78,10 @@ static Library loadOpenBlas() {
     setenv(kVariable, findCoreType(), /*overwrite=*/0);
     unset.reset(kVariable);
   }
-  return Library::fromPackage("libopenblas.so.0", "OpenBLAS", kOpenBlasPackage);
+  // A self-contained installation has its own.
+  std::filesystem::path own = getRuntimeFolder() / "libopenblas.so.0";
+  return Library::fromPackage(exists(own) ? own : own.filename(), "OpenBLAS",
+                              kOpenBlasPackage);
 }
 
 Blas::Blas() {

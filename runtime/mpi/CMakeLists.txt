@@ -9,5 +9,8 @@ endif()
 add_library(SpmdMpi MODULE Mpi.cpp)
 target_link_libraries(SpmdMpi PRIVATE SpmdManifest MPI::MPI_CXX Threads::Threads)
 add_dependencies(SpmdRuntime SpmdMpi)
-# The runtime looks for it in its own folder.
-install(TARGETS SpmdMpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT Tools)
+# It works only with the MPI that it was built for, which a self-contained installation lacks.
+if(NOT SPMD_SELF_CONTAINED)
+  # The runtime looks for it in its own folder.
+  install(TARGETS SpmdMpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT Tools)
+endif()

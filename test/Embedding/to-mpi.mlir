@@ -1,4 +1,4 @@
-// REQUIRES: mpi
+// REQUIRES: mpi, mlir-opt
 // RUN: %python %S/Inputs/mpi.py %s %t.a plan=propagate %mpirun | FileCheck %s
 // RUN: FileCheck %s --check-prefix=OPS --input-file=%t.a/local.mlir
 // RUN: %python %S/Inputs/mpi.py %s %t.b cluster=%S/Inputs/slow.json %mpirun | FileCheck %s

@@ -28,6 +28,7 @@ if(NOT SPMD_LIBDEVICE)
 endif()
 add_custom_command(OUTPUT Kernels.ptx
   COMMAND ${SPMD_CLANG} --target=nvptx64-nvidia-cuda -march=sm_80 -x c++ -std=c++20 -O2
+    -Xclang -target-feature -Xclang +ptx78
     -ffreestanding -ffp-contract=off -fno-math-errno -Wall -Werror
     -Xclang -mlink-builtin-bitcode -Xclang ${SPMD_LIBDEVICE}
     -S ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cu -o Kernels.ptx

@@ -72,6 +72,25 @@ def check_program(name, dtype, layout, form, tools):
         compare(results, get_expected(name, dtype), dtype, program.per_element)
 
 
+def check_mapped(name, dtype, tools):
+    """Each of two devices runs the program in a `shard_map`, and the second has its inputs."""
+    program = PROGRAMS[name]
+    inputs = [np.stack([np.flip(x), x]) for x in map(np.asarray, program.draw(dtype))]
+
+    def per_device(*rows):
+        return jax.tree.map(
+            lambda y: jnp.asarray(y)[None], program.function(*(row[0] for row in rows))
+        )
+
+    mapped = jax.shard_map(
+        per_device, mesh=make_mesh(x=2), in_specs=P("x"), out_specs=P("x"), check_vma=False
+    )
+    with use_type(dtype):
+        text = jax.jit(mapped, keep_unused=True).lower(*inputs).as_text()
+    results = [both[1, ...] for both in tools.run(text, inputs)]
+    compare(results, get_expected(name, dtype), dtype, program.per_element)
+
+
 def list_annotated():
     """Jitted functions of two 8x8 matrices, by how they state their shardings."""
     grid, line = make_mesh(x=2, y=4), make_mesh(all=8)
@@ -192,6 +211,7 @@ def list_checks(every_type):
             for k, layout in enumerate(LAYOUTS):
                 case = name, dtype, layout, forms[(i + j + k) % len(forms)]
                 yield " ".join(case), partial(check_program, *case)
+            yield f"{name} {dtype} mapped", partial(check_mapped, name, dtype)
     for form in FORMS:
         for name, function in list_annotated().items():
             yield f"annotated {name} {form}", partial(check_annotated, function, form)

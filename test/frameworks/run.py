@@ -22,15 +22,17 @@ def main() -> int:
         help="the folder of shard-opt and shard-run",
     )
     parser.add_argument("--stride", type=int, default=1, help="takes only every Nth check")
+    parser.add_argument("--xla", action="store_true", help="runs our plans on XLA")
     options = parser.parse_intermixed_args()
 
     checks = importlib.import_module(FAMILIES[options.family])
+    kind = importlib.import_module("xla_tools").XlaTools if options.xla else Tools
     passed = failed = 0
     for name, check in list(checks.list_checks(options.every_type))[:: options.stride]:
         if not re.search(options.pattern, name):
             continue
         try:
-            check(Tools(options.tools))
+            check(kind(options.tools))
             passed += 1
         except Mismatch as mismatch:
             failed += 1

@@ -11,8 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from harness import compare
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from shardopt._xla_module import Module
+from xla_tools import run_exported
 
 MOST_DEVICES = 18
 
@@ -24,22 +23,13 @@ def load(path):
 
 
 def check(path):
-    text = path.read_text()
     inputs, expected = load(path.with_suffix(".in.npz")), load(path.with_suffix(".out.npz"))
-    count = int(text.split("mhlo.num_partitions = ")[1].split()[0])
-    whole = NamedSharding(Mesh(jax.devices()[:count], "all"), PartitionSpec())
-    module = Module(text, [jax.core.ShapedArray(x.shape, x.dtype) for x in expected])
-    results = jax.jit(module, in_shardings=whole, out_shardings=whole)(*inputs)
-    compare(
-        map(np.asarray, results),
-        {f"result{i}": x for i, x in enumerate(expected)},
-        per_element=True,
-    )
+    results = run_exported(path.read_text(), inputs)
+    compare(results, {f"result{i}": x for i, x in enumerate(expected)}, per_element=True)
 
 
 def main():
     jax.config.update("jax_num_cpu_devices", MOST_DEVICES)
-    jax.config.update("jax_enable_x64", True)
     failures = 0
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run([*sys.argv[1:], f"--export={folder}"], check=True)

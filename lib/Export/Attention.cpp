@@ -447,7 +447,7 @@ SmallVector<Value> TiledAttention::run() {
 
 SmallVector<Value> spmd::exportAttention(Exporter &exporter, AttentionOp op) {
   Attention attention(op);
-  if (exporter.callsCudnn)
+  if (exporter.options.cudnn)
     if (std::optional<SmallVector<Value>> results =
             callCudnn(exporter, attention))
       return *results;

@@ -1,4 +1,4 @@
-//===- Collectives.cpp - All-reduce, all-gather and reduce-scatter --------===//
+//===- Collectives.cpp - Collectives on whole blocks ----------------------===//
 //
 // Collectives that share a call become an op each. XLA combines small ones
 // itself, and Shardy cannot take one op on tensors of different ranks.
@@ -18,8 +18,8 @@ NamedAttribute spmd::getChannel(HloBuilder &b) {
   return {"channel_handle", b.spell("channel_handle<handle = 1, type = 1>")};
 }
 
-SmallVector<NamedAttribute> spmd::describeGroups(Exporter &exporter,
-                                                 const Axes &axes) {
+static SmallVector<NamedAttribute> describeGroups(Exporter &exporter,
+                                                  const Axes &axes) {
   HloBuilder &b = exporter.b;
   Axes all = exporter.mesh.getAxes().without(axes);
   auto type =
@@ -40,7 +40,8 @@ namespace {
 /// How a whole tensor is cut into the blocks of a group. StableHLO cuts one
 /// dimension, so blocks of several are laid along a new first one.
 struct Tiling {
-  Tiling(const Mesh &mesh, ArrayAttr attr, ArrayRef<int64_t> block) {
+  Tiling(const Mesh &mesh, ArrayAttr attr, ArrayRef<int64_t> block,
+         bool alwaysStacks = false) {
     SmallVector<Axes, 4> dims = mesh.resolve(attr);
     Shape counts, within;
     for (auto [i, axes, size] : llvm::enumerate(dims, block)) {
@@ -53,14 +54,14 @@ struct Tiling {
       within.push_back(split.size());
       split.push_back(size);
     }
-    isStacked = counts.size() > 1;
     order = join({counts, within});
-    part = Shape(block);
-    if (isStacked) {
+    whole = part = Shape(block);
+    if (counts.size() > 1 || alwaysStacks) {
+      isStacked = true;
       dim = 0;
       part.insert(part.begin(), 1);
+      whole = part;
     }
-    whole = part;
     if (!group.empty())
       whole[dim] *= group.getSize();
   }
@@ -78,7 +79,7 @@ struct Tiling {
   }
 
   Axes group;
-  bool isStacked;
+  bool isStacked = false;
   /// What the call cuts, and its two shapes.
   int64_t dim = 0;
   Shape part, whole;
@@ -97,6 +98,15 @@ Value spmd::buildAllReduce(Exporter &exporter, Value input, const Axes &axes,
                       describeGlobalGroups(exporter, axes), 1);
   exporter.b.fillCombiner(call->getRegion(0), input.getType(), combiner);
   return call->getResult(0);
+}
+
+Value spmd::buildAllToAll(Exporter &exporter, Value input, const Axes &group) {
+  HloBuilder &b = exporter.b;
+  SmallVector<NamedAttribute> attrs = describeGroups(exporter, group);
+  attrs.append({{"split_dimension", b.getI64IntegerAttr(0)},
+                {"concat_dimension", b.getI64IntegerAttr(0)},
+                {"split_count", b.getI64IntegerAttr(group.getSize())}});
+  return b.emit("all_to_all", input, getShape(input), input.getType(), attrs);
 }
 
 static Value buildAllGather(Exporter &exporter, Value input, ArrayAttr dims,
@@ -142,9 +152,14 @@ Values spmd::exportAllGather(Exporter &exporter, AllGatherOp op) {
 Values spmd::exportReduceScatter(Exporter &exporter, ReduceScatterOp op) {
   HloBuilder &b = exporter.b;
   Value input = exporter.get(op.getInput());
-  Tiling tiling(exporter.mesh, op.getDims(), getShape(op));
+  Tiling tiling(exporter.mesh, op.getDims(), getShape(op),
+                /*alwaysStacks=*/exporter.options.gloo);
   if (tiling.group.empty())
     return {input};
+  if (exporter.options.gloo) {
+    Value terms = buildAllToAll(exporter, tiling.stack(b, input), tiling.group);
+    return {b.reduce(terms, 0, op.getCombiner())};
+  }
   auto attrs = describeGlobalGroups(exporter, tiling.group);
   attrs.emplace_back("scatter_dimension", b.getI64IntegerAttr(tiling.dim));
   Type type = cast<ShapedType>(input.getType()).clone(tiling.part);

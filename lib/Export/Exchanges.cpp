@@ -12,17 +12,6 @@ using namespace mlir::spmd;
 /// peers.
 static constexpr int64_t kMaxTableEntries = 1 << 22;
 
-/// Row i of `input` goes to member i of the group, and row i of the result
-/// comes from it.
-static Value buildAllToAll(Exporter &exporter, Value input, const Axes &group) {
-  HloBuilder &b = exporter.b;
-  SmallVector<NamedAttribute> attrs = describeGroups(exporter, group);
-  attrs.append({{"split_dimension", b.getI64IntegerAttr(0)},
-                {"concat_dimension", b.getI64IntegerAttr(0)},
-                {"split_count", b.getI64IntegerAttr(group.getSize())}});
-  return b.emit("all_to_all", input, getShape(input), input.getType(), attrs);
-}
-
 /// An even reshard in which axes only move between dimensions needs no tables.
 /// Returns null for any other exchange.
 static Value exportRegular(Exporter &exporter, ExchangeOpInterface op,

@@ -9,9 +9,6 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-Exporter::Exporter(HloBuilder &b, const Mesh &mesh, bool callsCudnn)
-    : b(b), mesh(mesh), callsCudnn(callsCudnn) {}
-
 InFlightDiagnostic Exporter::fail(Operation *op) {
   hasFailed = true;
   return emitError(op->getLoc()) << "'" << op->getName() << "' ";

@@ -4,6 +4,7 @@
 #define SPMD_LIB_EXPORT_EXPORTER_H
 
 #include "LoopNest.h"
+#include "Spmd/Export/Passes.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
@@ -14,7 +15,8 @@ namespace mlir::spmd {
 /// becomes a tensor, and a scalar one of rank 0.
 class Exporter {
 public:
-  Exporter(HloBuilder &b, const Mesh &mesh, bool callsCudnn);
+  Exporter(HloBuilder &b, const Mesh &mesh, SpmdToStableHloPassOptions options)
+      : b(b), mesh(mesh), options(options) {}
 
   /// Exports the ops of `block` for `arguments`, and returns what it yields.
   Values exportBlock(Block &block, ValueRange arguments);
@@ -43,7 +45,7 @@ public:
 
   HloBuilder &b;
   const Mesh &mesh;
-  const bool callsCudnn;
+  const SpmdToStableHloPassOptions options;
   bool hasFailed = false;
   /// Orders the effects so far. It is null if the function has no such op.
   Value token;
@@ -71,10 +73,10 @@ Values exportSlice(Exporter &exporter, SliceOp op);
 Values exportAllGather(Exporter &exporter, AllGatherOp op);
 Values exportReduceScatter(Exporter &exporter, ReduceScatterOp op);
 
-/// The attributes of a collective in each group over `axes`.
-SmallVector<NamedAttribute> describeGroups(Exporter &exporter,
-                                           const Axes &axes);
 NamedAttribute getChannel(HloBuilder &b);
+/// Row i of `input` goes to member i of the group, and row i of the result
+/// comes from it.
+Value buildAllToAll(Exporter &exporter, Value input, const Axes &group);
 Value buildAllReduce(Exporter &exporter, Value input, const Axes &axes,
                      Combiner combiner);
 

@@ -122,7 +122,7 @@ static void removeOrigins(Operation *op) {
 }
 
 static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
-                                    bool callsCudnn) {
+                                    SpmdToStableHloPassOptions options) {
   HloBuilder b(function.getLoc(), function);
   Ports arguments(b, mesh, function.getArgAttrsAttr()),
       results(b, mesh, function.getResAttrsAttr());
@@ -141,7 +141,7 @@ static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
   for (auto [original, type] :
        llvm::zip(function.getArguments(), arguments.globalTypes))
     localTypes.push_back(cast<ShapedType>(type).clone(getShape(original)));
-  Exporter exporter(b, mesh, callsCudnn);
+  Exporter exporter(b, mesh, options);
   auto buildBody = [&](ValueRange shards) {
     if (usesToken(function))
       exporter.token = b.emit("create_token", {},
@@ -181,7 +181,8 @@ static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
   return failure(exporter.hasFailed);
 }
 
-static LogicalResult exportModule(ModuleOp module, bool callsCudnn) {
+static LogicalResult exportModule(ModuleOp module,
+                                  SpmdToStableHloPassOptions options) {
   if (failed(prepare(module)))
     return failure();
   auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
@@ -206,7 +207,7 @@ static LogicalResult exportModule(ModuleOp module, bool callsCudnn) {
     if (failed(verifyLowerable(function, llvm::IsaPred<OpaqueOp>)))
       return failure();
     evenOutBoundary(function, resharder);
-    if (failed(exportFunction(function, mesh, callsCudnn)))
+    if (failed(exportFunction(function, mesh, options)))
       return failure();
   }
   // XLA runs the function of this name.
@@ -239,7 +240,7 @@ struct ToStableHloPass : spmd::impl::SpmdToStableHloPassBase<ToStableHloPass> {
   }
 
   void runOnOperation() override {
-    if (failed(exportModule(getOperation(), cudnn)))
+    if (failed(exportModule(getOperation(), {cudnn, gloo})))
       signalPassFailure();
   }
 };

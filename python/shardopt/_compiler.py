@@ -115,9 +115,9 @@ class Job:
             _run(folder, "shard-run", _PER_DEVICE, backend, "--compile=step.so")
             yield folder / "step.so", shardings
 
-    def export(self, calls_cudnn: bool) -> tuple[str, list[Sharding]]:
+    def export(self, switches: Mapping[str, bool]) -> tuple[str, list[Sharding]]:
         """The text of the module for XLA, and its plan."""
-        export = _spell_pass("spmd-to-stablehlo", {"cudnn": str(calls_cudnn).lower()})
+        export = _spell_pass("spmd-to-stablehlo", {key: int(on) for key, on in switches.items()})
         with self._write_inputs() as (folder, planning):
             shardings = self._partition(folder, planning, export, "--mlir-print-debuginfo")
             return (folder / _PER_DEVICE).read_text("utf-8"), shardings

@@ -54,7 +54,7 @@ class _Step:
     def __init__(self, job: Job, devices: Sequence[Any], name: str) -> None:
         self.job = job
         program = cast(JaxProgram, job.program)
-        self._text, self.plan = job.export(_xla_devices.has_cudnn(devices[0]))
+        self._text, self.plan = job.export(_xla_devices.choose_switches(devices[0]))
         axes = self.plan[0].mesh if self.plan else job.annotations.mesh
         self._mesh = _xla_devices.make_mesh(job.options.jax_mesh, axes, devices)
         shardings = [NamedSharding(self._mesh, PartitionSpec(*one.to_spec())) for one in self.plan]

@@ -28,11 +28,17 @@ def get_platform(device: Any) -> str:
     return "rocm" if "rocm" in device.client.platform_version.lower() else "cuda"
 
 
-def has_cudnn(device: Any) -> bool:
+def _has_cudnn(device: Any) -> bool:
     # XLA compiles a call of cuDNN only with the GPU at hand.
     if get_platform(device) != "cuda" or is_described(device):
         return False
     return float(device.compute_capability) >= 8
+
+
+def choose_switches(device: Any) -> dict[str, bool]:
+    """The options of `--spmd-to-stablehlo` for it."""
+    uses_gloo = device.platform == "cpu" and jax.distributed.is_initialized()
+    return {"cudnn": _has_cudnn(device), "gloo": uses_gloo}
 
 
 def find_memory(device: Any) -> int | None:

@@ -12,7 +12,8 @@ spmd.mesh @m = <x = 2, y = 2>
 // CHECK: func.func @product(%arg0: tensor<8x6xf32> {sdy.sharding = #sdy.sharding<@[[MESH]], [{"x"}, {"y"}]>, tf.aliasing_output = 0
 // CHECK-NEXT: "sdy.manual_computation"
 // CHECK: "stablehlo.dot_general"{{.*}}(tensor<4x3xf32>, tensor<3x6xf32>) -> tensor<4x6xf32>
-// CHECK: "stablehlo.reduce_scatter"{{.*}}replica_groups = dense<{{\[\[}}0, 1], [2, 3]]>
+// CHECK: "stablehlo.reduce_scatter"
+// CHECK: replica_groups = dense<{{\[\[}}0, 1], [2, 3]]>
 // CHECK: manual_axes = #sdy<manual_axes{"x", "y"}>
 func.func @product(%a: tensor<8x6xf32> {spmd.sharding = #spmd.grid<@m, x, y>, tf.aliasing_output = 0 : i32},
                    %b: tensor<6x6xf32> {spmd.sharding = #spmd.row<@m, y>}) -> tensor<8x6xf32> {

@@ -5,7 +5,7 @@ sdy.mesh @mesh = <["x"=2, "y"=2]>
 
 // The collectives of a region come back as themselves.
 // LOCAL-LABEL: func.func @collectives
-// LOCAL-DAG: spmd.all_reduce max {{.*}} @mesh {x}
+// LOCAL-DAG: spmd.all_reduce max {{.*}}{x}
 // LOCAL-DAG: spmd.all_gather {{.*}}{y}
 // LOCAL-DAG: spmd.reduce_scatter sum {{.*}}{y}
 // LOCAL-DAG: spmd.all_to_all

@@ -274,6 +274,9 @@ LogicalResult Trial::run(MLIRContext &context, StringRef folder) {
   hasDroppedAllReduce = options.dropsAllReduce && dropLastAllReduce(*local);
 
   SpmdOptions runtime{options.backend, /*poison=*/true};
+  // Without an all-reduce, ranks may leave a loop apart, and wait for good.
+  if (hasDroppedAllReduce)
+    runtime.timeoutSeconds = 5;
   auto executable = Executable::compile(*local, "main", runtime);
   if (failed(executable) ||
       failed((*executable)->setArguments(program.inputs)) ||

@@ -4,6 +4,7 @@ import json
 import pathlib
 import statistics
 import subprocess
+import sys
 from typing import Any
 
 BIN = pathlib.Path(__file__).resolve().parent.parent / "build/bin"
@@ -12,7 +13,11 @@ STEPS = 9
 
 def call(tool: str, *arguments: object) -> str:
     command = [str(BIN / tool), *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    # Remarks would bury the tables.
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode != 0:
+        sys.exit(done.stderr)
+    return done.stdout
 
 
 def calibrate() -> Any:

@@ -1,6 +1,7 @@
 """What a case is: a JAX function, a mesh, and the shardings that its author pinned."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -71,6 +72,25 @@ class Case:
         """With no sharding at all; results alias the state that they replace."""
         step = jax.jit(self.unsharded(), donate_argnums=self.state, keep_unused=True)
         return step.lower(*self.shapes(dtype))
+
+    def plan_for_xla(self, devices: list[Any], **options: Any) -> Any:
+        """The step under our plan, with the same shardings as `lower` gives XLA."""
+        # The other comparisons need only the tools.
+        import shardopt
+
+        grid = np.array(devices[: self.devices]).reshape(tuple(self.mesh.values()))
+
+        def pin(x: jax.Array, *spec: Any) -> jax.Array:
+            return jax.lax.with_sharding_constraint(x, PartitionSpec(*spec))
+
+        return shardopt.jit(
+            functools.partial(self.function, pin),
+            backend="xla",
+            mesh=Mesh(grid, tuple(self.mesh)),
+            in_shardings=specs(self.args),
+            out_shardings=self.result_specs,
+            **options,
+        )
 
     def lower(self, devices: list[Any], dtype: str, donate: bool = False) -> Any:
         grid = np.array(devices[: self.devices]).reshape(tuple(self.mesh.values()))

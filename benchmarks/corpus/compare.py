@@ -35,7 +35,10 @@ Figures = dict[str, float]
 
 def time_tool(tool: str, *arguments: object) -> float:
     start = time.perf_counter()
-    subprocess.run([str(BIN / tool), *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+    # Remarks would bury the tables.
+    command = [str(BIN / tool), *map(str, arguments)]
+    if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+        sys.exit(done.stderr)
     return time.perf_counter() - start
 
 
@@ -103,6 +106,12 @@ def print_row(name: str, figures: Figures) -> None:
     print(f"{name:18}", *(f"{key} {value:<7.3f}" for key, value in figures.items()), flush=True)
 
 
+def print_means(rows: list[Figures]) -> None:
+    ratios = [key for key in rows[0] if key != "seconds"] if rows else []
+    means = {key: statistics.geometric_mean(max(row[key], FLOOR) for row in rows) for key in ratios}
+    print_row(f"mean of {len(rows)}", means)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -126,9 +135,7 @@ def main() -> None:
         if row:
             rows.append(row)
             print_row(name, row)
-    ratios = [key for key in rows[0] if key != "seconds"] if rows else []
-    means = {key: statistics.geometric_mean(max(row[key], FLOOR) for row in rows) for key in ratios}
-    print_row(f"mean of {len(rows)}", means)
+    print_means(rows)
 
 
 if __name__ == "__main__":

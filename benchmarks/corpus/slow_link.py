@@ -16,10 +16,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import shardopt
-from case import specs
 from cases import CASES
 from compare import MEMORY_ALLOWANCE, TOLERANCE
 
@@ -36,22 +34,11 @@ def count_sent_bytes() -> int:
 
 def compare(name: str, cluster: dict[str, Any]) -> str:
     case = dataclasses.replace(CASES[name]("bench"), mesh=MESH)
-    mesh = Mesh(np.array(jax.devices()).reshape(*MESH.values()), tuple(MESH))
     theirs = case.lower(jax.devices(), "float32").compile()
     memory = theirs.memory_analysis()
     peak = memory.argument_size_in_bytes + memory.output_size_in_bytes + memory.temp_size_in_bytes
-
-    def pin(x: jax.Array, *spec: Any) -> jax.Array:
-        return jax.lax.with_sharding_constraint(x, NamedSharding(mesh, PartitionSpec(*spec)))
-
-    ours = shardopt.jit(
-        lambda *args: case.function(pin, *args),
-        backend="xla",
-        mesh=mesh,
-        in_shardings=specs(case.args),
-        out_shardings=case.result_specs,
-        cluster=cluster,
-        memory_budget=int(MEMORY_ALLOWANCE * peak),
+    ours = case.plan_for_xla(
+        jax.devices(), cluster=cluster, memory_budget=int(MEMORY_ALLOWANCE * peak)
     )
     inputs = jax.tree.map(
         lambda whole, sharding: jax.make_array_from_callback(
@@ -89,7 +76,7 @@ def work(process: int, names: list[str]) -> None:
     rows = [compare(name, cluster) for name in names]
     if process == 0:
         print("| program | our plan, s | XLA's plan, s | ours / XLA's | ours, MB | XLA's, MB |")
-        print(*rows, sep="\n")
+        print("| --- " * 6 + "|", *rows, sep="\n")
 
 
 def launch(rate: str) -> int:

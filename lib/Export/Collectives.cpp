@@ -89,15 +89,38 @@ struct Tiling {
 };
 } // namespace
 
+/// XLA's collectives lose NaNs in a maximum or a minimum. So `reduce` gets
+/// integers in the order of the floats, with NaN at the end that wins.
+static Value keepNaNs(HloBuilder &b, Value input, Combiner combiner,
+                      function_ref<Value(Value)> reduce) {
+  Type type = getElementTypeOrSelf(input);
+  if (!isa<FloatType>(type) ||
+      (combiner != Combiner::Max && combiner != Combiner::Min))
+    return reduce(input);
+  unsigned width = type.getIntOrFloatBitWidth();
+  auto flipNegatives = [&](Value bits) {
+    return b.select(b.compare("LT", bits, 0),
+                    b.apply("xor", bits, llvm::maxIntN(width)), bits);
+  };
+  Value keys = flipNegatives(b.bitcast(input, b.getIntegerType(width)));
+  Value winner = b.integer(keys.getType(), combiner == Combiner::Max
+                                               ? llvm::maxIntN(width)
+                                               : llvm::minIntN(width));
+  keys = reduce(b.select(b.compare("NE", input, input), winner, keys));
+  return b.bitcast(flipNegatives(keys), type);
+}
+
 Value spmd::buildAllReduce(Exporter &exporter, Value input, const Axes &axes,
                            Combiner combiner) {
   if (axes.empty())
     return input;
-  Operation *call =
-      exporter.b.emit("all_reduce", input, TypeRange(input.getType()),
-                      describeGlobalGroups(exporter, axes), 1);
-  exporter.b.fillCombiner(call->getRegion(0), input.getType(), combiner);
-  return call->getResult(0);
+  HloBuilder &b = exporter.b;
+  return keepNaNs(b, input, combiner, [&](Value terms) {
+    Operation *call = b.emit("all_reduce", terms, TypeRange(terms.getType()),
+                             describeGlobalGroups(exporter, axes), 1);
+    b.fillCombiner(call->getRegion(0), terms.getType(), combiner);
+    return call->getResult(0);
+  });
 }
 
 Value spmd::buildAllToAll(Exporter &exporter, Value input, const Axes &group) {
@@ -156,15 +179,17 @@ Values spmd::exportReduceScatter(Exporter &exporter, ReduceScatterOp op) {
                 /*alwaysStacks=*/exporter.options.gloo);
   if (tiling.group.empty())
     return {input};
-  if (exporter.options.gloo) {
-    Value terms = buildAllToAll(exporter, tiling.stack(b, input), tiling.group);
-    return {b.reduce(terms, 0, op.getCombiner())};
-  }
-  auto attrs = describeGlobalGroups(exporter, tiling.group);
-  attrs.emplace_back("scatter_dimension", b.getI64IntegerAttr(tiling.dim));
-  Type type = cast<ShapedType>(input.getType()).clone(tiling.part);
-  Operation *call = b.emit("reduce_scatter", tiling.stack(b, input),
-                           TypeRange(type), attrs, 1);
-  b.fillCombiner(call->getRegion(0), type, op.getCombiner());
-  return {b.reshape(call->getResult(0), getShape(op))};
+  return {keepNaNs(b, input, op.getCombiner(), [&](Value terms) {
+    terms = tiling.stack(b, terms);
+    if (exporter.options.gloo)
+      return b.reduce(buildAllToAll(exporter, terms, tiling.group), 0,
+                      op.getCombiner());
+    auto attrs = describeGlobalGroups(exporter, tiling.group);
+    attrs.emplace_back("scatter_dimension", b.getI64IntegerAttr(tiling.dim));
+    Type type = cast<ShapedType>(terms.getType()).clone(tiling.part);
+    Operation *call =
+        b.emit("reduce_scatter", terms, TypeRange(type), attrs, 1);
+    b.fillCombiner(call->getRegion(0), type, op.getCombiner());
+    return b.reshape(call->getResult(0), getShape(op));
+  })};
 }

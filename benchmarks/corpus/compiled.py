@@ -25,7 +25,7 @@ def compare(name: str) -> Figures:
         target_config=xla_baseline.H100,
         topology=f"1x{math.ceil(case.devices / 8)}x8",
     )
-    budget = int(MEMORY_ALLOWANCE * theirs["peak_bytes"])
+    budget = int(MEMORY_ALLOWANCE * theirs["memory"])
     step = case.plan_for_xla(described.devices, cluster=HERE / "cluster.json", memory_budget=budget)
     compiled = step.lower(*case.shapes("bfloat16")).compile()
     counts = xla_baseline.count(compiled.as_text()) | {

@@ -110,6 +110,18 @@ static void eraseUnused(Block &block) {
   }
 }
 
+static void widenProducts(Block &block, HloBuilder &b) {
+  block.walk([&](Operation *op) {
+    if (!isHlo(op, "dot_general"))
+      return;
+    b.setInsertionPoint(op);
+    b.setLoc(op->getLoc());
+    for (OpOperand &operand : op->getOpOperands())
+      if (getElementTypeOrSelf(operand.get()).isBF16())
+        operand.set(b.convert(operand.get(), op->getResult(0).getType()));
+  });
+}
+
 static void removeOrigins(Operation *op) {
   AttrTypeReplacer replacer;
   replacer.addReplacement([](FusedLoc loc) -> std::optional<Attribute> {
@@ -177,6 +189,8 @@ static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
 
   eraseUnused(*body);
   protectRecomputation(*body, b);
+  if (options.cpu)
+    widenProducts(*body, b);
   removeOrigins(exported);
   return failure(exporter.hasFailed);
 }
@@ -240,7 +254,7 @@ struct ToStableHloPass : spmd::impl::SpmdToStableHloPassBase<ToStableHloPass> {
   }
 
   void runOnOperation() override {
-    if (failed(exportModule(getOperation(), {cudnn, gloo})))
+    if (failed(exportModule(getOperation(), {cudnn, cpu, gloo})))
       signalPassFailure();
   }
 };

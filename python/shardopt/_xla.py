@@ -133,7 +133,7 @@ class XlaFunction(ShardedFunction):
         return step.function(*step.structure.unflatten(values))
 
     def lower(self, /, *args: Any, **kwargs: Any) -> jax.stages.Lowered:
-        """It needs only shapes. What it compiles takes the arguments that are not static, in order."""
+        """It needs only shapes. The compiled function takes no static arguments or keywords."""
         call = self._describe(args, kwargs)
         step = self._find_step(call)
         kinds = [

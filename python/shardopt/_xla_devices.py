@@ -37,8 +37,9 @@ def _has_cudnn(device: Any) -> bool:
 
 def choose_switches(device: Any) -> dict[str, bool]:
     """The options of `--spmd-to-stablehlo` for it."""
-    uses_gloo = device.platform == "cpu" and jax.distributed.is_initialized()
-    return {"cudnn": _has_cudnn(device), "gloo": uses_gloo}
+    is_cpu = device.platform == "cpu"
+    uses_gloo = is_cpu and jax.distributed.is_initialized()
+    return {"cudnn": _has_cudnn(device), "cpu": is_cpu, "gloo": uses_gloo}
 
 
 def find_memory(device: Any) -> int | None:

@@ -40,7 +40,7 @@ class XlaTools(Tools):
             whole, exported = Path(name) / "program.mlir", Path(name) / "xla.mlir"
             whole.write_text(text)
             pipeline = f"--spmd-pipeline=plan={plan} engine=xla"
-            self.require("shard-opt", whole, pipeline, "--spmd-to-stablehlo", "-o", exported)
+            self.require("shard-opt", whole, pipeline, "--spmd-to-stablehlo=cpu", "-o", exported)
             try:
                 return run_exported(exported.read_text(), inputs)
             except jax.errors.JaxRuntimeError as error:

@@ -208,7 +208,7 @@ Trial::Module Trial::partition(ModuleOp whole) {
 }
 
 LogicalResult Trial::writeExport(ModuleOp local, ArrayRef<HostTensor> results) {
-  Module exported = transform(local, "spmd-to-stablehlo");
+  Module exported = transform(local, "spmd-to-stablehlo{cpu}");
   if (!exported)
     return failure();
   std::string stem = (options.exportFolder + "/" + name).str();

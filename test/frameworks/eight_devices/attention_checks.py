@@ -56,6 +56,14 @@ def test_tiles_agree_with_jax(draw, kind, devices):
     assert_agrees(sharded(*arrays), jax.jit(function)(*arrays), 1e-4)
 
 
+def test_bf16_on_a_cpu(draw):
+    function = with_gradients(partial(jax.nn.dot_product_attention, is_causal=True))
+    arrays = [draw(2, 16, 3, 8).astype(jnp.bfloat16) for _ in range(3)]
+    have = shardopt.jit(function, backend="xla", devices=1)(*arrays)
+    want = function(*(x.astype("f4") for x in arrays))
+    assert_agrees(jax.tree.map(lambda x: x.astype("f4"), have), want, 3e-2)
+
+
 def test_long_sequences_take_little_memory():
     q = jax.ShapeDtypeStruct((1, 32768, 4, 8), "f4")
     function = shardopt.jit(with_gradients(jax.nn.dot_product_attention), backend="xla", devices=1)

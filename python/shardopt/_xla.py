@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, cast
 
@@ -22,6 +23,9 @@ from ._program import Tensor
 from ._sharded import Call
 from ._sharding import Sharding, read_spec
 from ._xla_module import Module
+
+# Locations and kernels' payloads hold paths and addresses, which differ between processes.
+_LOCAL_TEXT = re.compile(r'^#loc.*\n| loc\(.*|backend_config = "[^"]*"', re.MULTILINE)
 
 
 def _is_traced(values: Sequence[Any]) -> bool:
@@ -96,9 +100,7 @@ class _Step:
         owners = {device.process_index for device in self._mesh.devices.flat}
         if not 1 < len(owners) == jax.process_count():
             return True
-        # Source locations hold paths, which may differ from machine to machine.
-        lines = (line.partition(" loc(")[0] for line in self._text.splitlines())
-        code = "".join(line for line in lines if not line.startswith("#loc"))
+        code = _LOCAL_TEXT.sub("", self._text)
         digest = np.frombuffer(hashlib.sha256(code.encode()).digest(), np.uint32)
         return bool((multihost_utils.process_allgather(digest) == digest).all())
 

@@ -6,6 +6,7 @@ add_spmd_library(SpmdExport
   Cudnn.cpp
   Exchanges.cpp
   Exporter.cpp
+  Fences.cpp
   Generic.cpp
   HloBuilder.cpp
   IndexFacts.cpp

@@ -156,12 +156,26 @@ Values Exporter::exportOp(Operation *op) {
 
 Values Exporter::exportBlock(Block &block, ValueRange arguments) {
   mapping.map(block.getArguments(), arguments);
+  // What a fence in this block makes of a value from outside ends with the
+  // block.
+  SmallVector<std::pair<Value, Value>> replaced;
   for (Operation &op : block.without_terminator()) {
     b.setLoc(op.getLoc());
+    if (auto fence = fences.find(&op); fence != fences.end()) {
+      Values held = get(fence->second);
+      for (auto [original, before] : llvm::zip(fence->second, held))
+        replaced.emplace_back(original, before);
+      mapping.map(fence->second, b.emit("optimization_barrier", held,
+                                        ValueRange(held).getTypes())
+                                     ->getResults());
+    }
     Values results = hasFailed ? Values() : exportOp(&op);
     for (auto [i, original] : llvm::enumerate(op.getResults()))
       mapping.map(original,
                   hasFailed ? b.zeros(original.getType()) : results[i]);
   }
-  return get(block.back().getOperands());
+  Values yielded = get(block.back().getOperands());
+  for (auto [original, before] : llvm::reverse(replaced))
+    mapping.map(original, before);
+  return yielded;
 }

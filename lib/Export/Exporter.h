@@ -3,6 +3,7 @@
 #ifndef SPMD_LIB_EXPORT_EXPORTER_H
 #define SPMD_LIB_EXPORT_EXPORTER_H
 
+#include "Fences.h"
 #include "LoopNest.h"
 #include "Spmd/Export/Passes.h"
 
@@ -46,6 +47,7 @@ public:
   HloBuilder &b;
   const Mesh &mesh;
   const SpmdToStableHloPassOptions options;
+  Fences fences;
   bool hasFailed = false;
   /// Orders the effects so far. It is null if the function has no such op.
   Value token;

@@ -134,6 +134,7 @@ static void removeOrigins(Operation *op) {
 }
 
 static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
+                                    int64_t budget,
                                     SpmdToStableHloPassOptions options) {
   HloBuilder b(function.getLoc(), function);
   Ports arguments(b, mesh, function.getArgAttrsAttr()),
@@ -154,6 +155,7 @@ static LogicalResult exportFunction(func::FuncOp function, const Mesh &mesh,
        llvm::zip(function.getArguments(), arguments.globalTypes))
     localTypes.push_back(cast<ShapedType>(type).clone(getShape(original)));
   Exporter exporter(b, mesh, options);
+  exporter.fences = placeFences(function, mesh, budget);
   auto buildBody = [&](ValueRange shards) {
     if (usesToken(function))
       exporter.token = b.emit("create_token", {},
@@ -221,7 +223,8 @@ static LogicalResult exportModule(ModuleOp module,
     if (failed(verifyLowerable(function, llvm::IsaPred<OpaqueOp>)))
       return failure();
     evenOutBoundary(function, resharder);
-    if (failed(exportFunction(function, mesh, options)))
+    int64_t budget = getMemoryBudget(function).value_or(cluster->getMemory());
+    if (failed(exportFunction(function, mesh, budget, options)))
       return failure();
   }
   // XLA runs the function of this name.

@@ -287,7 +287,7 @@ static LogicalResult convertSignatureAttrs(func::FuncOp function) {
 }
 
 /// JAX passes its tokens first. The effects keep their order without them.
-static LogicalResult dropTokens(func::FuncOp function) {
+static LogicalResult removeComplexAndTokens(func::FuncOp function) {
   auto findTokens = [](TypeRange types) {
     llvm::BitVector tokens;
     for (Type type : types)
@@ -322,7 +322,7 @@ static LogicalResult dropTokens(func::FuncOp function) {
 }
 
 static LogicalResult convertFunction(func::FuncOp function) {
-  if (failed(dropTokens(function)))
+  if (failed(removeComplexAndTokens(function)))
     return failure();
   Region original;
   original.takeBody(function.getBody());

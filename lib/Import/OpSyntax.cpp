@@ -290,8 +290,7 @@ ParseResult OpParser::parseConvolution() {
                  parseTypes());
 }
 
-/// `(%x) in_shardings=[...] out_shardings=[...] manual_axes={...} (%a: t)
-/// {...}`
+/// `(%x) in_shardings=[..] out_shardings=[..] manual_axes={..} (%a: t) {..}`
 ParseResult OpParser::parseManualComputation() {
   if (parser.parseOperandList(operands, Delimiter::Paren))
     return failure();
@@ -304,8 +303,7 @@ ParseResult OpParser::parseManualComputation() {
   SmallVector<OpAsmParser::Argument> arguments;
   return failure(parser.parseArgumentList(arguments, Delimiter::Paren,
                                           /*allowType=*/true) ||
-                 parser.parseRegion(*state.addRegion(), arguments,
-                                    /*enableNameShadowing=*/false) ||
+                 parser.parseRegion(*state.addRegion(), arguments) ||
                  parseTypes());
 }
 

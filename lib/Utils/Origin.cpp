@@ -231,6 +231,11 @@ static bool isMadeBackward(Value value) {
   return origin && origin.getPhase() == Phase::Backward;
 }
 
+/// Messages never speak of constants and the like.
+static bool needsOrigin(Operation *op) {
+  return op->getNumOperands() != 0 || isa<OpaqueOp>(op);
+}
+
 void spmd::assignOrigins(func::FuncOp function) {
   ClueReader reader;
   Value loss = findLoss(function);
@@ -246,7 +251,7 @@ void spmd::assignOrigins(func::FuncOp function) {
     return isBackward ? Phase::Backward : Phase::Forward;
   };
   walkProgram(function.front(), [&](Operation *op) {
-    if (getOrigin(op->getLoc()) || op->getNumOperands() == 0)
+    if (getOrigin(op->getLoc()) || !needsOrigin(op))
       return;
     Clues clues = reader.read(op->getLoc());
     std::optional<Phase> phase =
@@ -265,10 +270,10 @@ static StringRef getGivenName(BlockArgument argument) {
 }
 
 static bool isEverReported(Operation *op, func::FuncOp function) {
-  if (op->getNumOperands() == 0)
+  if (!needsOrigin(op))
     return false;
   if (function->hasAttr(kPerDeviceAttr))
-    return llvm::any_of(op->getResults(), isTensor);
+    return isa<OpaqueOp>(op) || llvm::any_of(op->getResults(), isTensor);
   // A plan's reshards have taken over the origin of the return.
   return !isa<func::ReturnOp>(op) || !function->hasAttr(kPlannedAttr);
 }

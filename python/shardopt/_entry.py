@@ -48,7 +48,7 @@ def jit(program: Any = None, /, **options: Any) -> Any:
     """Makes a JAX function or a `torch.nn.Module` run sharded. With neither, it is a decorator.
 
     Args:
-        devices: How many ranks to choose a mesh for.
+        devices: How many ranks to choose a mesh for. With "xla", it may list JAX's devices.
         mesh: In its place, a dict such as `{"dp": 2, "tp": 4}`, or a JAX mesh.
         in_shardings, out_shardings: Pytree prefixes of `PartitionSpec`s. The planner
             chooses wherever one is None. Sizes need not divide.

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
@@ -12,7 +12,7 @@ from ._sharding import Mesh, count_devices, read_count, read_mesh
 class Keywords(TypedDict, total=False):
     """What `jit` takes for a function and for a module alike."""
 
-    devices: int | None
+    devices: int | Sequence[Any] | None
     mesh: Any
     in_shardings: Any
     out_shardings: Any
@@ -58,6 +58,10 @@ class Options:
             raise ValueError(f"timeout is {self.timeout!r}; expected a positive number of seconds")
 
         mesh, devices = given.get("mesh"), given.get("devices")
+        # JAX's devices, if they are listed.
+        self.jax_devices: list[Any] = []
+        if self.backend == "xla" and isinstance(devices, list | tuple):
+            self.jax_devices, devices = list(devices), len(devices)
         if mesh is None and devices is None:
             raise TypeError("jit() needs devices=N, or a mesh such as mesh={'dp': 2, 'tp': 4}")
         # It has no axes if the planner is to choose them.

@@ -68,8 +68,11 @@ def choose_devices(given: Keywords) -> tuple[list[Any], Options]:
     mesh = given.get("mesh")
     if mesh is None and given.get("devices") is None:
         keywords["devices"] = jax.device_count()
-    count = Options(keywords).devices
-    devices = list(mesh.devices.flat) if isinstance(mesh, jax.sharding.Mesh) else jax.devices()
+    options = Options(keywords)
+    count, devices = options.devices, options.jax_devices
+    if isinstance(mesh, jax.sharding.Mesh):
+        devices = list(mesh.devices.flat)
+    devices = devices or jax.devices()
     if len(devices) < count:
         raise ValueError(
             f"this needs {count} devices, but JAX has {len(devices)}; on a CPU, set "

@@ -48,6 +48,7 @@ def test_the_devices_are_those_of_the_mesh(draw):
     y = on_xla(partial(jnp.cumsum, axis=0), mesh=mesh, in_shardings=P("x"), out_shardings=P("x"))(x)
     assert y.sharding == NamedSharding(mesh, P("x"))
     assert_agrees(y, x.cumsum(0))
+    assert on_xla(jnp.sin, devices=jax.devices()[5:])(x).devices() == set(jax.devices()[5:])
     with pytest.raises(ValueError, match="needs 16 devices, but JAX has 8"):
         on_xla(jnp.sin, devices=16)(x)
 

@@ -96,12 +96,27 @@ static Attribute keepAsText(DialectAsmParser &parser, StringRef dialect) {
                          b.getNoneType());
 }
 
+/// `<mesh = @m, axes = [#stablehlo.axis_ref<name = "x">]>`, as its axes.
+static Attribute parseGroupAxes(AsmParser &parser) {
+  Attribute mesh;
+  ArrayAttr axes;
+  if (parser.parseLess() || parser.parseKeyword("mesh") ||
+      parser.parseEqual() || parser.parseAttribute(mesh) ||
+      parser.parseComma() || parser.parseKeyword("axes") ||
+      parser.parseEqual() || parser.parseAttribute(axes) ||
+      parser.parseGreater())
+    return {};
+  return axes;
+}
+
 static Attribute parseStableHloAttr(DialectAsmParser &parser,
                                     StringRef mnemonic) {
-  if (llvm::is_contained(
-          {"dot", "dot_algorithm", "gather", "result_accuracy", "scatter"},
-          mnemonic))
+  if (llvm::is_contained({"axis_ref", "dot", "dot_algorithm", "gather",
+                          "result_accuracy", "scatter"},
+                         mnemonic))
     return parseFields(parser);
+  if (mnemonic == "replica_group_mesh_axes")
+    return parseGroupAxes(parser);
   if (mnemonic == "conv") {
     Attribute dims;
     if (parser.parseLess() || !(dims = parseConvolutionDims(parser)) ||

@@ -26,15 +26,21 @@ static bool reachesOneRow(LookupOpInterface lookup) {
          row.front() == 1 && row.drop_front() == stack.drop_front();
 }
 
-static std::optional<Stack> matchStack(scf::ForOp loop, unsigned result) {
+/// The scatter that updates `result`, if nothing else in `loop` touches that.
+static ScatterOp getOnlyWrite(scf::ForOp loop, unsigned result) {
   Value carried = loop.getRegionIterArg(result);
-  Stack stack{result,
-              loop.getYieldedValues()[result].getDefiningOp<ScatterOp>()};
-  if (!stack.write || stack.write->getBlock() != loop.getBody() ||
-      !stack.write->hasOneUse() || !carried.hasOneUse() ||
-      stack.write->getOperand(0) != carried || !isOverwrite(stack.write) ||
+  auto write = loop.getYieldedValues()[result].getDefiningOp<ScatterOp>();
+  return write && write->getBlock() == loop.getBody() && write->hasOneUse() &&
+                 carried.hasOneUse() && write->getOperand(0) == carried
+             ? write
+             : nullptr;
+}
+
+static std::optional<Stack> matchStack(scf::ForOp loop, unsigned result) {
+  Stack stack{result, getOnlyWrite(loop, result)};
+  if (!stack.write || !isOverwrite(stack.write) ||
       !reachesOneRow(stack.write) ||
-      getShape(carried).front() != getTripCount(loop))
+      getShape(loop.getResult(result)).front() != getTripCount(loop))
     return std::nullopt;
   for (Operation *user : loop.getResult(result).getUsers()) {
     auto read = dyn_cast<GatherOp>(user);
@@ -122,6 +128,18 @@ void spmd::removeStacks(scf::ForOp loop, ArrayRef<Stack> stacks) {
     loop.getInitArgsMutable().erase(stack.result);
   }
   IRRewriter(loop).eraseOpResults(loop, isRemoved);
+}
+
+void spmd::removeUnreadStacks(func::FuncOp function) {
+  function.walk([](scf::ForOp loop) {
+    SmallVector<Stack> unread;
+    for (OpResult result : loop.getResults())
+      if (ScatterOp write = getOnlyWrite(loop, result.getResultNumber());
+          write && write->getNumResults() == 1 && result.use_empty())
+        unread.push_back({result.getResultNumber(), write});
+    if (!unread.empty())
+      removeStacks(loop, unread);
+  });
 }
 
 Value spmd::buildRowRead(ImplicitLocOpBuilder &b, Value stack, Value index) {

@@ -10,6 +10,7 @@
 
 #include "Spmd/Dialect/Spmd.h"
 
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::spmd {
@@ -32,6 +33,9 @@ scf::ForOp addStacks(scf::ForOp loop, ArrayRef<Value> values, Value index);
 
 /// Replaces `loop` by one without `stacks`, which nothing reads any more.
 void removeStacks(scf::ForOp loop, ArrayRef<Stack> stacks);
+
+/// Removes from every loop the stacks that it fills and nothing reads.
+void removeUnreadStacks(func::FuncOp function);
 
 /// The value that `addStacks` stacked at `index`.
 Value buildRowRead(ImplicitLocOpBuilder &b, Value stack, Value index);

@@ -48,3 +48,17 @@ func.func @effect_of_some(%x: tensor<2xi1>) {
   } : (tensor<2xi1>) -> ()
   return
 }
+
+// -----
+
+sdy.mesh @mesh = <["x"=2]>
+func.func @unknown_axis(%x: tensor<4xf32>) {
+  sdy.manual_computation(%x) in_shardings=[<@mesh, [{"x"}]>] out_shardings=[] manual_axes={"x"} (%own: tensor<2xf32>) {
+    // expected-error @+1 {{expected a table of 'replica_groups', or whole axes of the mesh}}
+    %0 = "stablehlo.all_gather"(%own) <{all_gather_dim = 0 : i64,
+        replica_groups = #stablehlo.replica_group_mesh_axes<mesh = @mesh, axes = [#stablehlo.axis_ref<name = "z">]>}>
+        : (tensor<2xf32>) -> tensor<4xf32>
+    sdy.return
+  } : (tensor<4xf32>) -> ()
+  return
+}

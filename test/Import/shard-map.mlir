@@ -49,3 +49,22 @@ func.func @collectives() -> (tensor<4xi32>, tensor<8xi32>, tensor<4xi32>, tensor
   return %0#0, %0#1, %0#2, %0#3, %0#4, %0#5
       : tensor<4xi32>, tensor<8xi32>, tensor<4xi32>, tensor<8xi32>, tensor<8xi32>, tensor<4xui32>
 }
+
+// Groups may be given by their axes, whose order is that of the members.
+// CHECK-LABEL: @groups_by_axes
+// CHECK-NEXT: [0, 2, 1, 3]
+// CHECK-NEXT: [0, 2, 1, 3]
+func.func @groups_by_axes() -> (tensor<4xi32>, tensor<4xi32>) {
+  %all = stablehlo.constant dense<[0, 1, 2, 3]> : tensor<4xi32>
+  %0:2 = sdy.manual_computation(%all) in_shardings=[<@mesh, [{"x", "y"}]>]
+      out_shardings=[<@mesh, [{}]>, <@mesh, [{"y"}]>] manual_axes={"x", "y"} (%own: tensor<1xi32>) {
+    %both = "stablehlo.all_gather"(%own) <{all_gather_dim = 0 : i64,
+        replica_groups = #stablehlo.replica_group_mesh_axes<mesh = @mesh,
+            axes = [#stablehlo.axis_ref<name = "y">, #stablehlo.axis_ref<name = "x">]>}> : (tensor<1xi32>) -> tensor<4xi32>
+    %column = "stablehlo.all_gather"(%own) <{all_gather_dim = 0 : i64,
+        replica_groups = #stablehlo.replica_group_mesh_axes<mesh = @mesh,
+            axes = [#stablehlo.axis_ref<name = "x">]>}> : (tensor<1xi32>) -> tensor<2xi32>
+    sdy.return %both, %column : tensor<4xi32>, tensor<2xi32>
+  } : (tensor<4xi32>) -> (tensor<4xi32>, tensor<4xi32>)
+  return %0#0, %0#1 : tensor<4xi32>, tensor<4xi32>
+}

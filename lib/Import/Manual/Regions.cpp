@@ -18,6 +18,20 @@ static Operation *findRegionAround(Operation *op) {
   return op;
 }
 
+/// The region that is mapped as a whole, with `op` and any regions in it.
+static Operation *findOutermostRegion(Operation *op) {
+  while (Operation *outer = findRegionAround(op))
+    op = outer;
+  return op;
+}
+
+/// A region without operands or results names no mesh, and needs none.
+static ManualMesh getManualMesh(Operation *outermost) {
+  auto axes = outermost->getAttrOfType<MeshAttr>(kMeshAxesAttr);
+  return {outermost->getAttrOfType<FlatSymbolRefAttr>(kMeshSymbolAttr),
+          axes ? axes : MeshAttr::get(outermost->getContext(), {}, {})};
+}
+
 /// A positive integer constant of rank 0.
 static std::optional<int64_t> getDivisor(Value value) {
   Operation *op = value.getDefiningOp();
@@ -78,15 +92,47 @@ static Values convertPartitionId(SourceOp &op) {
       ->getResults();
 }
 
+/// The table of the groups whose devices differ along the axes that
+/// `references` name. Null unless those are whole axes of `mesh`, each once.
+static Attribute tabulateGroups(const ManualMesh &mesh, ArrayAttr references) {
+  ArrayRef<StringAttr> names = mesh.attr.getNames();
+  Labels within;
+  for (Attribute reference : references) {
+    auto fields = dyn_cast<DictionaryAttr>(reference);
+    auto name = fields && fields.size() == 1 ? fields.getAs<StringAttr>("name")
+                                             : nullptr;
+    const StringAttr *found = llvm::find(names, name);
+    AxisSet axis = 1u << (found - names.begin());
+    if (found == names.end() || (ManualMesh::getSet(within) & axis))
+      return {};
+    llvm::append_range(within, mesh.getLabels(axis));
+  }
+  Labels order = mesh.getLabels(~ManualMesh::getSet(within));
+  llvm::append_range(order, within);
+  Shape members(mesh.numDevices);
+  for (int64_t device : llvm::seq(mesh.numDevices))
+    members[mesh.getCoordinate(device, order)] = device;
+  int64_t groupSize = 1;
+  for (Label axis : within)
+    groupSize *= axis.size;
+  return DenseIntElementsAttr::get(
+      RankedTensorType::get({mesh.numDevices / groupSize, groupSize},
+                            IntegerType::get(references.getContext(), 64)),
+      ArrayRef(members));
+}
+
 /// Makes a stand-in for each operand, with the attributes checked.
 static Values convertCollective(SourceOp &op) {
   StringRef name = op.op->getName().getStringRef();
   StringRef tableName =
       name.ends_with("permute") ? "source_target_pairs" : "replica_groups";
-  auto table = dyn_cast_or_null<DenseIntElementsAttr>(op.getAttr(tableName));
+  Attribute groups = op.getAttr(tableName);
+  if (auto axes = dyn_cast_or_null<ArrayAttr>(groups))
+    groups = tabulateGroups(getManualMesh(findOutermostRegion(op.op)), axes);
+  auto table = dyn_cast_or_null<DenseIntElementsAttr>(groups);
   if (!op.expect(findRegionAround(op.op), "to be in a shard_map region") ||
       !op.expect(table && table.getType().getRank() == 2,
-                 "a table of '" + tableName + "'"))
+                 "a table of '" + tableName + "', or whole axes of the mesh"))
     return {};
   int64_t groupSize = std::max<int64_t>(table.getType().getDimSize(1), 1);
 
@@ -161,20 +207,14 @@ readShardings(SourceOp &op, StringRef key, const ManualMesh &mesh,
 }
 
 static Values convertManualComputation(SourceOp &op) {
-  Operation *outermost = op.op;
-  while (Operation *outer = findRegionAround(outermost))
-    outermost = outer;
+  Operation *outermost = findOutermostRegion(op.op);
   Region &body = op.op->getRegion(0);
   auto axes = dyn_cast_or_null<AxesAttr>(op.getAttr("manual_axes"));
   if (!op.expect(axes && body.hasOneBlock() && !body.front().empty() &&
                      is(&body.front().back(), "sdy.return"),
                  "manual axes, and one block that ends in 'sdy.return'"))
     return {};
-  // A region without operands or results names no mesh, and needs none.
-  auto meshAxes = outermost->getAttrOfType<MeshAttr>(kMeshAxesAttr);
-  ManualMesh mesh(outermost->getAttrOfType<FlatSymbolRefAttr>(kMeshSymbolAttr),
-                  meshAxes ? meshAxes
-                           : MeshAttr::get(op.b.getContext(), {}, {}));
+  ManualMesh mesh = getManualMesh(outermost);
   AxisSet manual = ManualMesh::getSet(mesh.getLabels(axes));
   TypeRange returned = body.front().back().getOperandTypes();
   auto inShardings =

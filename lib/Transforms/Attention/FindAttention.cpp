@@ -48,8 +48,8 @@ static void hoistInputs(Operation *op) {
 }
 
 /// Has `loop` stack the values of its body that the backward loop now uses, at
-/// the indices of `model`. Returns the new loop.
-static scf::ForOp stackEscapingValues(scf::ForOp loop, Stack model) {
+/// the indices of `model`.
+static void stackEscapingValues(scf::ForOp loop, Stack model) {
   Value written = model.write.getIndices().front(),
         read = model.reads.front().getIndices().front();
   SmallVector<Value> escaping;
@@ -73,7 +73,6 @@ static scf::ForOp stackEscapingValues(scf::ForOp loop, Stack model) {
         ImplicitLocOpBuilder b(use.getOwner()->getLoc(), use.getOwner());
         use.set(buildRowRead(b, stack, read));
       }
-  return loop;
 }
 
 void spmd::findAttention(func::FuncOp function) {
@@ -112,19 +111,9 @@ void spmd::findAttention(func::FuncOp function) {
   for (auto [old, replacement] : replacements)
     hoistInputs(replacement.getDefiningOp());
 
-  DenseMap<Operation *, ArrayRef<Stack>> oldStacks;
   for (auto &[loop, stacks] : dataflow.stacks)
-    oldStacks[stackEscapingValues(loop, stacks.front())] = stacks;
+    stackEscapingValues(loop, stacks.front());
   eraseDeadOps(function.front());
-  // That may have erased whole loops, so only those that are left are looked
-  // up.
-  SmallVector<scf::ForOp> loops;
-  function.walk([&](scf::ForOp loop) { loops.push_back(loop); });
-  for (scf::ForOp loop : loops)
-    if (oldStacks.contains(loop))
-      removeStacks(loop, llvm::filter_to_vector<0>(
-                             oldStacks.at(loop), [&](const Stack &stack) {
-                               return loop.getResult(stack.result).use_empty();
-                             }));
+  removeUnreadStacks(function);
   simplify(function);
 }

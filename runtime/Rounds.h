@@ -82,6 +82,16 @@ struct Round {
   std::vector<NativeCall> natives;
   std::vector<Copy> after;
   std::vector<Fold> folds;
+
+  /// A round of a point-to-point call, with only the messages that `memory` has
+  /// a buffer for.
+  Round select(const Memory &memory) const {
+    Round own = *this;
+    std::erase_if(own.messages, [&](const Message &message) {
+      return !memory.buffers[message.data.buffer];
+    });
+    return own;
+  }
 };
 
 struct RoundPlan {

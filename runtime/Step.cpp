@@ -46,7 +46,9 @@ static void callCollective(SpmdRank *rank, MarkedCall call, Fn body) {
 
 void spmdStart(SpmdRank *rank, int64_t collective, void *const *buffers) {
   callCollective(rank, {collective, /*isStart=*/true}, [&](Device &device) {
-    ++rank->counters.calls[collective];
+    rank->counters.calls[collective] +=
+        !rank->session->manifest.collectives[collective].isPointToPoint ||
+        buffers[0];
     device.start(collective, buffers);
   });
 }

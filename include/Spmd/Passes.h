@@ -54,6 +54,14 @@ struct PipelineOptions {
   int64_t microbatches = 0;
   RecomputePolicy recompute = RecomputePolicy::Auto;
   Engine engine = Engine::Runtime;
+  /// With `devices`, the number of pipeline stages, or 0 to let the planner
+  /// choose.
+  int64_t stages = 0;
+  /// With a mesh, the axis that holds the stages, if any.
+  std::string stageAxis;
+  /// How many chunks of layers each stage has, or 0 to let the planner choose.
+  int64_t interleave = 0;
+  SchedulePolicy schedule = SchedulePolicy::Auto;
 };
 
 /// Adds what takes a module to its per-device program. Options that are out of

@@ -96,6 +96,15 @@ def SpmdSplitBatchPass : Spmd_Pass<"spmd-split-batch"> {
   let options = [Option<"count", "count", "int64_t", "2", "The number of micro-batches">];
 }
 
+def SpmdRollLayersPass : Spmd_Pass<"spmd-roll-layers"> {
+  let summary = "Turns layers that are written out one after another into loops";
+  let description = [{
+    It finds the longest run of layers that are alike, and leaves what `scan` would have:
+    a loop over stacked weights for the forward pass, and one for the backward pass. The
+    planner does so for [pipeline stages](pipelines.md), and to search a large model quickly.
+  }];
+}
+
 def SpmdChunkTemporariesPass : Spmd_Pass<"spmd-chunk-temporaries"> {
   let summary = "Computes large temporaries, such as logits and attention scores, a chunk at a time";
   let options = [
@@ -135,7 +144,7 @@ def SpmdMinimizeReshardsPass : Spmd_Pass<"spmd-minimize-reshards"> {
     as slower than that. The cluster is the module's, or else `h100`. Where the
     budget needs it, the pass also chooses micro-batches, recomputation and chunks.
   }];
-  let options = Spmd_PlanningOptions;
+  let options = !listconcat(Spmd_PlanningOptions, [Spmd_KeepWholeOption<>]);
 }
 
 def SpmdInsertCollectivesPass : Spmd_Pass<"spmd-insert-collectives"> {

@@ -3,6 +3,7 @@
 #include "Spmd/CodeGen/Lowering.h"
 #include "KernelLibrary.h"
 #include "ManifestBuilder.h"
+#include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 #include "ToLLVM.h"
@@ -40,6 +41,12 @@ private:
   void emitAttention(const Task &task);
   void enter(const Task &task);
   void leave(const Task &task);
+  /// This stage's entry for `tick`, of a table that has all ticks of one stage
+  /// after another.
+  Value lookUp(Operation *op, Value tick, ArrayRef<int32_t> table);
+  /// Makes the source and the target null in the ticks in which they have no
+  /// use.
+  void dropIdleEnds(TransferOp op, MutableArrayRef<Value> buffers);
   Value getHome(unsigned buffer);
   Value getExtra(Extra extra) {
     return scalars->load(pointerType, arguments,
@@ -69,7 +76,7 @@ private:
   std::optional<ScalarEmitter> scalars;
   Value rank, arguments, arena;
   LLVM::AllocaOp words;
-  size_t mostWords = 1;
+  size_t mostWords = 1, numTables = 0;
   IRMapping mapping;
   /// By the first op of a task, its collectives in the manifest.
   DenseMap<Operation *, SmallVector<int64_t>> calls;
@@ -117,6 +124,18 @@ Value StepEmitter::getAddress(const View &view, Value tensor) {
         b, offset,
         arith::MulIOp::create(b, coordinate, scalars->getIndex(stride)));
   }
+  if (const std::optional<RowOffset> &row = view.row) {
+    Value number =
+        scalars->convert(mapping.lookup(row->scalar), b.getIndexType());
+    number = arith::MulIOp::create(b, number, scalars->getIndex(row->scale));
+    number = arith::AddIOp::create(b, number, scalars->getIndex(row->start));
+    // Even a program that was edited by hand must stay within its buffers.
+    number =
+        arith::MinUIOp::create(b, number, scalars->getIndex(row->numRows - 1));
+    offset = arith::AddIOp::create(
+        b, offset,
+        arith::MulIOp::create(b, number, scalars->getIndex(row->stride)));
+  }
   return scalars->getAddress(getElementTypeOrSelf(tensor), getHome(view.buffer),
                              offset);
 }
@@ -161,14 +180,49 @@ void StepEmitter::emitKernels(const Task &task) {
     emitCpuKernels(addKernel);
 }
 
+Value StepEmitter::lookUp(Operation *op, Value tick, ArrayRef<int32_t> table) {
+  Axes stages = getStageAxes(op, mesh);
+  ImplicitLocOpBuilder outside(b.getLoc(), function);
+  auto global = LLVM::GlobalOp::create(
+      outside, LLVM::LLVMArrayType::get(b.getI32Type(), table.size()),
+      /*isConstant=*/true, LLVM::Linkage::Internal,
+      getName("ticks" + std::to_string(numTables++)),
+      b.getI32TensorAttr(table));
+  Value first = arith::MulIOp::create(
+      b, scalars->getCoordinate(stages),
+      scalars->getIndex(std::ssize(table) / stages.getSize()));
+  return scalars->load(b.getI32Type(), LLVM::AddressOfOp::create(b, global),
+                       arith::AddIOp::create(b, first, mapping.lookup(tick)));
+}
+
+void StepEmitter::dropIdleEnds(TransferOp op, MutableArrayRef<Value> buffers) {
+  PipelineSchedule pipeline = PipelineSchedule::of(op);
+  Phase direction = op.getDirection();
+  for (auto [isTarget, buffer] : llvm::enumerate(buffers)) {
+    std::vector<int32_t> table;
+    for (int64_t stage : llvm::seq(pipeline.getNumStages()))
+      for (int64_t tick : llvm::seq(pipeline.getNumTicks()))
+        table.push_back(pipeline.sends(
+            direction, isTarget ? pipeline.getSender(direction, stage) : stage,
+            tick));
+    Value takesPart =
+        scalars->convert(lookUp(op, op.getTick(), table), b.getI1Type());
+    buffer = LLVM::SelectOp::create(b, takesPart, buffer,
+                                    LLVM::ZeroOp::create(b, pointerType));
+  }
+}
+
 void StepEmitter::emitCollectives(const Task &task) {
   const View *source = task.sources.begin();
   Values buffers;
   for (auto [op, target] : llvm::zip(task.collectives, task.targets)) {
-    size_t count = op->getNumOperands() - isa<ExchangeOpInterface>(op);
+    auto exchange = dyn_cast<ExchangeOpInterface>(op);
+    size_t count = exchange ? exchange.getSources().size() : 1;
     for (const View *end = source + count; source != end; ++source)
       buffers.append({getHome(source->buffer), getHome(target.buffer)});
   }
+  if (auto transfer = dyn_cast<TransferOp>(task.op))
+    dropIdleEnds(transfer, buffers);
   Value pointers = storeWords(buffers);
   for (int64_t call : calls[task.op] = manifest.addCollectives(task))
     callExternal(b, "spmdStart", {}, {rank, getNumber(call), pointers});
@@ -197,6 +251,12 @@ void StepEmitter::emitAttention(const Task &task) {
 
 void StepEmitter::emitScalar(const Task &task) {
   Operation *op = task.op;
+  if (auto action = dyn_cast<ActionOp>(op)) {
+    Value entry = lookUp(op, action.getTick(),
+                         PipelineSchedule::of(op).tabulate(action.getField()));
+    return mapping.map(action.getResult(),
+                       scalars->convert(entry, b.getIndexType()));
+  }
   if (task.sources.empty())
     return mapping.map(op->getResults(),
                        scalars->emit(op, getScalars(op->getOperands())));
@@ -265,11 +325,12 @@ void StepEmitter::emitTask(const Task &task) {
   case Kind::LibraryCall:
     if (task.attention)
       return emitAttention(task);
-    callExternal(b, "spmdMultiply", {},
-                 {rank, getNumber(manifest.addProduct(task)),
-                  getAddress(task.sources[0], op->getOperand(0)),
-                  getAddress(task.sources[1], op->getOperand(1)),
-                  getAddress(task.targets[0], op->getResult(0))});
+    callExternal(
+        b, "spmdMultiply", {},
+        {rank, getNumber(manifest.addProduct(task)),
+         getAddress(task.sources[0], op->getOperand(0)),
+         getAddress(task.sources[1], op->getOperand(1)),
+         getAddress(task.targets[0], task.sum ? task.sum : op->getResult(0))});
     return;
   case Kind::Collective:
     return emitCollectives(task);

@@ -2,6 +2,7 @@
 
 #include "ManifestBuilder.h"
 #include "Spmd/Cost/Resharder.h"
+#include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 
@@ -123,6 +124,22 @@ runtime::Part ManifestBuilder::describeBlocks(Operation *op,
   return part;
 }
 
+runtime::Part ManifestBuilder::describeTransfer(TransferOp op,
+                                                const Axes &stages) const {
+  PipelineSchedule schedule = PipelineSchedule::of(op);
+  runtime::Part part{describeElements(op.getType())};
+  runtime::Placement dense{0, {1}};
+  for (int64_t device : llvm::seq(mesh.getNumDevices())) {
+    int64_t stage =
+        schedule.getSender(op.getDirection(), stages.getCoordinate(device));
+    part.pieces.push_back({{stages.withCoordinate(device, stage),
+                            {op.getType().getNumElements()},
+                            dense,
+                            dense}});
+  }
+  return part;
+}
+
 void ManifestBuilder::addPieces(ExchangeOpInterface op,
                                 std::optional<unsigned> round,
                                 runtime::Collective &call) {
@@ -162,7 +179,7 @@ void ManifestBuilder::addPieces(ExchangeOpInterface op,
 SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
   Axes group = calls.getGroup(task.op);
   auto described = calls.describe(task.collectives);
-  bool isPermute = isa<CollectivePermuteOp>(task.op);
+  bool isPermute = isa<CollectivePermuteOp, TransferOp>(task.op);
   SmallVector<int64_t> numbers;
   for (unsigned round :
        llvm::seq<unsigned>(std::max<size_t>(described.size(), 1))) {
@@ -173,12 +190,15 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
         toRuntime(group),
         runtime::Combiner(cast<CollectiveOpInterface>(task.op).getCombiner())};
     call.isOverlapped = task.isAsync;
+    call.isPointToPoint = isa<TransferOp>(task.op);
     if (isPermute && !described.empty())
       call.farthest = toInts(described[round].getDevices());
     for (Operation *op : task.collectives) {
       if (auto exchange = dyn_cast<ExchangeOpInterface>(op))
         addPieces(exchange, isPermute ? std::optional(round) : std::nullopt,
                   call);
+      else if (auto transfer = dyn_cast<TransferOp>(op))
+        call.parts.push_back(describeTransfer(transfer, group));
       else
         call.parts.push_back(describeBlocks(op, group));
     }
@@ -189,7 +209,8 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
 int64_t ManifestBuilder::addProduct(const Task &task) {
   runtime::Product &product = manifest.products.emplace_back(*task.product);
   product.inputType = describeElements(task.op->getOperand(0).getType());
-  product.resultType = describeElements(task.op->getResult(0).getType());
+  product.resultType =
+      describeElements((task.sum ? task.sum : task.op->getResult(0)).getType());
   product.needsFullPrecision = task.op->hasAttr(kFullPrecisionAttr);
   return manifest.products.size() - 1;
 }

@@ -32,6 +32,7 @@ private:
   spmd_runtime::Tensor describeTensor(DictionaryAttr attrs);
   spmd_runtime::Part describeBlocks(Operation *op, const Axes &group) const;
   /// A part for each source of `op`, with the pieces of one round or of all.
+  spmd_runtime::Part describeTransfer(TransferOp op, const Axes &stages) const;
   void addPieces(ExchangeOpInterface op, std::optional<unsigned> round,
                  spmd_runtime::Collective &call);
 

@@ -3,6 +3,7 @@
 #include "Loops.h"
 #include "MpiCollectives.h"
 #include "Spmd/Conversion/Passes.h"
+#include "Spmd/Utils/ExpandStages.h"
 #include "Spmd/Utils/Program.h"
 
 #include "Spmd/Utils/ExpandAttention.h"
@@ -81,6 +82,7 @@ static FailureOr<Values> expand(At &b, const MpiWorld &world, Operation *op) {
 }
 
 static LogicalResult convert(func::FuncOp function, const Mesh &mesh) {
+  expandStages(function, mesh);
   // Inner ops come first, so the bodies that are copied hold none of ours.
   SmallVector<Operation *> ops;
   function.walk([&](Operation *op) {
@@ -145,7 +147,8 @@ static LogicalResult convert(ModuleOp module) {
     for (unsigned i : llvm::seq(function.getNumArguments()))
       if (function.getArgAttr(i, kOrderAttr))
         return emitError(function.getLoc())
-               << "argument " << i << " is balanced, and upstream dialects "
+               << "argument " << i
+               << " is balanced or interleaved, and upstream dialects "
                << "cannot record its order; apply '" << kOrderAttr
                << "' in the host, and remove it first";
   }

@@ -1,6 +1,7 @@
 //===- Cluster.cpp - What compute and communication cost ------------------===//
 
 #include "Spmd/Cost/Cluster.h"
+#include "Network.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -11,51 +12,6 @@ double Call::getSentBytes() const {
   double size = group.getSize();
   return bytes *
          ((kind == CollectiveKind::AllReduce ? 2 : 1) * (size - 1) / size);
-}
-
-/// How many members of device 0's group have a number below `limit`.
-static int64_t countBelow(const Axes &sorted, int64_t limit) {
-  int64_t count = 0, minor = sorted.getSize();
-  for (Axis axis : sorted) {
-    minor /= axis.size;
-    int64_t whole = (limit - 1) / axis.stride;
-    if (whole >= axis.size)
-      return count + axis.size * minor;
-    count += whole * minor;
-    limit -= whole * axis.stride;
-  }
-  return count + 1;
-}
-
-double Cluster::getLinkSeconds(const Call &call) const {
-  Axes group = call.group.sorted();
-  double size = group.getSize();
-  if (size == 1)
-    return 0;
-  double sent = call.getSentBytes();
-
-  // `inside` members are joined by the links within the current one.
-  double transfer = 0, inside = 1;
-  for (const ClusterDescription::Link &link : description.links) {
-    double joined = countBelow(group, link.devices);
-    if (joined == inside)
-      continue;
-    if (call.kind == CollectiveKind::AllToAll)
-      transfer = std::max(transfer, call.bytes * (joined - inside) / size /
-                                        link.bandwidth);
-    else if (call.kind == CollectiveKind::Permute)
-      transfer = sent / link.bandwidth;
-    else // A ring leaves a node through the link of every member there.
-      transfer = std::max(transfer, sent / (link.bandwidth * inside));
-    inside = joined;
-    if (joined < size)
-      continue;
-    for (const ClusterDescription::Measurement &fit : link.measured)
-      if (fit.kind == call.kind && fit.devices == size)
-        return fit.latency + call.bytes / fit.rate;
-    return link.latency + transfer;
-  }
-  llvm_unreachable("the last link joins all devices");
 }
 
 Cluster Cluster::withCostModel(std::shared_ptr<const CostModel> given) const {
@@ -72,9 +28,9 @@ static double takeAnswer(double answer, double modelled) {
 
 double Cluster::getSeconds(const Call &call) const {
   if (!model || call.group.empty())
-    return getLinkSeconds(call);
+    return getNetworkSeconds(description.links, call);
   auto ask = [&](const Call &asked) {
-    double modelled = getLinkSeconds(asked);
+    double modelled = getNetworkSeconds(description.links, asked);
     return takeAnswer(model->getCollectiveSeconds(asked, modelled), modelled);
   };
   if (linkSpeedup == 1)
@@ -92,6 +48,7 @@ Cluster Cluster::scaleBandwidth(double factor) const {
   }
   for (ClusterDescription::Link &link : scaled.description.links) {
     link.bandwidth *= factor;
+    link.switchRate *= factor;
     for (ClusterDescription::Measurement &fit : link.measured)
       fit.rate *= factor;
   }
@@ -137,14 +94,32 @@ StringRef Cluster::getAttentionKernel(Type type) const {
              : "";
 }
 
+double Cluster::getProductSeconds(const Work &work) const {
+  if (description.flops.empty() || work.flops == 0)
+    return 0;
+  return work.flops / (work.isAttention ? getAttentionRate(work.elementType)
+                                        : getProductRate(work.elementType));
+}
+
+Cluster Cluster::sustain(double seconds) const {
+  Cluster copy = *this;
+  double throttledShare = seconds > description.burstSeconds
+                              ? 1 - description.burstSeconds / seconds
+                              : 0;
+  copy.throttling = 1 + throttledShare * (1 / description.sustainedShare - 1);
+  return copy;
+}
+
 double Cluster::getDeviceSeconds(const Work &work) const {
   if (description.flops.empty())
     return 0;
-  double plainRate = description.flops.lookup("f32");
-  double rate = work.isAttention ? getAttentionRate(work.elementType)
-                                 : getProductRate(work.elementType);
   // A rate counts the one instruction of a multiply-add as two FLOPs.
-  double arithmetic = work.flops / rate + 2 * work.instructions / plainRate;
-  return std::max(arithmetic, work.bytes / description.memoryBandwidth) /
-         description.slowestSpeed;
+  double arithmetic = throttling * getProductSeconds(work) +
+                      2 * work.instructions / description.flops.lookup("f32");
+  double launch = !work.isKernel     ? 0
+                  : work.isAttention ? description.attentionLaunchSeconds
+                                     : description.launchSeconds;
+  return launch +
+         std::max(arithmetic, work.bytes / description.memoryBandwidth) /
+             description.slowestSpeed;
 }

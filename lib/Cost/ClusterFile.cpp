@@ -4,7 +4,7 @@
 #include "Spmd/Support/Text.h"
 
 #include "mlir/IR/Builders.h"
-#include "llvm/ADT/StringSwitch.h"
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemoryBuffer.h"
 
@@ -12,40 +12,10 @@ using namespace mlir;
 using namespace mlir::spmd;
 namespace json = llvm::json;
 
-// The measured figures are fits to nccl-tests, from meta-pytorch/autoparallel.
-static constexpr StringLiteral kH100 = R"({
-  "device": {"name": "H100",
-             "flops": {"f64": 6.7e13, "f32": 6.7e13, "bf16": 8e14},
-             "peak_flops": {"bf16": 9.89e14},
-             "attention": {"bf16": 5.1e14, "kernel": "FlashAttention-3"},
-             "memory_bandwidth": 3e12, "memory": 8e10},
-  "links": [
-    {"devices": 8, "bandwidth": 4e11, "latency": 1e-5, "measured": [
-      {"kind": "all_gather", "devices": 2, "rate": 537e9, "latency": 8e-6},
-      {"kind": "all_gather", "devices": 4, "rate": 434e9, "latency": 17e-6},
-      {"kind": "all_gather", "devices": 8, "rate": 394e9, "latency": 30e-6},
-      {"kind": "reduce_scatter", "devices": 2, "rate": 537e9, "latency": 8e-6},
-      {"kind": "reduce_scatter", "devices": 4, "rate": 434e9, "latency": 17e-6},
-      {"kind": "reduce_scatter", "devices": 8, "rate": 394e9, "latency": 30e-6},
-      {"kind": "all_reduce", "devices": 2, "rate": 324e9, "latency": 10e-6},
-      {"kind": "all_reduce", "devices": 4, "rate": 236e9, "latency": 15e-6},
-      {"kind": "all_reduce", "devices": 8, "rate": 267e9, "latency": 31e-6},
-      {"kind": "all_to_all", "devices": 8, "rate": 380e9, "latency": 50e-6}]},
-    {"bandwidth": 5e10, "latency": 5e-5}]})";
-
-static constexpr StringLiteral kA100 = R"({
-  "device": {"name": "A100",
-             "flops": {"f64": 1.95e13, "f32": 1.95e13, "bf16": 2.6e14},
-             "peak_flops": {"bf16": 3.12e14},
-             "attention": {"bf16": 1.5e14, "kernel": "FlashAttention-2"},
-             "memory_bandwidth": 1.8e12, "memory": 8e10},
-  "links": [{"devices": 8, "bandwidth": 2.4e11, "latency": 2e-5},
-            {"bandwidth": 2.5e10, "latency": 5e-5}]})";
-
-static constexpr StringLiteral kHost = R"({
-  "device": {"name": "CPU", "flops": {"f64": 4e10, "f32": 8e10},
-             "memory_bandwidth": 1.5e10, "memory": 1.6e10, "overlaps": false},
-  "links": [{"bandwidth": 5e9, "latency": 5e-6}]})";
+/// The name and the text of each file in python/shardopt/clusters.
+static constexpr std::pair<StringLiteral, StringLiteral> kPresets[] = {
+#include "Presets.inc"
+};
 
 llvm::Expected<Cluster> Cluster::fromJson(const json::Value &root) {
   Cluster cluster;
@@ -63,18 +33,15 @@ llvm::Expected<Cluster> Cluster::parse(StringRef text) {
 }
 
 llvm::Expected<Cluster> Cluster::load(StringRef name) {
-  StringRef preset = llvm::StringSwitch<StringRef>(name)
-                         .CaseLower("h100", kH100)
-                         .CaseLower("a100", kA100)
-                         .CaseLower("host", kHost)
-                         .Default("");
-  if (!preset.empty())
-    return parse(preset);
+  for (auto [preset, text] : kPresets)
+    if (name.equals_insensitive(preset))
+      return parse(text);
   auto file = llvm::MemoryBuffer::getFile(name);
   if (!file)
     return llvm::createStringError(
-        "cluster '" + name + "' is not h100, a100 or host, and as a file: " +
-        file.getError().message());
+        "cluster '" + name + "' is not one of " +
+        llvm::join(llvm::make_first_range(kPresets), ", ") +
+        ", and as a file: " + file.getError().message());
   llvm::Expected<Cluster> cluster = parse((*file)->getBuffer());
   if (!cluster)
     return llvm::createFileError(name, cluster.takeError());

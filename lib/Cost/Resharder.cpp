@@ -258,8 +258,8 @@ size_t Resharder::KeyHasher::operator()(const Key &key) const {
                             llvm::hash_combine_range(std::get<2>(key)));
 }
 
-Resharder::Resharder(const Mesh &mesh, const Cluster &cluster)
-    : mesh(mesh), cluster(cluster) {}
+Resharder::Resharder(const Mesh &mesh, const Cluster &cluster, Axes stages)
+    : mesh(mesh), cluster(cluster), stages(std::move(stages)) {}
 Resharder::~Resharder() = default;
 
 template <typename Fn>
@@ -280,6 +280,9 @@ auto Resharder::search(RankedTensorType type, const Sharding &source,
       llvm::append_range(used, axes);
   }
   std::optional<SmallVector<Axis>> atoms = getAtoms(mesh, used);
+  auto isOfStages = [&](Axis axis) { return stages.overlaps(axis); };
+  if (atoms && llvm::none_of(used, isOfStages))
+    llvm::erase_if(*atoms, isOfStages);
   // Each atom splits a dimension, is partial or is unused, and may stand before
   // or after the earlier ones.
   double estimate = 1;

@@ -6,11 +6,13 @@ add_spmd_library(SpmdDialect
   Exchange.cpp
   OpaqueOp.cpp
   Order.cpp
+  Pipeline.cpp
   RegularExchange.cpp
   Sharding.cpp
   SpmdAttrs.cpp
   SpmdDeviceOps.cpp
   SpmdDialect.cpp
+  SpmdStageOps.cpp
   SpmdTensorOps.cpp
   Upgrade.cpp
 )

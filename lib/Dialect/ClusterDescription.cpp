@@ -28,6 +28,12 @@ private:
   const json::Array &getArray(const json::Value *value, const Twine &path);
   double getNumber(const json::Value *value, const Twine &path,
                    bool mayBeZero = false);
+  /// Sets `field` if `object` has `key`, to a number that is not negative.
+  void readOptional(const json::Object &object, StringRef key,
+                    const Twine &path, double &field);
+  /// The same, for a number above 0 and at most 1.
+  void readShare(const json::Object &object, StringRef key, const Twine &path,
+                 double &field);
   int64_t getCount(const json::Value *value, const Twine &path);
   std::string getText(const json::Object &object, StringRef key,
                       const Twine &path);
@@ -82,6 +88,19 @@ double ClusterReader::getNumber(const json::Value *value, const Twine &path,
   return 1;
 }
 
+void ClusterReader::readOptional(const json::Object &object, StringRef key,
+                                 const Twine &path, double &field) {
+  if (const json::Value *value = object.get(key))
+    field = getNumber(value, path + "." + key, /*mayBeZero=*/true);
+}
+
+void ClusterReader::readShare(const json::Object &object, StringRef key,
+                              const Twine &path, double &field) {
+  if (const json::Value *value = object.get(key);
+      value && (field = getNumber(value, path + "." + key)) > 1)
+    fail("expected " + path + "." + key + " to be a share, of at most 1");
+}
+
 int64_t ClusterReader::getCount(const json::Value *value, const Twine &path) {
   double number = getNumber(value, path);
   if (number != std::floor(number))
@@ -109,7 +128,8 @@ void ClusterReader::readDevice(const json::Value *value) {
   const json::Object &device =
       getObject(value, "device",
                 {"name", "flops", "peak_flops", "attention", "memory_bandwidth",
-                 "memory", "speeds", "overlaps"});
+                 "memory", "speeds", "overlaps", "launch_seconds",
+                 "burst_seconds", "sustained_share", "overlap_slowdown"});
   const json::Object &rates =
       getObject(device.get("flops"), "device.flops", {});
   cluster.flops = getRates(rates, "device.flops");
@@ -118,9 +138,18 @@ void ClusterReader::readDevice(const json::Value *value) {
   if (const json::Value *peak = device.get("peak_flops"))
     cluster.peakFlops =
         getRates(getObject(peak, "device.peak_flops", {}), "device.peak_flops");
+  readOptional(device, "launch_seconds", "device", cluster.launchSeconds);
+  readOptional(device, "burst_seconds", "device", cluster.burstSeconds);
+  readShare(device, "sustained_share", "device", cluster.sustainedShare);
+  readOptional(device, "overlap_slowdown", "device", cluster.overlapSlowdown);
+  if (cluster.overlapSlowdown >= 1)
+    fail("expected device.overlap_slowdown to be a share, of less than 1");
+  cluster.attentionLaunchSeconds = cluster.launchSeconds;
   if (const json::Value *value = device.get("attention")) {
     const json::Object &attention =
-        getObject(value, "device.attention", {"kernel"});
+        getObject(value, "device.attention", {"kernel", "launch_seconds"});
+    readOptional(attention, "launch_seconds", "device.attention",
+                 cluster.attentionLaunchSeconds);
     cluster.attentionFlops = getRates(attention, "device.attention");
     cluster.attentionKernel = getText(attention, "kernel", "device.attention");
   }
@@ -140,11 +169,17 @@ void ClusterReader::readDevice(const json::Value *value) {
 void ClusterReader::readLink(const json::Value &value, const std::string &path,
                              bool isLast) {
   const json::Object &object =
-      getObject(&value, path, {"devices", "bandwidth", "latency", "measured"});
+      getObject(&value, path,
+                {"devices", "bandwidth", "latency", "measured", "hop_latency",
+                 "bandwidth_share", "tree_share", "switch_rate"});
   ClusterDescription::Link link{
       isLast ? kMaxDevices : getCount(object.get("devices"), path + ".devices"),
       getNumber(object.get("bandwidth"), path + ".bandwidth"),
       getNumber(object.get("latency"), path + ".latency", /*mayBeZero=*/true)};
+  readOptional(object, "hop_latency", path, link.hopLatency);
+  readShare(object, "bandwidth_share", path, link.bandwidthShare);
+  readShare(object, "tree_share", path, link.treeShare);
+  readOptional(object, "switch_rate", path, link.switchRate);
   if (!isLast && !cluster.links.empty() &&
       link.devices <= cluster.links.back().devices)
     fail("expected " + path + " to join more devices than the link before it");

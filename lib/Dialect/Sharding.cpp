@@ -178,13 +178,23 @@ llvm::hash_code spmd::hash_value(const Sharding &sharding) {
 }
 
 Mesh::Mesh(MeshOp op)
-    : symbol(FlatSymbolRefAttr::get(op.getSymNameAttr())), attr(op.getAxes()) {
+    : Mesh(FlatSymbolRefAttr::get(op.getSymNameAttr()), op.getAxes()) {}
+
+Mesh::Mesh(FlatSymbolRefAttr symbol, MeshAttr attr)
+    : symbol(symbol), attr(attr) {
   int64_t stride = llvm::product_of(attr.getSizes());
   for (auto [index, size] : llvm::enumerate(attr.getSizes())) {
     stride /= size;
     strides.push_back(stride);
     axes.append({int32_t(index), int32_t(stride), int32_t(size)});
   }
+}
+
+Axes Mesh::find(StringRef name) const {
+  for (Axis axis : axes)
+    if (attr.getNames()[axis.meshAxis] == name)
+      return axis;
+  return {};
 }
 
 Mesh Mesh::of(Operation *op) {

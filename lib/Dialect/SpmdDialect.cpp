@@ -255,9 +255,17 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
                   "an i64 that is not negative");
   if (llvm::is_contained({kInlinedAttr, kRecomputedAttr, kKeepsOrderAttr,
                           kFullPrecisionAttr, kCommutativeAttr, kOnXlaAttr,
-                          kCopiesResultsAttr},
+                          kCopiesResultsAttr, kAccumulatesAttr},
                          name))
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
+  if (name == kPipelineAttr) {
+    auto pipeline = dyn_cast<PipelineAttr>(attr.getValue());
+    return pipeline ? verifyPipeline(op, pipeline)
+                    : expect(false, "a #spmd.pipeline");
+  }
+  if (auto all = dyn_cast<ArrayAttr>(attr.getValue()); name == kLayoutsAttr)
+    return expect(all && llvm::all_of(all, llvm::IsaPred<LayoutAttr>),
+                  "an array of #spmd.layout");
   if (name == kSummaryAttr)
     return expect(text != nullptr, "a string");
   if (name == kModelFlopsAttr)

@@ -19,6 +19,9 @@ LogicalResult verifyAxes(const Mesh &mesh, ArrayRef<AxesAttr> dims,
                          EmitErrorFn emitError, ArrayRef<AxisAttr> partial = {},
                          ArrayRef<AxisAttr> replicated = {});
 
+/// Checks the schedule of `function`, and that its mesh has those stages.
+LogicalResult verifyPipeline(Operation *function, PipelineAttr attr);
+
 } // namespace mlir::spmd
 
 #endif // SPMD_LIB_DIALECT_VERIFIERS_H

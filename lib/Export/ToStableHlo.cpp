@@ -6,6 +6,7 @@
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/ExpandStages.h"
 #include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -223,6 +224,7 @@ static LogicalResult exportModule(ModuleOp module,
     if (failed(verifyLowerable(function, llvm::IsaPred<OpaqueOp>)))
       return failure();
     evenOutBoundary(function, resharder);
+    expandStages(function, mesh);
     int64_t budget = getMemoryBudget(function).value_or(cluster->getMemory());
     if (failed(exportFunction(function, mesh, budget, options)))
       return failure();

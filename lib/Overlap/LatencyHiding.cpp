@@ -318,7 +318,9 @@ void spmd::hideLatency(Block &block, OpTimes &times, int64_t spareBytes) {
       for (Region &region : op.getRegions())
         for (Block &nested : region)
           hideLatency(nested, times, spareBytes);
-  if (block.getOps<CollectiveOpInterface>().empty())
+  // The schedule of a pipeline has placed its transfers.
+  if (block.getOps<CollectiveOpInterface>().empty() ||
+      isTickLoop(block.getParentOp()))
     return;
 
   DependenceGraph graph(block, times);

@@ -25,7 +25,7 @@ OpTimes::OpTimes(const Schedule &schedule, const Mesh &mesh,
   Simulation simulation(schedule, mesh, cluster);
   for (const Span &span : simulation.timeline) {
     const Task &task = schedule.tasks[span.task];
-    (span.call ? transfer : compute)[task.op] += span.seconds / task.count;
+    (span.call ? transfer : compute)[task.op] += span.once;
     if (task.kind == Task::Kind::Evaluate)
       for (Value result : llvm::drop_begin(task.group.values))
         followers.insert(result.getDefiningOp());
@@ -79,7 +79,10 @@ Overlapper::Overlapper(func::FuncOp function, const Mesh &mesh,
 /// collective to its first user.
 static void separateCalls(func::FuncOp function) {
   SmallVector<CollectiveOpInterface> all;
-  function.walk([&](CollectiveOpInterface op) { all.push_back(op); });
+  function.walk([&](CollectiveOpInterface op) {
+    if (!isa<TransferOp>(*op))
+      all.push_back(op);
+  });
   for (CollectiveOpInterface op : all) {
     op.setJoined(false);
     op.setAsync(false);
@@ -117,7 +120,7 @@ static DenseSet<Operation *> findExposed(const Schedule &schedule,
                              [](const Span *span) { return !span->call; });
   DenseSet<Operation *> exposed;
   for (const Span &span : simulation.timeline) {
-    if (!span.call)
+    if (!span.call || span.seconds == 0)
       continue;
     double end = span.start + span.seconds, hidden = 0;
     for (auto *next = llvm::partition_point(computing,
@@ -175,7 +178,8 @@ void Overlapper::run() {
   auto beats = [](double seconds, double other) {
     return seconds < (1 - kLeastGain) * other;
   };
-  if (!beats(std::max(original.computeSeconds, original.communicationSeconds),
+  if (!beats(std::max(original.computeSeconds + original.bubbleSeconds,
+                      original.communicationSeconds),
              original.getStepSeconds()))
     return;
   Function source = function.clone();

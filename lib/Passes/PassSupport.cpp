@@ -9,6 +9,7 @@
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Transforms/FindAttention.h"
 #include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Transforms/Stages.h"
 #include "Spmd/Transforms/TimeSplit.h"
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Origin.h"
@@ -47,12 +48,13 @@ static LogicalResult forEachWholeFunction(
   if (failed(cluster) || failed(verifyForeignRules(module)))
     return failure();
   Mesh mesh = Mesh::of(module);
-  Resharder resharder(mesh, *cluster);
-  for (auto function : module.getOps<func::FuncOp>())
+  for (auto function : module.getOps<func::FuncOp>()) {
+    Resharder resharder(mesh, *cluster, getStageAxes(function, mesh));
     if (failed(verifyTotalBytes(function)) ||
         (!function->hasAttr(kPerDeviceAttr) &&
          failed(rewrite(function, resharder))))
       return failure();
+  }
   return success();
 }
 
@@ -68,19 +70,19 @@ FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
            << "seconds="
            << llvm::formatv("{0}", llvm::format("%g", seconds)).str()
            << " is no deadline; expected a positive number, or 0 for none";
-  if (int64_t count; microbatches != "auto") {
-    if (!llvm::to_integer(microbatches, count, 10) || count < 1)
+  for (auto [name, text, count] :
+       {std::tuple("microbatches", &microbatches, &options.microbatches),
+        {"stages", &stages, &options.stages},
+        {"interleave", &interleave, &options.interleave}})
+    if (*text != "auto" &&
+        (!llvm::to_integer(*text, count->emplace(), 10) || **count < 1))
       return emitError(module.getLoc())
-             << "microbatches=" << microbatches
+             << name << "=" << *text
              << " is neither a positive number nor auto";
-    options.microbatches = count;
-  }
   options.recompute = recompute;
-  if (stages != "auto" && stages != "1")
-    return emitError(module.getLoc())
-           << "stages=" << stages
-           << " asks for pipeline parallelism, which is not supported; "
-              "expected 1 or auto";
+  options.schedule = schedule;
+  if (!stageAxis.empty())
+    options.stageAxis = StringAttr::get(module.getContext(), stageAxis);
   if (seconds > 0)
     options.seconds = seconds;
   if (!memoryBudget.empty() &&
@@ -103,32 +105,70 @@ LogicalResult spmd::recordCluster(ModuleOp module, StringRef name) {
   return success();
 }
 
-LogicalResult spmd::splitIntoMicrobatches(func::FuncOp function,
-                                          int64_t count) {
-  auto refuse = [&] {
-    return emitError(function.getLoc())
-           << "cannot split @" << function.getName() << " into " << count
-           << " micro-batches: ";
-  };
-  if (auto done = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr))
-    return done.getInt() == count ? success()
-                                  : refuse() << "it has been split into "
-                                             << done.getInt() << " already";
-  if (count == 1)
-    return success();
-  std::optional<Batch> batch = findBatch(function);
-  if (!batch)
-    return refuse() << "no argument has a dimension along which its ops can "
-                       "run in parts";
-  if (count < 1 || batch->size % count != 0 ||
-      !splitBatch(function, *batch, count))
-    return refuse() << "the batch is dimension " << batch->dim << " of "
-                    << describe(function.getArgument(batch->argument))
-                    << ", and its size of " << batch->size
-                    << " cannot be divided so";
-  if (auto reason = function->getAttrOfType<StringAttr>(kReasonAttr))
-    emitRemark(function.getLoc(), reason.getValue());
+/// Adds a function like `function` to the whole program that `module` keeps.
+/// Returns its body, which is empty.
+static Region &addToWholeProgram(ModuleOp module, func::FuncOp function) {
+  ModuleOp whole = getWholeProgram(module);
+  if (!whole) {
+    module.push_back(
+        whole = ModuleOp::create(module.getLoc(), kWholeProgramSymbol));
+    whole.push_back((*module.getOps<MeshOp>().begin()).clone());
+  }
+  func::FuncOp kept = function.cloneWithoutRegions();
+  whole.push_back(kept);
+  return kept.getBody();
+}
+
+/// Checks the options about stages against one another and the mesh. An axis of
+/// size 1 holds none.
+static LogicalResult resolveStages(ModuleOp module, PlannerOptions &options) {
+  Mesh mesh = Mesh::of(module);
+  ArrayRef<StringAttr> names = mesh.getAttr().getNames();
+  auto fail = [&] { return emitError(module.getLoc()); };
+  bool choosesMesh = options.devices && names.empty();
+  if (StringAttr axis = options.stageAxis) {
+    if (!llvm::is_contained(names, axis))
+      return fail() << "stage-axis=" << axis.getValue() << " is not an axis of "
+                    << (names.empty()
+                            ? "any mesh; with devices=, give stages=N"
+                            : "the mesh " + spellMesh(mesh.getAttr()));
+    int64_t size = mesh.find(axis).getSize();
+    if (std::exchange(options.stages, std::nullopt).value_or(size) != size)
+      return fail() << "stages= differs from the size of the axis " << axis
+                    << ", which is " << size;
+    if (size == 1)
+      options.stageAxis = nullptr;
+  } else if (options.stages > 1 && !choosesMesh) {
+    return fail() << "stages=" << *options.stages
+                  << " needs devices=N and a program with no mesh; on a mesh, "
+                     "name an axis with stage-axis=";
+  } else if (options.stages && choosesMesh &&
+             *options.devices % *options.stages != 0) {
+    return fail() << "stages=" << *options.stages
+                  << " does not divide devices=" << *options.devices;
+  } else if (options.interleave > 1 && (!choosesMesh || options.stages == 1)) {
+    return fail() << "interleave=" << *options.interleave
+                  << " needs pipeline stages; give stage-axis= or stages=";
+  }
+  if (options.interleave > 1 &&
+      llvm::is_contained({SchedulePolicy::ZeroBubble, SchedulePolicy::GPipe},
+                         options.schedule))
+    return fail() << "this schedule has one chunk for each stage, so it takes "
+                     "no interleave="
+                  << *options.interleave;
   return success();
+}
+
+/// With propagation, a function is split in time only as the options say.
+static LogicalResult splitAsAsked(func::FuncOp function,
+                                  const PlannerOptions &options) {
+  auto done = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr);
+  int64_t count = options.microbatches.value_or(done ? done.getInt() : 1);
+  if (!options.stageAxis || getPipelineAttr(function))
+    return splitIntoMicrobatches(function, count);
+  return formPipeline(
+      function, Mesh::of(function), count,
+      {options.stageAxis, options.interleave.value_or(1), options.schedule});
 }
 
 LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
@@ -155,8 +195,10 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
   if (failed(cluster) ||
       failed(flags.isPrepared ? resume(module) : prepare(module, *mesh)))
     return failure();
-  if (failed(verifyForeignRules(module)))
+  if (failed(verifyForeignRules(module)) ||
+      failed(resolveStages(module, *options)))
     return failure();
+  SmallVector<std::pair<func::FuncOp, OwningOpRef<func::FuncOp>>> sources;
   int64_t devices = options->devices.value_or(Mesh::of(module).getNumDevices());
   for (auto function : module.getOps<func::FuncOp>()) {
     if (function->hasAttr(kPerDeviceAttr))
@@ -169,28 +211,26 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
       return failure();
     if (devices > 1)
       widenAccumulators(function, flags.partialSums == PartialSums::F32);
-    if (options->microbatches &&
-        failed(splitIntoMicrobatches(function, *options->microbatches)))
+    if (flags.keepsSource && !function->hasAttr(kMicrobatchesAttr))
+      sources.emplace_back(function, function.clone());
+    if (kind == PlanKind::Propagate && failed(splitAsAsked(function, *options)))
       return failure();
   }
-  if (kind == PlanKind::Propagate)
-    return forEachWholeFunction(module, prices, planByPropagation);
-  return minimizeReshards(module, *cluster, *options);
+  if (failed(kind == PlanKind::Propagate
+                 ? forEachWholeFunction(module, prices, planByPropagation)
+                 : minimizeReshards(module, *cluster, *options)))
+    return failure();
+  for (auto &[function, source] : sources) {
+    if (!function->hasAttr(kMicrobatchesAttr))
+      continue;
+    source->setName(getSourceName(function));
+    addToWholeProgram(module, *source).takeBody(source->getBody());
+  }
+  return success();
 }
 
-/// Adds a function like `function` to the whole program that its module keeps.
-/// Returns its body, which is empty.
-static Region &addToWholeProgram(func::FuncOp function) {
-  auto module = function->getParentOfType<ModuleOp>();
-  ModuleOp whole = getWholeProgram(module);
-  if (!whole) {
-    module.push_back(
-        whole = ModuleOp::create(module.getLoc(), kWholeProgramSymbol));
-    whole.push_back((*module.getOps<MeshOp>().begin()).clone());
-  }
-  func::FuncOp kept = function.cloneWithoutRegions();
-  whole.push_back(kept);
-  return kept.getBody();
+std::string spmd::getSourceName(func::FuncOp function) {
+  return (function.getName() + ".source").str();
 }
 
 LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
@@ -205,7 +245,8 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
         }
         recordSummary(function, resharder.getMesh());
         // The old body is moved and not copied, so keeping it takes no time.
-        Region *kept = keepsWhole ? &addToWholeProgram(function) : nullptr;
+        Region *kept =
+            keepsWhole ? &addToWholeProgram(module, function) : nullptr;
         if (failed(partition(function, resharder, gathers, kept)) ||
             failed(verifyLowerable(function, isForeign)))
           return failure();

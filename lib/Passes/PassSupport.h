@@ -30,7 +30,12 @@ struct PlanningFlags {
   RecomputePolicy recompute = RecomputePolicy::Auto;
   std::string stages = "auto";
   Engine engine = Engine::Runtime;
+  std::string stageAxis, interleave = "auto";
+  SchedulePolicy schedule = SchedulePolicy::Auto;
   bool mustFit = true;
+  /// Whether to keep what a function was before it was split in time, for a
+  /// report's trials.
+  bool keepsSource = false;
   /// Whether `--spmd-overlap` is to follow.
   bool overlaps = true;
   /// Whether the pass before has prepared the module, which leaves no mark.
@@ -43,13 +48,13 @@ struct PlanningFlags {
 /// functions of a host, which each pass sets aside anew.
 LogicalResult resume(ModuleOp module);
 
-/// Splits the batch of a prepared function into `count` parts, or says why it
-/// cannot.
-LogicalResult splitIntoMicrobatches(func::FuncOp function, int64_t count);
-
 /// Prepares `module`, and plans the functions that are not partitioned.
 LogicalResult planModule(ModuleOp module, PlanKind kind,
                          const PlanningFlags &flags, const Prices &prices = {});
+
+/// What the nested module calls `function` as it was before it was split in
+/// time.
+std::string getSourceName(func::FuncOp function);
 
 /// Partitions a prepared module, after propagation where it has no plan. With
 /// `keepsWhole`, the planned functions move to a nested module.
@@ -84,7 +89,8 @@ struct FalliblePass : Base<Derived> {
     return {this->cluster,      this->memoryBudget, this->mesh,
             this->devices,      this->seconds,      this->partialSums,
             this->microbatches, this->recompute,    this->stages,
-            this->engine};
+            this->engine,       this->stageAxis,    this->interleave,
+            this->schedule};
   }
   void setPlanningOptions(const PipelineOptions &options) {
     this->plan = options.plan;
@@ -95,6 +101,12 @@ struct FalliblePass : Base<Derived> {
     this->engine = options.engine;
     if (options.microbatches != 0)
       this->microbatches = std::to_string(options.microbatches);
+    if (options.stages != 0)
+      this->stages = std::to_string(options.stages);
+    if (options.interleave != 0)
+      this->interleave = std::to_string(options.interleave);
+    this->stageAxis = options.stageAxis;
+    this->schedule = options.schedule;
     if (options.memoryBudget)
       this->memoryBudget =
           std::to_string(std::min(*options.memoryBudget, int64_t(1) << 60));

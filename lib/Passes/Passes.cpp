@@ -65,8 +65,9 @@ struct MinimizePass
     : FalliblePass<MinimizePass, spmd::impl::SpmdMinimizeReshardsPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    return planModule(module, PlanKind::Minimize,
-                      flags.value_or(getPlanningFlags()), prices);
+    PlanningFlags own = flags.value_or(getPlanningFlags());
+    own.keepsSource |= keepWhole;
+    return planModule(module, PlanKind::Minimize, own, prices);
   }
   /// The pipeline's, in place of its own.
   std::optional<PlanningFlags> flags;
@@ -114,6 +115,7 @@ struct PipelinePass
     };
     PlanningFlags flags = getPlanningFlags();
     flags.isPrepared = true;
+    flags.keepsSource = keepWhole;
     flags.overlaps = overlap == Switch::On;
     add(std::make_unique<PreparePass>(
         SpmdPreparePassOptions{llvm::to_vector(flags.mesh)}));

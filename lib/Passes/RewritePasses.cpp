@@ -6,6 +6,7 @@
 #include "Spmd/Plan/Graph.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Transforms/FindAttention.h"
+#include "Spmd/Transforms/Layers.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/Recompute.h"
 #include "Spmd/Transforms/Rewrites.h"
@@ -19,6 +20,7 @@ namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDMERGEDUPLICATESPASS
 #define GEN_PASS_DEF_SPMDFINDATTENTIONPASS
 #define GEN_PASS_DEF_SPMDSPLITBATCHPASS
+#define GEN_PASS_DEF_SPMDROLLLAYERSPASS
 #define GEN_PASS_DEF_SPMDCHUNKTEMPORARIESPASS
 #define GEN_PASS_DEF_SPMDRECOMPUTEPASS
 #define GEN_PASS_DEF_SPMDFOLDEXCHANGESPASS
@@ -141,6 +143,14 @@ struct SplitBatchPass
       hasFailed |= failed(splitIntoMicrobatches(function, count));
     };
     return failure(failed(rewriteWholeProgram(module, split)) || hasFailed);
+  }
+};
+
+struct RollLayersPass
+    : FalliblePass<RollLayersPass, spmd::impl::SpmdRollLayersPassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteWholeProgram(
+        module, [](func::FuncOp function) { rollLayers(function); });
   }
 };
 

@@ -1,6 +1,7 @@
 //===- Graph.cpp - A function as planning sees it -------------------------===//
 
 #include "Spmd/Plan/Graph.h"
+#include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Utils/Program.h"
 
 using namespace mlir;
@@ -27,7 +28,8 @@ Strategy spmd::getIdentityStrategy(const ShardingRule &rule,
 }
 
 Graph::Graph(func::FuncOp function, const Mesh &mesh)
-    : function(function), mesh(mesh), generated(function.front()) {}
+    : function(function), mesh(mesh), stages(getStageAxes(function, mesh)),
+      generated(function.front()) {}
 
 unsigned Graph::addNode(Operation *op, ShardingRule rule,
                         ArrayRef<OpOperand *> operands, ArrayRef<Value> values,
@@ -88,7 +90,7 @@ void Graph::addBlock(Block &block, double count) {
     if (isControlFlow(&op)) {
       double inner = count;
       if (isa<LoopLikeOpInterface>(op))
-        inner *= getTripCount(&op).value_or(kGuessedTripCount);
+        inner *= getMeanTripCount(&op).value_or(kGuessedTripCount);
       for (const Carried &carried : getCarried(&op)) {
         if (!isTensor(carried.targets[0]))
           continue;
@@ -96,13 +98,18 @@ void Graph::addBlock(Block &block, double count) {
             nodes[addIdentity(carried.targets[0].getType(), carried.sources,
                               carried.targets, count)];
         node.isCarried = true;
+        node.isInStage = isTickLoop(&op);
         for (unsigned output : node.outputs)
           if (isa<BlockArgument>(tensors[output].value))
             tensors[output].count = inner;
       }
+      size_t first = nodes.size();
       for (Region &region : op.getRegions())
         for (Block &nested : region)
           addBlock(nested, inner);
+      if (isTickLoop(&op))
+        for (Node &node : llvm::drop_begin(nodes, first))
+          node.isInStage = true;
       continue;
     }
     if ((llvm::none_of(op.getOperands(), isTensor) &&
@@ -118,6 +125,27 @@ void Graph::addBlock(Block &block, double count) {
     if (auto constraint = dyn_cast<ConstraintOp>(op))
       setPin(node, constraint.getSharding());
   }
+}
+
+void Graph::markStages() {
+  for (Node &node : nodes) {
+    node.isInStage |= isa_and_nonnull<ToStageOp, FromStagesOp>(node.op);
+    if (node.pin && node.isInStage)
+      for (Axes &axes : node.pin->sharding.dims)
+        axes = axes.without(stages);
+  }
+}
+
+void Graph::confine(const Node &node, Strategy &strategy) const {
+  if (!node.isInStage)
+    return;
+  for (Axes &axes : strategy.axes)
+    axes = axes.without(stages);
+  strategy.pending = strategy.pending.without(stages);
+  if (!isValid(*node.rule, strategy))
+    strategy = Strategy(*node.rule);
+  if (isa_and_nonnull<ToStageOp, FromStagesOp>(node.op))
+    strategy.axes.front() = stages;
 }
 
 FailureOr<std::unique_ptr<Graph>> Graph::build(func::FuncOp function,
@@ -155,6 +183,7 @@ FailureOr<std::unique_ptr<Graph>> Graph::build(func::FuncOp function,
              << ", which it aliases, is";
   }
   graph->addBlock(function.front(), 1);
+  graph->markStages();
   for (auto [i, node] : llvm::enumerate(graph->results)) {
     if (node != kNone)
       continue;

@@ -233,6 +233,7 @@ void spmd::removePlan(func::FuncOp function) {
   if (!function->removeAttr(kPlannedAttr))
     return;
   function->removeAttr(kCostAttr);
+  function->removeAttr(kLayoutsAttr);
   function->removeAttr(kMemoryBudgetAttr);
   walkProgram(function.front(), [](Operation *op) {
     op->removeDiscardableAttr(kShardingAttr);

@@ -16,6 +16,10 @@ struct Effort {
   size_t meshes, meshAxes;
   /// Once a plan fits: how many variants to plan, and solves to spend on each.
   unsigned variants, rounds;
+  /// The same, for the layouts of a model that has layers.
+  unsigned layouts;
+  /// Whether a plan takes so little time that any search is worth trying.
+  bool isSmall;
   /// What is estimated at more than this share of the memory that the arguments
   /// leave is not planned.
   double margin;

@@ -54,6 +54,9 @@ Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
 const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
                                                   const Strategy &first,
                                                   unsigned pendingSets) {
+  FreeAxes own = free;
+  if (node.isInStage)
+    llvm::erase(own, graph.stages);
   auto intern =
       [&](std::vector<Strategy> allowed) -> const std::vector<Strategy> & {
     auto &known = knownChoices[{node.rule, ~0u}];
@@ -64,7 +67,7 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
   if (node.pin) {
     std::vector<Strategy> allowed{first};
     if (llvm::is_contained(node.pin->isOpen, true) && first.pending.empty()) {
-      allowed = getStrategies(*node.rule, free, first, 0, kMaxStrategies);
+      allowed = getStrategies(*node.rule, own, first, 0, kMaxStrategies);
       llvm::erase_if(allowed, [&](const Strategy &strategy) {
         return strategy != first &&
                !node.pin->allows(getResultSharding(*node.rule, strategy, 0));
@@ -78,19 +81,19 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
   // The user has balanced this lookup for its split.
   if (node.op && node.op->hasAttr(kLoadAttr)) {
     std::vector<Strategy> allowed =
-        getStrategies(*node.rule, free, first, pendingSets, kMaxStrategies);
+        getStrategies(*node.rule, own, first, pendingSets, kMaxStrategies);
     llvm::erase_if(allowed, [&](const Strategy &strategy) {
       return splitsAsBalanced(node.op, first, graph.mesh) &&
              !splitsAsBalanced(node.op, strategy, graph.mesh);
     });
     return intern(std::move(allowed));
   }
-  auto &known = knownChoices[{node.rule, pendingSets}];
+  auto &known = knownChoices[{node.rule, pendingSets << 1 | node.isInStage}];
   for (const std::vector<Strategy> &choices : known)
     if (choices.front() == first)
       return choices;
   return known.emplace_back(
-      getStrategies(*node.rule, free, first, pendingSets, kMaxStrategies));
+      getStrategies(*node.rule, own, first, pendingSets, kMaxStrategies));
 }
 
 /// The time of an op's arithmetic, its memory traffic and its own

@@ -61,8 +61,8 @@ static int64_t getDistance(const Strategy &a, const Strategy &b,
   });
 }
 
-SmallVector<FreeAxes> spmd::getTurns(const Mesh &mesh) {
-  SmallVector<Axis> axes(mesh.getAxes().begin(), mesh.getAxes().end());
+SmallVector<FreeAxes> spmd::getTurns(const Axes &all) {
+  SmallVector<Axis> axes(all.begin(), all.end());
   if (axes.size() <= 2)
     return {FreeAxes(axes.begin(), axes.end())};
   // First the mesh is seen as one of two axes, in each way, then refined by

@@ -12,7 +12,7 @@ namespace mlir::spmd {
 using FreeAxes = SmallVector<Axes, 2>;
 
 /// What to free in turn. A mesh of two axes needs one turn.
-SmallVector<FreeAxes> getTurns(const Mesh &mesh);
+SmallVector<FreeAxes> getTurns(const Axes &all);
 
 /// `first`, then the other ways to place `free` on the factors of `rule`: at
 /// most `limit`, those most like `first`. Axes may also stay pending in the

@@ -25,6 +25,10 @@ static constexpr double kLargestStep = 0.6;
 /// Bounds the search for a plan that fits.
 static constexpr unsigned kMaxPlans = 12;
 
+int64_t spmd::getMaxTemporaryBytes(int64_t budget, int64_t devices) {
+  return std::min<double>(kTemporaryShare * budget * devices, kMaxTotalBytes);
+}
+
 FailureOr<double> spmd::estimateLeastPeak(func::FuncOp function,
                                           const Mesh &mesh) {
   FailureOr<std::unique_ptr<Graph>> built = Graph::build(function, mesh);
@@ -139,9 +143,7 @@ FailureOr<bool> VariantSearch::tryCount(int64_t count) {
   int64_t examples = batch ? batch->size / count : 1;
   if (auto done = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr))
     examples /= std::max<int64_t>(done.getInt(), 1);
-  int64_t maxTemporary = std::min<double>(
-      kTemporaryShare * budget * mesh.getNumDevices(), kMaxTotalBytes);
-
+  int64_t maxTemporary = getMaxTemporaryBytes(budget, mesh.getNumDevices());
   double previousPeak = 0;
   for (auto [share, leastCount] : llvm::zip(kKeptShares, leastCounts)) {
     if (count < leastCount)

@@ -16,6 +16,9 @@
 
 namespace mlir::spmd {
 
+/// The size from which a temporary that `devices` share is computed in chunks.
+int64_t getMaxTemporaryBytes(int64_t budget, int64_t devices);
+
 /// About the least that a device holds at the peak under any plan: its share of
 /// what the whole function does. It fails if the annotations disagree.
 FailureOr<double> estimateLeastPeak(func::FuncOp function, const Mesh &mesh);

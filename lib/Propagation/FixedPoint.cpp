@@ -114,6 +114,8 @@ void FixedPointPropagator::visit(const Graph::Node &node) {
             parallelOnly ==
                 (rule.factors[dim.factors[0]].kind == Factor::Parallel))
           adoptAxes(rule, dim, axes, strategy);
+  graph.confine(node, strategy);
+
   // Nothing passes through a pin that the pin does not take itself.
   if (node.pin) {
     extend(sides.front(), strategy);

@@ -94,6 +94,7 @@ std::optional<Strategy> Deferrer::getPendingStrategy(unsigned number) {
       for (auto [i, other] : llvm::enumerate(rule.operands))
         adoptSharding(rule, other,
                       plan.getRequired(graph, {number, unsigned(i)}), strategy);
+      graph.confine(node, strategy);
       // A product that gave up an axis would repeat its work along that.
       if (rule.flops == 0 || strategy.axes == plan.strategies[number].axes)
         return strategy;

@@ -196,7 +196,8 @@ Plan spmd::propagate(const Graph &graph, Resharder &resharder) {
       if (node.pin)
         sharding = sharding.withPartial(node.pin->sharding.partial,
                                         node.pin->sharding.combiner);
-      plan.strategies.push_back(getIdentityStrategy(*node.rule, sharding));
+      graph.confine(node, plan.strategies.emplace_back(
+                              getIdentityStrategy(*node.rule, sharding)));
       continue;
     }
     Situation situation{node.rule};
@@ -208,7 +209,7 @@ Plan spmd::propagate(const Graph &graph, Resharder &resharder) {
     auto choice = choices.find(situation);
     if (choice == choices.end())
       choice = choices.emplace(situation, choose(situation, resharder)).first;
-    plan.strategies.push_back(choice->second);
+    graph.confine(node, plan.strategies.emplace_back(choice->second));
     for (unsigned tensor : node.outputs)
       if (tensor != Graph::kNone)
         shardings[tensor] =

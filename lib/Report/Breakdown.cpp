@@ -64,7 +64,7 @@ static Breakdown::Row makeRow(const Task &task, const Span &span,
   double latency = task.count * cluster.getLatency(row.call);
   row.totals = {{{row.call.kind, task.count}},
                 task.count * row.call.getSentBytes(),
-                span.seconds - latency,
+                task.count * span.once - latency,
                 latency};
   return row;
 }

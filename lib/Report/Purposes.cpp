@@ -46,7 +46,9 @@ static llvm::SetVector<Value> findCopies(BlockArgument argument) {
           !combinesElements(user) &&
           llvm::all_of(user->getOpOperands(), [&](OpOperand &operand) {
             return copies.contains(operand.get()) || !hasData(operand.get()) ||
-                   !isRead(operand);
+                   !isRead(operand) ||
+                   (user->hasAttr(kKeepsOrderAttr) &&
+                    operand.getOperandNumber() != 0 && isa<GatherOp>(user));
           }))
         copies.insert(user->getResult(0));
   return copies;

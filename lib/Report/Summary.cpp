@@ -1,6 +1,7 @@
 //===- Summary.cpp - A plan in the words of the field ---------------------===//
 
 #include "Spmd/Report/Summary.h"
+#include "Spmd/Dialect/Pipeline.h"
 
 #include "Spmd/Dialect/Attention.h"
 #include "Spmd/Report/Purposes.h"
@@ -161,7 +162,10 @@ void Summarizer::describeParallelism(
     add("optimizer state sharded (ZeRO-1)", optimizer);
   add("context parallel", usual.context);
   add("tensor parallel", usual.tensor);
-  add("replicated", mesh.getAxes().without(replicas).without(usual.tensor));
+  add("replicated", mesh.getAxes()
+                        .without(replicas)
+                        .without(usual.tensor)
+                        .without(getStageAxes(function, mesh)));
 }
 
 std::string Summarizer::describeRecomputation() const {
@@ -185,6 +189,16 @@ std::string Summarizer::describeRecomputation() const {
 std::string Summarizer::describe() const {
   SmallVector<std::string> parts;
   describeParallelism(parts);
+  if (getPipelineAttr(function)) {
+    PipelineSchedule schedule = PipelineSchedule::of(function);
+    std::string chunks =
+        schedule.getInterleave() == 1
+            ? ""
+            : formatv(", {0} chunks each", schedule.getInterleave()).str();
+    parts.push_back(formatv("{0:N} pipeline stages ({1}{2})",
+                            schedule.getNumStages(), schedule.getName(),
+                            chunks));
+  }
   if (auto count = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr))
     parts.push_back(formatv("{0:N} micro-batches", count.getInt()));
   if (recomputedFlops != 0 && forwardFlops != 0)
@@ -201,7 +215,8 @@ void spmd::recordSummary(func::FuncOp planned, const Mesh &mesh) {
     double flops = getArithmetic(op).flops;
     for (Operation *outer = op->getParentOp(); outer != planned;
          outer = outer->getParentOp())
-      flops *= getTripCount(outer).value_or(1);
+      flops *= getMeanTripCount(outer).value_or(1) *
+               (isTickLoop(outer) ? getStageAxes(outer, mesh).getSize() : 1);
     if (flops != 0)
       summarizer.addProduct(op, flops);
   });

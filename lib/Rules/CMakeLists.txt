@@ -8,6 +8,7 @@ add_spmd_library(SpmdRules
   Progressions.cpp
   Shardable.cpp
   ShardingRule.cpp
+  StageRules.cpp
   Storage.cpp
   SummaryRules.cpp
   TensorRules.cpp

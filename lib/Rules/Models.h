@@ -13,6 +13,7 @@ void attachTensorRules(MLIRContext &context);
 void attachAttentionRules(MLIRContext &context);
 void attachIndexingRules(MLIRContext &context);
 void attachOpaqueRules(MLIRContext &context);
+void attachStageRules(MLIRContext &context);
 void attachSummaryRules(MLIRContext &context);
 
 /// The sets of `body`'s arguments in which what it yields is linear.

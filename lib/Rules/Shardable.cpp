@@ -147,6 +147,7 @@ void spmd::registerShardingRules(DialectRegistry &registry) {
     attachAttentionRules(*context);
     attachIndexingRules(*context);
     attachOpaqueRules(*context);
+    attachStageRules(*context);
     attachSummaryRules(*context);
     attachForwardingRule<BarrierOp>(*context);
     attachForwardingRule<ConstraintOp>(*context);

@@ -2,6 +2,7 @@ add_spmd_library(SpmdSchedule
   AttentionCall.cpp
   Calls.cpp
   Fusion.cpp
+  InPlaceRows.cpp
   Inlining.cpp
   Lowerable.cpp
   Memory.cpp
@@ -11,6 +12,8 @@ add_spmd_library(SpmdSchedule
   ProductPieces.cpp
   Schedule.cpp
   Simulation.cpp
+  StageTimeline.cpp
+  TaskWork.cpp
   Views.cpp
 
   LINK SpmdCost SpmdManifest SpmdRules

@@ -26,7 +26,7 @@ Axes CallDescriber::getGroup(Operation *op) {
 bool CallDescriber::canJoin(Operation *first, Operation *next) {
   // Two permutes together would give a device two peers.
   return first->getName() == next->getName() &&
-         !isa<CollectivePermuteOp>(next) &&
+         !isa<CollectivePermuteOp, TransferOp>(next) &&
          cast<CollectiveOpInterface>(first).getCombiner() ==
              cast<CollectiveOpInterface>(next).getCombiner() &&
          getGroup(first) == getGroup(next);
@@ -38,6 +38,11 @@ CallDescriber::describe(ArrayRef<Operation *> collectives) {
             getGroup(collectives[0]), 0};
   if (call.group.empty())
     return {};
+  if (auto transfer = dyn_cast<TransferOp>(collectives[0])) {
+    call.bytes = getNumBytes(transfer.getType());
+    return {
+        {call, {0, call.group.withCoordinate(0, call.group.getSize() - 1)}}};
+  }
   SmallVector<Described, 1> calls;
   for (Operation *op : collectives) {
     Type result = op->getResult(0).getType();

@@ -50,10 +50,11 @@ FusionGroup::FusionGroup(ValueRange wanted, function_ref<bool(Value)> isStored)
 
 Fusion::Fusion(Block &body) : body(body), inlined(chooseInlinedValues(body)) {}
 
-/// A lookup is counted where it stands, so nothing moves past one.
+/// A lookup is counted where it stands, so nothing moves past one. A GEMM may
+/// do the work of an accumulation.
 static bool canShareKernel(Operation *op) {
   return getStorage(op) == Storage::Elementwise &&
-         !isa<LookupOpInterface>(op) &&
+         !isa<LookupOpInterface>(op) && !op->hasAttr(kAccumulatesAttr) &&
          getNumBytes(op->getResult(0).getType()) != 0;
 }
 

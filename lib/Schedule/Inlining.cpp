@@ -38,14 +38,21 @@ static int64_t getNumElements(Value value) {
   return llvm::product_of(getShape(value));
 }
 
-/// Whether the owner of `use` would compute each element several times.
-static bool isRepeated(OpOperand &use) {
-  Operation *user = use.getOwner();
+/// Whether `user` is in a loop that `value` comes from outside of.
+static bool isReadInLoop(Value value, Operation *user) {
   for (Operation *parent = user->getParentOp();
-       parent != use.get().getParentRegion()->getParentOp();
+       parent != value.getParentRegion()->getParentOp();
        parent = parent->getParentOp())
     if (isa<LoopLikeOpInterface>(parent))
       return true;
+  return false;
+}
+
+/// Whether the owner of `use` would compute each element several times.
+static bool isRepeated(OpOperand &use) {
+  Operation *user = use.getOwner();
+  if (isReadInLoop(use.get(), user))
+    return true;
   int64_t points = 0;
   if (auto generic = dyn_cast<GenericOp>(user);
       generic && !isContraction(generic) && !generic.isDpsInit(&use))
@@ -131,10 +138,11 @@ bool InliningAnalysis::isWorthInlining(Value value, const Tree &tree) const {
         argument ? dyn_cast<func::FuncOp>(argument.getOwner()->getParentOp())
                  : nullptr;
     bool isPermanent =
-        function && !getAliasedResult(function, argument.getArgNumber());
+        (function && !getAliasedResult(function, argument.getArgNumber())) ||
+        isReadInLoop(leaf, value.getDefiningOp());
     if (!isPermanent && clock.isLongWait(lastUses.lookup(leaf), last, own))
       kept += getNumBytes(leaf.getType());
-    if (!argument && lastUses.lookup(leaf) <= position)
+    if (!argument && !isPermanent && lastUses.lookup(leaf) <= position)
       dying += getNumBytes(leaf.getType());
   }
   bool isInterrupted = 2 * clock.getStoredBytes(position, last) > own;

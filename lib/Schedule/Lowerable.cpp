@@ -43,7 +43,7 @@ static bool canLower(Operation *op) {
     return op->getNumOperands() == 1 && isInProgram(op);
   return isScalarOp(op) || (isControlFlow(op) && isInProgram(op)) ||
          op->hasTrait<OpTrait::IsTerminator>() ||
-         isa<CollectiveOpInterface, func::FuncOp>(op) ||
+         isa<ActionOp, CollectiveOpInterface, func::FuncOp>(op) ||
          (isa<StorageOpInterface>(op) && getStorage(op) != Storage::Alias);
 }
 

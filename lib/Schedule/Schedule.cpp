@@ -6,8 +6,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Spmd/Schedule/Schedule.h"
+#include "InPlaceRows.h"
 #include "Memory.h"
 #include "ProductPieces.h"
+#include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Rules/Storage.h"
 #include "Spmd/Schedule/SortLayout.h"
@@ -42,6 +44,10 @@ private:
   void addOp(Operation *op);
   void addKernel(Operation *op, ValueRange destinations);
   void addProduct(GenericOp op);
+  /// Returns where the product is to add its elements.
+  View addAccumulation(const Accumulation &accumulation);
+  /// Computes a scalar whose op stands after the current one.
+  void addScalarEarly(Value scalar);
   void addAttention(AttentionOp op);
   void addLibraryCall(Operation *op);
   /// Stores the result of an inlinable op, and those that share its kernel.
@@ -52,8 +58,14 @@ private:
   void addControlFlow(Operation *op);
   /// Ends the `count` oldest calls that are under way.
   void addWaits(size_t count);
-  /// Ends the calls whose results `op` reads, and all before them.
-  void awaitOperands(Operation *op);
+  /// Ends the calls whose results `values` are or read, and all before them.
+  void await(ValueRange values);
+  /// How often the contents of a loop or branch run in a step.
+  int64_t countRuns(Operation *op);
+  int64_t getMostOfStages(function_ref<int64_t(int64_t)> count) const {
+    auto all = llvm::map_to_vector(llvm::seq(pipeline->getNumStages()), count);
+    return *llvm::max_element(all);
+  }
   /// Copies the operands of a terminator to fresh buffers, all at once.
   SmallVector<View> addHandOver(ArrayRef<OpOperand *> operands);
 
@@ -67,8 +79,9 @@ private:
   void touch(const View &view) {
     sharing.touches.push_back({schedule.tasks.size() - 1, view.buffer});
   }
-  /// Where `value` can be read as it is, if anywhere.
-  std::optional<View> findView(Value value);
+  /// Where `value` can be read as it is, if anywhere. A library call
+  /// `takesRows` of a stack in place too.
+  std::optional<View> findView(Value value, bool takesRows = false);
   /// A view of `value`, of a copy if need be.
   View getView(Value value, bool dense);
   /// Writes `values` to `targets`, which have a stride for each loop of `map`.
@@ -87,7 +100,10 @@ private:
   CallDescriber calls;
   Schedule schedule;
   Sharing sharing;
+  std::optional<PipelineSchedule> pipeline;
   DenseMap<Value, View> views;
+  /// The ops whose work an earlier product has done.
+  DenseSet<Operation *> absorbed;
   /// Copies of inlined values, each with the task that last used it.
   DenseMap<Value, std::pair<View, size_t>> recent;
   /// The tasks that started the calls that are under way, oldest first.
@@ -109,17 +125,22 @@ View Scheduler::allocate(Value value, int64_t bytes, Shape strides) {
   return {number, 0, std::move(strides)};
 }
 
-std::optional<View> Scheduler::findView(Value value) {
+std::optional<View> Scheduler::findView(Value value, bool takesRows) {
   if (auto stored = views.find(value); stored != views.end())
     return stored->second;
   Operation *op = value.getDefiningOp();
-  std::optional<View> operand =
-      mayBeView(op) ? findView(op->getOperand(0)) : std::nullopt;
-  return operand ? getResultView(op, *operand, mesh) : std::nullopt;
+  auto lookup = takesRows ? dyn_cast<LookupOpInterface>(op) : nullptr;
+  std::optional<View> operand = lookup || mayBeView(op)
+                                    ? findView(op->getOperand(0), takesRows)
+                                    : std::nullopt;
+  if (!operand)
+    return std::nullopt;
+  return lookup ? getRowView(lookup, *operand)
+                : getResultView(op, *operand, mesh);
 }
 
 View Scheduler::getView(Value value, bool dense) {
-  std::optional<View> view = findView(value);
+  std::optional<View> view = findView(value, /*takesRows=*/!dense);
   if (view && (!dense || view->isDense(getShape(value))))
     return *view;
   auto known = recent.find(value);
@@ -204,6 +225,27 @@ static bool isLinear(AffineMap map) {
   });
 }
 
+void Scheduler::addScalarEarly(Value scalar) {
+  Operation *op = scalar.getDefiningOp();
+  if (!op || op->getBlock() != current->getBlock() ||
+      op->isBeforeInBlock(current))
+    return;
+  for (Value operand : op->getOperands())
+    addScalarEarly(operand);
+  addTask(Kind::Scalar, op);
+}
+
+View Scheduler::addAccumulation(const Accumulation &accumulation) {
+  View target = accumulation.place;
+  if (target.row)
+    addScalarEarly(target.row->scalar);
+  View sum = views[accumulation.ops.back()->getResult(0)] =
+      copy(accumulation.sum);
+  absorbed.insert_range(accumulation.ops);
+  target.buffer = sum.buffer;
+  return target;
+}
+
 void Scheduler::addProduct(GenericOp op) {
   using enum ProductLayout::Operand;
   Shape sizes = getLoopSizes(op);
@@ -215,11 +257,21 @@ void Scheduler::addProduct(GenericOp op) {
   std::array<Shape, 3> natural;
   for (auto [i, strides] : llvm::enumerate(natural)) {
     Value value = op.getOperand(i);
-    std::optional<View> view = i == Result ? std::nullopt : findView(value);
+    std::optional<View> view =
+        i == Result ? std::nullopt : findView(value, /*takesRows=*/true);
     view = getLoopView(
         view.value_or(View{0, 0, getRowMajorStrides(getShape(value))}),
         maps[i]);
     strides = view ? view->strides : Shape(sizes.size(), -1);
+  }
+  std::optional<Accumulation> accumulation = Accumulation::match(op);
+  if (accumulation) {
+    std::array<Shape, 3> placed = natural;
+    placed[Result] = getLoopView(accumulation->place, maps[Result])->strides;
+    if (cutProduct(op, placed).strides[Result] == placed[Result])
+      natural = placed;
+    else
+      accumulation.reset();
   }
   ProductPieces pieces = cutProduct(op, natural);
   const std::array<Shape, 3> &strides = pieces.strides;
@@ -250,20 +302,25 @@ void Scheduler::addProduct(GenericOp op) {
             ? *getLoopView(getView(op.getOperand(i), /*dense=*/false), maps[i])
             : pack(i, 0));
 
-  View target = allocate(result);
-  for (auto [stride, index] :
-       llvm::zip(target.strides, maps[Result].getResults()))
-    if (auto loop = dyn_cast<AffineDimExpr>(index))
-      stride = strides[Result][loop.getPosition()];
   spmd_runtime::Product &product = pieces.product;
-  if ((product.accumulates = !isZeroSplat(init)))
-    evaluate(init, target);
   product.isConvolution = !isMatrixProduct(op);
-  views[result] = target;
+  product.accumulates = accumulation || !isZeroSplat(init);
+  View target =
+      accumulation ? addAccumulation(*accumulation) : allocate(result);
+  if (!accumulation) {
+    for (auto [stride, index] :
+         llvm::zip(target.strides, maps[Result].getResults()))
+      if (auto loop = dyn_cast<AffineDimExpr>(index))
+        stride = strides[Result][loop.getPosition()];
+    if (product.accumulates)
+      evaluate(init, target);
+    views[result] = target;
+  }
 
   for (int64_t piece = 1;; ++piece) {
     Task &task = addTask(Kind::LibraryCall, op);
     task.product = product;
+    task.sum = accumulation ? accumulation->sum : Value();
     task.sources = sources;
     task.targets = {target};
     if (piece == pieces.count)
@@ -315,7 +372,7 @@ void Scheduler::addGroup(Operation *first) {
   SmallVector<Value, 1> results = fusion.getGroupResults(first);
   SmallVector<View, 1> targets;
   for (Value member : results) {
-    awaitOperands(member.getDefiningOp());
+    await(member.getDefiningOp()->getOperands());
     targets.push_back(allocate(member));
   }
   evaluate(results, targets);
@@ -352,14 +409,15 @@ Operation *Scheduler::addCollectives(Operation *first) {
   bool isAsync = cast<CollectiveOpInterface>(first).getAsync();
   SmallVector<View, 0> sources, targets;
   for (Operation *op : ops) {
-    awaitOperands(op);
+    await(op->getOperands());
     // The source would otherwise live until the wait, and so not be reused.
     if (isAsync && isa<AllReduceOp>(op)) {
       targets.push_back(sources.emplace_back(copy(op->getOperand(0))));
       continue;
     }
     auto exchange = dyn_cast<ExchangeOpInterface>(op);
-    for (Value source : exchange ? exchange.getSources() : op->getOperands())
+    for (Value source :
+         exchange ? exchange.getSources() : op->getOperands().take_front())
       sources.push_back(getView(source, /*dense=*/true));
     targets.push_back(exchange ? copy(exchange.getDest())
                                : allocate(op->getResult(0)));
@@ -374,6 +432,11 @@ Operation *Scheduler::addCollectives(Operation *first) {
   task.collectives = ops;
   task.sources = sources;
   task.targets = targets;
+  if (auto transfer = dyn_cast<TransferOp>(first);
+      transfer && !function->hasAttr(kOnXlaAttr))
+    task.count = getMostOfStages([&](int64_t stage) {
+      return pipeline->countSends(transfer.getDirection(), stage);
+    });
   if ((task.isAsync = isAsync))
     underWay.push_back(schedule.tasks.size() - 1);
   return ops.back();
@@ -387,11 +450,11 @@ void Scheduler::addWaits(size_t count) {
   }
 }
 
-void Scheduler::awaitOperands(Operation *op) {
+void Scheduler::await(ValueRange values) {
   if (underWay.empty())
     return;
   llvm::SmallDenseSet<unsigned> buffers;
-  for (const FusionGroup::Input &input : getGroup(op->getOperands()).inputs)
+  for (const FusionGroup::Input &input : getGroup(values).inputs)
     buffers.insert(views.at(input.value).buffer);
   auto latest = llvm::find_if(llvm::reverse(underWay), [&](size_t start) {
     return llvm::any_of(schedule.tasks[start].targets, [&](const View &target) {
@@ -419,6 +482,17 @@ SmallVector<View> Scheduler::addHandOver(ArrayRef<OpOperand *> operands) {
       views.erase(operand->get());
   }
   return targets;
+}
+
+int64_t Scheduler::countRuns(Operation *op) {
+  if (ActionOp action = getTripAction(op))
+    return getMostOfStages([&](int64_t stage) {
+      return pipeline->getTotal(action.getField(), stage);
+    });
+  std::optional<int64_t> trips = getTripCount(op);
+  schedule.isExact &= trips.has_value();
+  return llvm::SaturatingMultiply<uint64_t>(count, trips.value_or(1)) &
+         INT64_MAX;
 }
 
 void Scheduler::addControlFlow(Operation *op) {
@@ -452,11 +526,7 @@ void Scheduler::addControlFlow(Operation *op) {
   };
 
   handOver(op);
-  int64_t outer = count;
-  std::optional<int64_t> trips = getTripCount(op);
-  schedule.isExact &= trips.has_value();
-  count =
-      llvm::SaturatingMultiply<uint64_t>(count, trips.value_or(1)) & INT64_MAX;
+  int64_t outer = std::exchange(count, countRuns(op));
   for (Region &region : op->getRegions()) {
     recent.clear();
     addTask(Kind::Enter, op).region = region.getRegionNumber();
@@ -477,13 +547,24 @@ void Scheduler::addControlFlow(Operation *op) {
 }
 
 void Scheduler::addOp(Operation *op) {
+  if (absorbed.contains(op))
+    return;
   if (isControlFlow(op)) {
-    addWaits(underWay.size());
-    return addControlFlow(op);
+    // Only a transfer between stages goes on beside a loop or a branch.
+    auto last = llvm::find_if(llvm::reverse(underWay), [&](size_t start) {
+      return !isa<TransferOp>(schedule.tasks[start].op);
+    });
+    addWaits(underWay.rend() - last);
+    if (!underWay.empty())
+      await(getInputs(op).getArrayRef());
+    std::deque<size_t> transfers = std::exchange(underWay, {});
+    addControlFlow(op);
+    underWay = std::move(transfers);
+    return;
   }
   auto lookup = dyn_cast<LookupOpInterface>(op);
   if (lookup || !fusion.isInlined(op))
-    awaitOperands(op);
+    await(op->getOperands());
   if (lookup && !op->hasAttr(kKeepsOrderAttr))
     addKernelTask(Kind::CountLookups, op,
                   OperandRange(lookup.getIndicesMutable()));
@@ -542,6 +623,8 @@ void Scheduler::addBlock(Block &block) {
 }
 
 Schedule Scheduler::run() && {
+  if (getPipelineAttr(function))
+    pipeline = PipelineSchedule::of(function);
   for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
     views[argument] = allocate(argument);
     schedule.buffers[i].home = Buffer::Home::Argument;

@@ -23,7 +23,7 @@ bool View::isDense(ArrayRef<int64_t> shape) const {
        llvm::zip(shape, strides, getRowMajorStrides(shape)))
     if (size > 1 && have != want)
       return false;
-  return offset == 0 && deviceStrides.empty();
+  return offset == 0 && deviceStrides.empty() && !row;
 }
 
 std::optional<View> spmd::getLoopView(const View &view, AffineMap map) {

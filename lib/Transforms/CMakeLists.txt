@@ -10,6 +10,10 @@ add_spmd_library(SpmdTransforms
   Attention/FindAttention.cpp
   Attention/Match.cpp
   Attention/Polynomial.cpp
+  Layers/LayerLoops.cpp
+  Layers/Repeats.cpp
+  Layers/RollLayers.cpp
+  Layers/RolledLoop.cpp
   Prepare/Accumulators.cpp
   Prepare/Bounds.cpp
   Prepare/Keys.cpp
@@ -24,6 +28,12 @@ add_spmd_library(SpmdTransforms
   Recompute/Residuals.cpp
   Recompute/Stacked.cpp
   Recompute/Unrolled.cpp
+  Stages/LayerSplit.cpp
+  Stages/StageBuilder.cpp
+  Stages/StageRows.cpp
+  Stages/Stages.cpp
+  Stages/StepParts.cpp
+  Stages/WeightGradients.cpp
   TimeSplit/Chunks.cpp
   TimeSplit/LoopBuilder.cpp
   TimeSplit/Microbatches.cpp

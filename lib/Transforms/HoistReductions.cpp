@@ -41,7 +41,8 @@ static bool hoistFrom(Operation *loop, Block &body) {
 bool spmd::hoistReductions(func::FuncOp function) {
   bool changed = false;
   walkProgram(function.front(), [&](Operation *op) {
-    if (isControlFlow(op) && isa<LoopLikeOpInterface>(op))
+    if (isControlFlow(op) && isa<LoopLikeOpInterface>(op) && !isTickLoop(op) &&
+        !getTripAction(op))
       for (Region &region : op->getRegions())
         changed |= hoistFrom(op, region.front());
   });

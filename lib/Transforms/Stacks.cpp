@@ -8,32 +8,30 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// The maps with which a lookup reaches one row of a stack of `rank`, and keeps
-/// a dimension of size 1 for it.
-static ArrayAttr getRowMaps(MLIRContext *context, unsigned rank) {
-  Builder b(context);
-  SmallVector<AffineExpr> position(b.getMultiDimIdentityMap(rank).getResults());
-  position.front() = b.getAffineSymbolExpr(0);
-  return b.getAffineMapArrayAttr({AffineMap::get(rank, 1, position, context),
-                                  AffineMap::get(rank, 0, context)});
-}
-
-static bool reachesOneRow(LookupOpInterface lookup) {
-  ArrayRef<int64_t> stack = getShape(lookup->getOperand(0)),
-                    row = getShape(lookup.getRows().front());
-  return !stack.empty() &&
-         lookup.getMaps() == getRowMaps(lookup.getContext(), stack.size()) &&
-         row.front() == 1 && row.drop_front() == stack.drop_front();
-}
-
-/// The scatter that updates `result`, if nothing else in `loop` touches that.
-static ScatterOp getOnlyWrite(scf::ForOp loop, unsigned result) {
+ScatterOp spmd::getOnlyWrite(scf::ForOp loop, unsigned result) {
   Value carried = loop.getRegionIterArg(result);
   auto write = loop.getYieldedValues()[result].getDefiningOp<ScatterOp>();
   return write && write->getBlock() == loop.getBody() && write->hasOneUse() &&
                  carried.hasOneUse() && write->getOperand(0) == carried
              ? write
              : nullptr;
+}
+
+std::optional<Shape> spmd::findRows(scf::ForOp loop, LookupOpInterface lookup) {
+  if (!reachesOneRow(lookup))
+    return std::nullopt;
+  std::optional<Shape> rows =
+      foldInEachIteration(loop, lookup.getIndicesMutable()[0].get());
+  int64_t count = getShape(lookup->getOperand(0)).front();
+  if (rows && !llvm::all_of(
+                  *rows, [&](int64_t row) { return 0 <= row && row < count; }))
+    return std::nullopt;
+  return rows;
+}
+
+bool spmd::isPermutation(Shape rows, int64_t count) {
+  llvm::sort(rows);
+  return llvm::equal(rows, llvm::seq(count));
 }
 
 static std::optional<Stack> matchStack(scf::ForOp loop, unsigned result) {
@@ -69,31 +67,18 @@ SmallVector<Stack> spmd::findStacks(scf::ForOp loop) {
                     op->getParentOp() != reader;
            });
   });
-  std::optional<Shape> writes = foldInEachIteration(loop, written),
-                       reads = foldInEachIteration(reader, read);
-  if (!writes || !reads)
-    return {};
-  llvm::sort(*writes);
-  auto isRow = [&](int64_t index) {
-    return 0 <= index && index < std::ssize(*writes);
-  };
-  if (!llvm::equal(*writes, llvm::seq<int64_t>(writes->size())) ||
-      !llvm::all_of(*reads, isRow))
+  std::optional<Shape> writes = findRows(loop, stacks.front().write);
+  if (!writes || !isPermutation(*writes, std::ssize(*writes)) ||
+      !findRows(reader, stacks.front().reads.front()))
     return {};
   return stacks;
-}
-
-static Shape stackShape(int64_t rows, Value value) {
-  Shape shape{rows};
-  llvm::append_range(shape, getShape(value));
-  return shape;
 }
 
 scf::ForOp spmd::addStacks(scf::ForOp loop, ArrayRef<Value> values,
                            Value index) {
   ImplicitLocOpBuilder b(loop.getLoc(), loop);
   auto inits = llvm::map_to_vector(values, [&](Value value) {
-    return buildEmpty(b, stackShape(*getTripCount(loop), value),
+    return buildEmpty(b, stackShape(*getTripCount(loop), getShape(value)),
                       getElementTypeOrSelf(value));
   });
   SmallVector<Value> all(loop.getInitArgs());
@@ -107,9 +92,7 @@ scf::ForOp spmd::addStacks(scf::ForOp loop, ArrayRef<Value> values,
   for (auto [value, init] : llvm::zip(values, inits)) {
     ImplicitLocOpBuilder at(value.getLoc(), yield);
     Value stack = grown.getBody()->addArgument(init.getType(), value.getLoc());
-    Value written = buildOverwrite(
-        at, stack, index, buildReshape(at, value, stackShape(1, value)),
-        getRowMaps(b.getContext(), getRank(stack)));
+    Value written = buildRowWrite(at, stack, index, value);
     yield->insertOperands(yield->getNumOperands(), written);
   }
   loop->replaceAllUsesWith(grown.getResults().take_front(loop.getNumResults()));
@@ -142,11 +125,32 @@ void spmd::removeUnreadStacks(func::FuncOp function) {
   });
 }
 
-Value spmd::buildRowRead(ImplicitLocOpBuilder &b, Value stack, Value index) {
-  Shape shape(getShape(stack));
-  shape.front() = 1;
-  Value row =
-      GatherOp::create(b, cast<RankedTensorType>(stack.getType()).clone(shape),
-                       stack, index, getRowMaps(b.getContext(), shape.size()));
-  return buildReshape(b, row, ArrayRef(shape).drop_front());
+Value spmd::accumulateRows(Value stack, Value sum) {
+  auto loop = stack.getDefiningOp<scf::ForOp>();
+  if (!loop)
+    return {};
+  unsigned number = cast<OpResult>(stack).getResultNumber();
+  ScatterOp write = getOnlyWrite(loop, number);
+  std::optional<Shape> rows =
+      write && isOverwrite(write) ? findRows(loop, write) : std::nullopt;
+  if (!rows || !isPermutation(*rows, getShape(stack).front()))
+    return {};
+
+  loop.getInitArgsMutable()[number].set(sum);
+  for (Value value :
+       {stack, Value(loop.getRegionIterArg(number)), Value(write.getResult(0))})
+    value.setType(sum.getType());
+  Type wide = getElementTypeOrSelf(sum);
+  ImplicitLocOpBuilder b(write.getLoc(), write);
+  write.getUpdatesMutable().assign(
+      buildFloatCast(b, write.getUpdates().front(), wide));
+  Block &body = write.getRegion().front();
+  for (BlockArgument argument : body.getArguments())
+    argument.setType(wide);
+  b.setInsertionPointToStart(&body);
+  body.back().setOperands(buildCombination(
+      b, Combiner::Sum, body.getArgument(0), body.getArgument(1)));
+  for (StringRef name : {kAccumulatesAttr, kKeepsOrderAttr})
+    write->setAttr(name, b.getUnitAttr());
+  return stack;
 }

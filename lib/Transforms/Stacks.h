@@ -8,6 +8,7 @@
 #ifndef SPMD_LIB_TRANSFORMS_STACKS_H
 #define SPMD_LIB_TRANSFORMS_STACKS_H
 
+#include "Spmd/Dialect/Sharding.h"
 #include "Spmd/Dialect/Spmd.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -23,6 +24,15 @@ struct Stack {
   SmallVector<GatherOp, 1> reads;
 };
 
+/// The scatter that updates result number `result` of `loop`, if nothing else
+/// in the loop touches that.
+ScatterOp getOnlyWrite(scf::ForOp loop, unsigned result);
+/// The row that `lookup` reaches in each iteration of `loop`, if it is one that
+/// the table has.
+std::optional<Shape> findRows(scf::ForOp loop, LookupOpInterface lookup);
+/// Whether `rows` has each number below `count` once.
+bool isPermutation(Shape rows, int64_t count);
+
 /// The stacks of `loop` that are written at one index and read at one index, if
 /// each row is written once and each read is of a row.
 SmallVector<Stack> findStacks(scf::ForOp loop);
@@ -37,8 +47,10 @@ void removeStacks(scf::ForOp loop, ArrayRef<Stack> stacks);
 /// Removes from every loop the stacks that it fills and nothing reads.
 void removeUnreadStacks(func::FuncOp function);
 
-/// The value that `addStacks` stacked at `index`.
-Value buildRowRead(ImplicitLocOpBuilder &b, Value stack, Value index);
+/// If `stack` is a result of a loop that writes each of its rows once, has the
+/// loop add them to `sum` instead, and returns the new result. Otherwise
+/// returns null.
+Value accumulateRows(Value stack, Value sum);
 
 } // namespace mlir::spmd
 

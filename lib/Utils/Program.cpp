@@ -1,6 +1,7 @@
 //===- Program.cpp - What holds for a whole program -----------------------===//
 
 #include "Spmd/Utils/Program.h"
+#include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Utils/Origin.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -277,6 +278,30 @@ std::optional<int64_t> spmd::getTripCount(Operation *op) {
   if (!count)
     return std::nullopt;
   return count->getLimitedValue(INT64_MAX);
+}
+
+ActionOp spmd::getTripAction(Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  if (!loop || !isZeroInteger(loop.getLowerBound()) ||
+      !isOneInteger(loop.getStep()))
+    return nullptr;
+  auto action = loop.getUpperBound().getDefiningOp<ActionOp>();
+  return action && action->getBlock() == op->getBlock() ? action : nullptr;
+}
+
+std::optional<double> spmd::getMeanTripCount(Operation *op) {
+  ActionOp action = getTripAction(op);
+  if (!action)
+    return getTripCount(op);
+  std::vector<int32_t> trips =
+      PipelineSchedule::of(op).tabulate(action.getField());
+  return llvm::sum_of(trips, 0.0) / trips.size();
+}
+
+bool spmd::isTickLoop(Operation *op) {
+  auto loop = dyn_cast<scf::ForOp>(op);
+  return loop && llvm::any_of(loop.getInductionVar().getUsers(),
+                              llvm::IsaPred<ActionOp, TransferOp>);
 }
 
 llvm::SetVector<Value> spmd::getInputs(Operation *op) {

@@ -253,7 +253,10 @@ void CudaDevice::start(int64_t number, void *const *buffers) {
       links.rendezvous && links.rendezvous->isNeededIn(numSteps)
           ? links.rendezvous->getNumRounds(number)
           : 0;
-  for (const Round &round : plan.rounds[number]) {
+  Round selected;
+  for (const Round &planned : plan.rounds[number]) {
+    const Round &round =
+        collective.isPointToPoint ? selected = planned.select(memory) : planned;
     for (const Copy &copy : round.before)
       gpu->copy(communication, copy, memory);
     if (!round.messages.empty() || !round.natives.empty())

@@ -149,8 +149,11 @@ void HostDevice::start(int64_t collective, void *const *buffers) {
   Call &call = calls[collective];
   for (char *&buffer : call.buffers)
     buffer = static_cast<char *>(*buffers++);
+  call.ticket = 0;
+  if (manifest.collectives[collective].isPointToPoint && !call.buffers[0] &&
+      !call.buffers[1])
+    return;
   if (!manifest.collectives[collective].isOverlapped) {
-    call.ticket = 0;
     courier->awaitAll();
     health.throwIfFailed();
     return communicate(collective, call.buffers, Clock::now());

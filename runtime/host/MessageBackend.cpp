@@ -42,7 +42,11 @@ void MessageDevice::communicate(int64_t collective,
   };
   std::vector<SpmdMessage> messages;
   std::vector<const char *> terms;
-  for (const Round &round : plan.rounds[collective]) {
+  Round selected;
+  bool isPointToPoint = manifest.collectives[collective].isPointToPoint;
+  for (const Round &planned : plan.rounds[collective]) {
+    const Round &round =
+        isPointToPoint ? selected = planned.select(memory) : planned;
     runCopies(round.before);
     messages.clear();
     for (const Message &message : round.messages)

@@ -23,12 +23,23 @@ struct alignas(64) Slot {
   /// again when its share is done. Only the members of a group need to agree on
   /// their calls, so ranks may take different branches.
   std::vector<std::atomic<int64_t>> phases;
+  /// For each point-to-point collective, how often it has offered its source,
+  /// and how often it has filled its target.
+  std::vector<std::atomic<int64_t>> offers, receipts;
   int64_t collective = 0;
   std::span<char *const> buffers;
   /// When its delayed link can begin on them.
   Clock::time_point ready;
   std::mutex mutex;
   std::condition_variable changed;
+
+  void advance(std::atomic<int64_t> &counter) {
+    {
+      std::lock_guard lock(mutex);
+      ++counter;
+    }
+    changed.notify_all();
+  }
 };
 using Slots = std::vector<Slot>;
 
@@ -48,8 +59,11 @@ public:
           numbers.try_emplace({group.strides, group.sizes}, numbers.size())
               .first->second);
     }
-    (*this->slots)[device].phases =
-        std::vector<std::atomic<int64_t>>(numbers.size());
+    Slot &own = (*this->slots)[device];
+    own.phases = std::vector<std::atomic<int64_t>>(numbers.size());
+    for (auto *counters : {&own.offers, &own.receipts})
+      *counters =
+          std::vector<std::atomic<int64_t>>(manifest.collectives.size());
   }
 
 private:
@@ -57,7 +71,13 @@ private:
                    Clock::time_point started) override;
   /// Goes to the next phase, and waits for the rest of the group to.
   void meet(int64_t collective, bool spins);
+  /// Waits until `counter`, which is one of `peer`'s, has reached `count`.
+  void await(int64_t peer, const std::atomic<int64_t> &counter, int64_t count,
+             bool spins);
   void runPart(const Collective &collective, size_t index);
+  void sendAndReceive(int64_t number, std::span<char *const> buffers);
+  /// With `--delay`, waits until the link has carried `collective`.
+  void delay(int64_t collective);
 
   std::shared_ptr<Slots> slots;
   /// For each collective, its place in `Slot::phases`.
@@ -70,31 +90,64 @@ private:
 };
 } // namespace
 
+void ThreadDevice::await(int64_t peer, const std::atomic<int64_t> &counter,
+                         int64_t count, bool spins) {
+  auto hasArrived = [&] { return counter >= count; };
+  // Waking takes longer than most waits, when the peer has a core to run on.
+  for (int tries = 0; spins && tries < 4000 && !hasArrived(); ++tries)
+    std::this_thread::yield();
+  if (hasArrived())
+    return;
+  Slot &other = (*slots)[peer];
+  Deadline deadline(health);
+  std::unique_lock lock(other.mutex);
+  while (!other.changed.wait_for(lock, kPollInterval, hasArrived))
+    deadline.check(nameRank(peer));
+}
+
 void ThreadDevice::meet(int64_t collective, bool spins) {
   const Axes &group = manifest.collectives[collective].group;
   size_t number = groupNumbers[collective];
   Slot &own = (*slots)[device];
-  {
-    std::lock_guard lock(own.mutex);
-    ++own.phases[number];
-  }
-  own.changed.notify_all();
+  own.advance(own.phases[number]);
   for (int64_t i = 0; i < group.getSize(); ++i) {
     int64_t member = group.getMember(device, i);
-    Slot &other = (*slots)[member];
-    auto hasArrived = [&] {
-      return other.phases[number] >= own.phases[number];
-    };
-    // Waking takes longer than most waits, when the peer has a core to run on.
-    for (int tries = 0; spins && tries < 4000 && !hasArrived(); ++tries)
-      std::this_thread::yield();
-    if (hasArrived())
-      continue;
-    Deadline deadline(health);
-    std::unique_lock lock(other.mutex);
-    while (!other.changed.wait_for(lock, kPollInterval, hasArrived))
-      deadline.check(nameRank(member));
+    await(member, (*slots)[member].phases[number], own.phases[number], spins);
   }
+}
+
+void ThreadDevice::delay(int64_t collective) {
+  linkFree += std::chrono::ceil<Clock::duration>(Seconds(delays[collective]));
+  // The kernel would otherwise let a sleep run 50 us over.
+  prctl(PR_SET_TIMERSLACK, 1);
+  std::this_thread::sleep_until(linkFree);
+}
+
+void ThreadDevice::sendAndReceive(int64_t number,
+                                  std::span<char *const> buffers) {
+  const Collective &collective = manifest.collectives[number];
+  const Part &part = collective.parts.front();
+  Slot &own = (*slots)[device];
+  if (buffers[0])
+    own.advance(own.offers[number]);
+  if (buffers[1]) {
+    int64_t sender = part.pieces[device].front().sender;
+    await(sender, (*slots)[sender].offers[number], own.receipts[number] + 1,
+          /*spins=*/false);
+    runPart(collective, 0);
+    if (!delays.empty()) {
+      linkFree = std::max(own.ready, (*slots)[sender].ready);
+      delay(number);
+    }
+    own.advance(own.receipts[number]);
+  }
+  for (int64_t i = 0; buffers[0] && i < collective.group.getSize(); ++i)
+    if (int64_t member = collective.group.getMember(device, i);
+        part.pieces[member].front().sender == device) {
+      await(member, (*slots)[member].receipts[number], own.offers[number],
+            /*spins=*/false);
+      linkFree = Clock::now();
+    }
 }
 
 void ThreadDevice::runPart(const Collective &collective, size_t index) {
@@ -160,6 +213,8 @@ void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
   (*slots)[device].buffers = buffers;
   (*slots)[device].ready = std::max(started, linkFree);
   (*slots)[device].collective = number;
+  if (collective.isPointToPoint)
+    return sendAndReceive(number, buffers);
   meet(number, spins);
   for (int64_t i = 0; i < collective.group.getSize(); ++i)
     if (int64_t member = collective.group.getMember(device, i);
@@ -174,10 +229,7 @@ void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
     for (int64_t i = 0; i < collective.group.getSize(); ++i)
       linkFree = std::max(
           linkFree, (*slots)[collective.group.getMember(device, i)].ready);
-    linkFree += std::chrono::ceil<Clock::duration>(Seconds(delays[number]));
-    // The kernel would otherwise let a sleep run 50 us over.
-    prctl(PR_SET_TIMERSLACK, 1);
-    std::this_thread::sleep_until(linkFree);
+    delay(number);
   }
   meet(number, spins);
 }

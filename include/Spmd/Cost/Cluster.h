@@ -31,6 +31,9 @@ struct Work {
   double instructions = 0;
   /// Whether the FLOPs are those of fused attention.
   bool isAttention = false;
+  /// Whether it is a whole kernel, which has to be launched, and not one op's
+  /// share of one.
+  bool isKernel = false;
 };
 
 /// A host compiler's own prices. Each method is told what the cluster would
@@ -56,7 +59,7 @@ public:
 /// A model of devices and of the links between them.
 class Cluster {
 public:
-  /// A preset (`h100`, `a100`, `host`), or the path of a cluster file.
+  /// A preset, such as `h100` or `host`, or the path of a cluster file.
   static llvm::Expected<Cluster> load(StringRef nameOrPath);
   /// The text of a cluster file.
   static llvm::Expected<Cluster> parse(StringRef text);
@@ -78,7 +81,14 @@ public:
   double getComputeSeconds(double flops, Type elementType, double bytes) const {
     return getComputeSeconds({flops, elementType, bytes});
   }
-  /// FLOPs a second on elements of `type`.
+  /// The part of that which the FLOPs of `work` take, in a short run.
+  double getProductSeconds(const Work &work) const;
+  /// A copy with the rates that a device keeps up over a step in which its
+  /// products would take `seconds` at those of a short run.
+  Cluster sustain(double seconds) const;
+  /// The share of its speed that compute loses while a transfer runs.
+  double getOverlapSlowdown() const { return description.overlapSlowdown; }
+  /// FLOPs a second on elements of `type`, in a short run.
   double getProductRate(Type type) const;
   /// The data sheet's, or where that is unknown, the same.
   double getPeakRate(Type type) const;
@@ -114,13 +124,14 @@ public:
   }
 
 private:
-  double getLinkSeconds(const Call &call) const;
   double getDeviceSeconds(const Work &work) const;
 
   ClusterDescription description;
   std::shared_ptr<const CostModel> model;
   /// Applies to the model's prices, which need not follow the links.
   double linkSpeedup = 1;
+  /// How many times as long products take as in a short run.
+  double throttling = 1;
 };
 
 /// Reads "4096", "40GiB" or "1.5 GB".

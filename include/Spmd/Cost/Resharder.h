@@ -28,7 +28,9 @@ struct ReshardEdge {
 
 class Resharder {
 public:
-  Resharder(const Mesh &mesh, const Cluster &cluster);
+  /// A tensor that `stages` do not split may differ from stage to stage, so its
+  /// paths do not use them.
+  Resharder(const Mesh &mesh, const Cluster &cluster, Axes stages = {});
   ~Resharder();
 
   /// The path ends with `to`'s blocks. It is partial only where both ends are;
@@ -54,6 +56,7 @@ private:
 
   const Mesh &mesh;
   const Cluster &cluster;
+  Axes stages;
   using Key = std::tuple<Type, SmallVector<Axis>, SmallVector<Sharding, 0>>;
   struct KeyHasher {
     size_t operator()(const Key &key) const;

@@ -27,6 +27,16 @@ struct ClusterDescription {
     int64_t devices;
     double bandwidth, latency;
     SmallVector<Measurement, 0> measured;
+    /// What each step of a ring or a tree over such a link adds to `latency`.
+    double hopLatency = 0;
+    /// The share of `bandwidth` that is really reached.
+    double bandwidthShare = 1;
+    /// The share of that which a tree reaches, or 0 if there are no trees.
+    double treeShare = 0;
+    /// The bytes a second of a tensor that its switch can all-reduce, or 0.
+    double switchRate = 0;
+
+    double getReachedBandwidth() const { return bandwidth * bandwidthShare; }
   };
 
   /// The innermost first.
@@ -39,6 +49,12 @@ struct ClusterDescription {
   /// The kernel that `attentionFlops` were measured with, if the file says.
   std::string attentionKernel;
   double memoryBandwidth = 0;
+  /// What starting a kernel takes, and starting one of attention.
+  double launchSeconds = 0, attentionLaunchSeconds = 0;
+  /// After this many seconds of matmuls, their rate falls to this share.
+  double burstSeconds = 0, sustainedShare = 1;
+  /// The share of its speed that compute loses while a transfer runs.
+  double overlapSlowdown = 0;
   SmallVector<double, 0> speeds;
   double slowestSpeed = 1;
   int64_t memory = INT64_MAX;

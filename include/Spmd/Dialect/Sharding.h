@@ -49,6 +49,8 @@ struct Hasher {
 class Mesh {
 public:
   explicit Mesh(MeshOp op);
+  /// What the mesh called `symbol` would be, had it the axes `attr`.
+  Mesh(FlatSymbolRefAttr symbol, MeshAttr attr);
   /// The mesh of a prepared module, which has just one.
   static Mesh of(Operation *op);
 
@@ -62,6 +64,9 @@ public:
   /// says where each stands, as "dimension 0".
   LogicalResult verify(ArrayRef<AxisAttr> attrs, ArrayRef<std::string> places,
                        EmitErrorFn emitError) const;
+  /// The whole axis called `name`. It is empty if there is none, or if its size
+  /// is 1.
+  Axes find(StringRef name) const;
   Axes resolve(ArrayRef<AxisAttr> attrs) const;
   Axes resolve(AxesAttr attr) const { return resolve(attr.getAxes()); }
   SmallVector<Axes, 4> resolve(ArrayAttr dims) const;

@@ -26,6 +26,23 @@ def Spmd_Phase : I32Enum<"Phase", "a half of a training step", [
   let cppNamespace = "::mlir::spmd";
 }
 
+def Spmd_ActionField : I32EnumAttr<"ActionField", "a fact about what a stage does in a tick", [
+    I32EnumAttrCase<"Embeds", 0, "embeds">,
+    I32EnumAttrCase<"ForwardLayers", 1, "forward_layers">,
+    I32EnumAttrCase<"EndsForward", 2, "ends_forward">,
+    I32EnumAttrCase<"ComputesLoss", 3, "computes_loss">,
+    I32EnumAttrCase<"BackwardLayers", 4, "backward_layers">,
+    I32EnumAttrCase<"EndsBackward", 5, "ends_backward">,
+    I32EnumAttrCase<"WeightLayers", 6, "weight_layers">,
+    I32EnumAttrCase<"Microbatch", 7, "microbatch">,
+    I32EnumAttrCase<"FirstLayer", 8, "first_layer">,
+    I32EnumAttrCase<"WeightRow", 9, "weight_row">,
+    I32EnumAttrCase<"ActivationRow", 10, "activation_row">,
+    I32EnumAttrCase<"CotangentRow", 11, "cotangent_row">,
+    I32EnumAttrCase<"OutputRow", 12, "output_row">]> {
+  let cppNamespace = "::mlir::spmd";
+}
+
 def Spmd_MeshAttr : Spmd_Attr<"Mesh", "mesh"> {
   let summary = "Named axes and their sizes";
   let description = [{
@@ -190,6 +207,49 @@ def Spmd_StrategyAttr : Spmd_Attr<"Strategy", "strategy"> {
   }];
   let parameters = (ins "ShardingAttr":$factors, DefaultValuedParameter<"unsigned", "0">:$linear);
   let assemblyFormat = "`<` qualified($factors) (`,` `linear` `=` $linear^)? `>`";
+}
+
+def Spmd_PipelineAttr : Spmd_Attr<"Pipeline", "pipeline"> {
+  let summary = "A pipeline schedule: what each stage does in each tick";
+  let description = [{
+    The mesh axis `axis` holds p stages. `layers` counts the layers of each chunk,
+    in the order of the model, and chunk i is on stage i mod p. `actions` has a
+    string for each stage, with a word for each tick. `F3` is the forward pass of
+    micro-batch 3, `B3` its backward pass, and `W3` the gradients of the weights, if
+    those are computed apart. `F3:1` is on the stage's second chunk, and `.` is an
+    idle tick. `name` is what reports call the schedule, and `version` is 1.
+
+    What a chunk gives to its neighbour travels during the next tick, and is used in
+    the one after. The verifier checks that, and so that no stage waits for ever.
+
+    ```mlir
+    spmd.mesh @m = <pp = 2>
+    func.func private @staged() attributes {spmd.pipeline = #spmd.pipeline<
+        version = 1, name = "1F1B", axis = "pp", layers = [3, 2], actions = [
+        "F0 . .  . F1 . B0 . .  . B1",
+        ".  . F0 . B0 . F1 . B1 . ."]>}
+    ```
+  }];
+  let parameters = (ins "int64_t":$version, "StringAttr":$name, "StringAttr":$axis,
+                        "DenseI64ArrayAttr":$layers, "ArrayAttr":$actions);
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Spmd_LayoutAttr : Spmd_Attr<"Layout", "layout"> {
+  let summary = "A layout that the planner compiled, and its modelled step";
+  let description = [{
+    `options` are those with which to get it again. The times are in seconds, and
+    add up to the step. It is a result, and no pass acts on it.
+
+    ```mlir
+    func.func private @searched() attributes {spmd.layouts = [#spmd.layout<
+        options = "mesh=x:8 microbatches=2", compute = 2.0, recomputation = 0.5,
+        communication = 0.25, bubble = 0.0, peak_bytes = 4096>]}
+    ```
+  }];
+  let parameters = (ins "StringAttr":$options, "FloatAttr":$compute, "FloatAttr":$recomputation,
+                        "FloatAttr":$communication, "FloatAttr":$bubble, "int64_t":$peak_bytes);
+  let assemblyFormat = "`<` struct(params) `>`";
 }
 
 def Spmd_CostAttr : Spmd_Attr<"Cost", "cost"> {

@@ -59,6 +59,9 @@ public:
     std::optional<Pin> pin;
     /// Whether a loop or branch carries it.
     bool isCarried = false;
+    /// Whether each pipeline stage has its own, or it leads to or from such
+    /// nodes.
+    bool isInStage = false;
     /// How often it runs in a step; a guess, where a trip count is unknown.
     double count = 1;
   };
@@ -67,8 +70,14 @@ public:
   static FailureOr<std::unique_ptr<Graph>> build(func::FuncOp function,
                                                  const Mesh &mesh);
 
+  /// Keeps the axis of the stages off the factors of a node that is in a stage,
+  /// but for the one that counts the stages.
+  void confine(const Node &node, Strategy &strategy) const;
+
   func::FuncOp function;
   const Mesh &mesh;
+  /// The axis of its pipeline stages, if it has any.
+  Axes stages;
   /// In program order.
   std::vector<Node> nodes;
   std::vector<Tensor> tensors;
@@ -84,6 +93,7 @@ private:
                        ArrayRef<Value> values, double count);
   void addBlock(Block &block, double count);
   void setPin(unsigned node, ShardingAttr attr);
+  void markStages();
 
   GeneratedValues generated;
   std::unordered_set<ShardingRule, Hasher> rules;

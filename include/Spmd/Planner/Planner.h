@@ -21,10 +21,22 @@ struct PlannerOptions {
   bool mustFit = true;
   /// Whether it may split in time and recompute, as far as the next two allow.
   bool tradesTimeForMemory = true;
-  /// If set, the functions have been split into this many parts already.
+  /// If set, into how many parts the batch must be split.
   std::optional<int64_t> microbatches;
   RecomputePolicy recompute = RecomputePolicy::Auto;
+  /// Whether `--spmd-overlap` is to follow. Plans then leave it room, and are
+  /// ranked by their step after it.
   bool leavesRoomForOverlap = true;
+  /// If set, the number of pipeline stages of the mesh that `devices` asks for.
+  std::optional<int64_t> stages;
+  /// If set, the axis of the module's own mesh that holds stages.
+  StringAttr stageAxis;
+  std::optional<int64_t> interleave;
+  SchedulePolicy schedule = SchedulePolicy::Auto;
+  /// If set, the most layouts to compile once one fits.
+  std::optional<unsigned> maxLayouts;
+
+  bool asksForStages() const { return stageAxis || stages.value_or(1) > 1; }
 };
 
 /// Plans each function of a prepared module that is not partitioned yet.

@@ -17,6 +17,13 @@
 
 namespace mlir::spmd {
 
+/// The offset of a row whose number the host knows, as that of a loop's
+/// counter. The number is `start + scale * scalar`, and is below `numRows`.
+struct RowOffset {
+  Value scalar;
+  int64_t start, scale, numRows, stride;
+};
+
 /// Where the elements of a tensor are. Offsets and strides are in elements.
 struct View {
   unsigned buffer;
@@ -24,6 +31,8 @@ struct View {
   Shape strides;
   /// Each adds its stride times the device's coordinate to the offset.
   SmallVector<std::pair<Axes, int64_t>, 0> deviceStrides;
+  /// Only library calls get views that have one.
+  std::optional<RowOffset> row;
 
   /// Whether it is the start of its buffer, row-major.
   bool isDense(ArrayRef<int64_t> shape) const;
@@ -84,13 +93,17 @@ struct Task {
   Shape sizes;
   /// If the routine is the GEMM of BLAS, its arguments.
   std::optional<spmd_runtime::Product> product;
+  /// If that GEMM adds to a sum in place, the sum. It is then the target, in
+  /// place of the op's result.
+  Value sum;
   /// If it is fused attention, its arguments but for the element types.
   std::shared_ptr<spmd_runtime::Attention> attention;
   SmallVector<Operation *, 0> collectives;
   bool isAsync = false;
   unsigned region = 0;
 
-  /// How often it runs in a step, taking an unknown trip count as 1.
+  /// How often it runs in a step, taking an unknown trip count as 1. In a
+  /// pipeline, that is on the stage that runs it most.
   int64_t count = 1;
 };
 

@@ -4,6 +4,7 @@
 #define SPMD_SCHEDULE_SIMULATION_H
 
 #include "Spmd/Schedule/Schedule.h"
+#include "Spmd/Schedule/StageTimeline.h"
 
 namespace mlir::spmd {
 
@@ -17,11 +18,22 @@ struct Span {
   std::optional<CallDescriber::Described> call;
   /// Of its products.
   double flops = 0;
+  /// Of one run of its task.
+  double once = 0;
+};
+
+/// What the stages of a pipeline do.
+struct PipelineSimulation {
+  PipelineSchedule schedule;
+  StageTimeline timeline;
+  /// For each stage, the bytes of the ring buffers that it leaves unused.
+  SmallVector<int64_t> unusedBytes;
 };
 
 /// What one device does in a step. Times are modelled, on the cluster given.
 /// They come from a simulation of two streams, one of which computes while the
 /// other carries out collectives in the order of their starts.
+/// In a pipeline, the device is one of the busiest stage.
 /// The planner makes many of these, so whatever takes text is in `Breakdown`.
 struct Simulation {
   Simulation(const Schedule &schedule, const Mesh &mesh,
@@ -31,12 +43,19 @@ struct Simulation {
   std::vector<Span> timeline;
   int64_t matmulFlops = 0, peakBytes = 0;
   double computeSeconds = 0, communicationSeconds = 0;
-  /// How long compute stands still for communication.
+  /// How long compute stands still or is slowed down for communication.
   double exposedSeconds = 0;
+  /// How long it would wait for other stages even if transfers took no time.
+  double bubbleSeconds = 0;
+  /// The part of the compute that repeats matmuls of the forward pass.
+  double recomputeSeconds = 0;
+  std::optional<PipelineSimulation> pipeline;
   /// Whether every trip count is known.
   bool isExact = true;
 
-  double getStepSeconds() const { return computeSeconds + exposedSeconds; }
+  double getStepSeconds() const {
+    return computeSeconds + exposedSeconds + bubbleSeconds;
+  }
   double getHiddenSeconds() const {
     return std::max(communicationSeconds - exposedSeconds, 0.0);
   }

@@ -10,6 +10,13 @@ enum class GatherPolicy { Ignore, Remark, Error };
 enum class PlanKind { Propagate, Minimize };
 enum class PartialSums { Auto, F32 };
 enum class RecomputePolicy { Auto, None };
+enum class SchedulePolicy {
+  Auto,
+  OneForwardOneBackward,
+  Interleaved,
+  ZeroBubble,
+  GPipe
+};
 enum class Engine { Runtime, Xla };
 enum class AdvicePolicy { Auto, Full, Off };
 

@@ -42,6 +42,9 @@ LogicalResult verifyTotalBytes(func::FuncOp function);
 /// Reads a mesh from items like "dp:2".
 FailureOr<MeshAttr> parseMesh(ArrayRef<std::string> axes, Location loc);
 
+/// Writes one so: "dp:2,tp:4".
+std::string spellMesh(MeshAttr mesh);
+
 /// Folds what only repeats or rearranges elements into its users, and merges
 /// equal ops.
 void simplify(func::FuncOp function);

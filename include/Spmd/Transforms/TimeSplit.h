@@ -29,11 +29,19 @@ struct Batch {
 /// `function`, or absent if there is none.
 std::optional<Batch> findBatch(func::FuncOp function);
 
+/// The ops that such a loop would hold, in program order.
+SmallVector<Operation *> findBatchOps(func::FuncOp function, Batch batch);
+
 /// Runs `function` in `count` micro-batches, with gradient accumulation. It
 /// records that in `spmd.microbatches`, and says in `spmd.reason` what kept a
 /// part of the work out of the loop. `count` must divide the batch. Returns
 /// false, and changes nothing, if no op can be split that many ways.
 bool splitBatch(func::FuncOp function, Batch batch, int64_t count);
+
+/// The same for the batch that it finds, or else it says why it cannot. One
+/// micro-batch gets a loop only if the caller `needsLoop`.
+LogicalResult splitIntoMicrobatches(func::FuncOp function, int64_t count,
+                                    bool needsLoop = false);
 
 /// Computes in chunks the temporaries of over `maxBytes`, such as the logits of
 /// a large vocabulary or attention scores, so that they never exist whole.

@@ -45,7 +45,7 @@ class Spmd_RecomputeOption : Option<"recompute", "recompute", "RecomputePolicy",
         clEnumValN(RecomputePolicy::None, "none", "Only attention scores and the like"))}]>;
 
 defvar Spmd_PlanningOptions = [
-  Option<"cluster", "cluster", "std::string", "", "h100, a100, host, or a cluster file">,
+  Option<"cluster", "cluster", "std::string", "", "h100, h200, b200, a100, tpu-v5p, host, or a cluster file">,
   Option<"memoryBudget", "memory-budget", "std::string", "",
          "The most that a device may hold, as 40GiB; by default, the cluster's memory">,
   Spmd_MeshOption<>,
@@ -58,7 +58,17 @@ defvar Spmd_PlanningOptions = [
          "Into how many parts to split the batch in time, or auto">,
   Spmd_RecomputeOption<>,
   Option<"stages", "stages", "std::string", [{"auto"}],
-         "The number of pipeline stages, which can only be 1 or auto">,
+         "With devices=, the number of pipeline stages, or auto">,
+  Option<"stageAxis", "stage-axis", "std::string", "", "The axis of the mesh that holds pipeline stages">,
+  Option<"interleave", "interleave", "std::string", [{"auto"}],
+         "How many chunks of layers each stage has, or auto">,
+  Option<"schedule", "schedule", "SchedulePolicy", "SchedulePolicy::Auto", "The order in which stages work",
+         [{::llvm::cl::values(
+           clEnumValN(SchedulePolicy::Auto, "auto", "The fastest; 1f1b if interleave= is a number"),
+           clEnumValN(SchedulePolicy::OneForwardOneBackward, "1f1b", "One forward pass, then one backward pass"),
+           clEnumValN(SchedulePolicy::Interleaved, "interleaved", "The same, with a pass's time for each send"),
+           clEnumValN(SchedulePolicy::ZeroBubble, "zero-bubble", "Fill the bubble with the gradients of weights"),
+           clEnumValN(SchedulePolicy::GPipe, "gpipe", "All forward passes first"))}]>,
   Option<"engine", "engine", "Engine", "Engine::Runtime", "What will run the plan",
          [{::llvm::cl::values(
            clEnumValN(Engine::Runtime, "runtime", "Our own runtime"),

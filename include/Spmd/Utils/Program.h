@@ -58,6 +58,13 @@ SmallVector<Carried> getCarried(Operation *op);
 /// How often a region of a loop or branch runs each time its op does, if known.
 std::optional<int64_t> getTripCount(Operation *op);
 
+/// If `op` is a loop whose trip count a pipeline's schedule gives, the op that
+/// looks that up.
+ActionOp getTripAction(Operation *op);
+/// As `getTripCount`, but for such a loop, the mean over all stages and ticks.
+std::optional<double> getMeanTripCount(Operation *op);
+/// Whether `op` is the loop over the ticks of a pipeline.
+bool isTickLoop(Operation *op);
 /// The values that `op` reads, from its regions too.
 llvm::SetVector<Value> getInputs(Operation *op);
 

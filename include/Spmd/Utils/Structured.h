@@ -53,6 +53,10 @@ bool isMatrixProduct(linalg::GenericOp op);
 /// The indices of a gather or scatter, and its maps.
 MutableOperandRange getLookupIndices(Operation *lookup);
 SmallVector<AffineMap> getLookupMaps(Operation *lookup);
+/// Whether `lookup` reads or writes one whole row of its table, as `scan` does,
+/// and keeps a dimension of size 1 for it.
+bool reachesOneRow(LookupOpInterface lookup);
+
 /// The shortest dimension of a whole tensor that `root` looks up by an index
 /// from its data, if it still shows one. Random integers should be below it.
 std::optional<int64_t> findIndexBound(Operation *root);
@@ -119,6 +123,16 @@ Value buildInsertSlice(ImplicitLocOpBuilder &b, Value input, Value dest,
 /// A scatter that replaces elements of `table`.
 Value buildOverwrite(ImplicitLocOpBuilder &b, Value table, ValueRange indices,
                      Value update, ArrayAttr maps);
+/// The maps of a lookup that `reachesOneRow` of a table of `rank`.
+ArrayAttr getRowMaps(MLIRContext *context, unsigned rank);
+/// Row `index` of `table`, and `table` with that row replaced.
+Value buildRowRead(ImplicitLocOpBuilder &b, Value table, Value index);
+Value buildRowWrite(ImplicitLocOpBuilder &b, Value table, Value index,
+                    Value row);
+/// A scalar of type `index`, as a tensor with which to look up.
+Value buildIndexTensor(ImplicitLocOpBuilder &b, Value scalar);
+/// `shape`, after a dimension of size `rows`.
+Shape stackShape(int64_t rows, ArrayRef<int64_t> shape);
 /// Combines two scalars.
 Value buildCombination(ImplicitLocOpBuilder &b, Combiner combiner, Value x,
                        Value y);

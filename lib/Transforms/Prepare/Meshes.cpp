@@ -26,6 +26,15 @@ FailureOr<MeshAttr> spmd::parseMesh(ArrayRef<std::string> axes, Location loc) {
   return MeshAttr::get(loc.getContext(), names, sizes);
 }
 
+std::string spmd::spellMesh(MeshAttr mesh) {
+  std::string text;
+  llvm::raw_string_ostream os(text);
+  llvm::ListSeparator comma(",");
+  for (auto [name, size] : llvm::zip(mesh.getNames(), mesh.getSizes()))
+    os << comma << name.getValue() << ":" << size;
+  return text;
+}
+
 /// The axes of `mesh` that make the same digits of the device number as `axes`.
 static std::optional<Axes> restate(const Axes &axes, const Mesh &mesh) {
   Axes result;

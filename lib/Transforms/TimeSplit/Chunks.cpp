@@ -129,10 +129,12 @@ bool Chunker::chunk(const Temporary &temporary) {
       continue;
     Location loc = largest.getLoc();
     OriginAttr origin = getOrigin(loc);
-    loop.build(withOrigin(
-        loc, OriginAttr::get(loc.getContext(),
-                             origin ? origin.getPhase() : Phase::Forward,
-                             "loop over chunks", "", getSourceLine(loc))));
+    loop.build(
+        axis.count,
+        withOrigin(
+            loc, OriginAttr::get(loc.getContext(),
+                                 origin ? origin.getPhase() : Phase::Forward,
+                                 "loop over chunks", "", getSourceLine(loc))));
     return true;
   }
   return false;

@@ -1,5 +1,6 @@
 //===- LoopBuilder.cpp - Build a loop in time -----------------------------===//
 
+#include "../Stacks.h"
 #include "Spmd/Dialect/Spmd.h"
 #include "Spmd/Rules/Storage.h"
 #include "TimeLoop.h"
@@ -25,9 +26,9 @@ struct Output {
 
 class LoopBuilder {
 public:
-  LoopBuilder(const TimeLoop &plan, Location loc)
-      : axis(plan.axis), body(plan.body), block(*body.front()->getBlock()),
-        loc(loc) {}
+  LoopBuilder(const TimeLoop &plan, int64_t count, Location loc)
+      : axis(plan.axis), count(count), body(plan.body),
+        block(*body.front()->getBlock()), loc(loc) {}
 
   void run();
 
@@ -58,6 +59,7 @@ private:
                    Value carried);
 
   const TimeAxis &axis;
+  int64_t count;
   const llvm::SetVector<Operation *> &body;
   Block &block;
   Location loc;
@@ -110,8 +112,8 @@ SmallVector<Operation *> LoopBuilder::findDependents() const {
 Shape LoopBuilder::getDigitShape(ArrayRef<int64_t> shape,
                                  TimeDigit digit) const {
   Shape result(shape);
-  result[digit.position] /= axis.count * digit.stride;
-  auto *added = result.insert(result.begin() + digit.position + 1, axis.count);
+  result[digit.position] /= count * digit.stride;
+  auto *added = result.insert(result.begin() + digit.position + 1, count);
   if (digit.stride != 1)
     result.insert(added + 1, digit.stride);
   return result;
@@ -120,13 +122,13 @@ Shape LoopBuilder::getDigitShape(ArrayRef<int64_t> shape,
 Shape LoopBuilder::getPartShape(ArrayRef<int64_t> shape,
                                 TimeDigit digit) const {
   Shape result(shape);
-  result[digit.position] /= axis.count;
+  result[digit.position] /= count;
   return result;
 }
 
 /// The maps with which a lookup reaches one index of dimension `dim` of a table
 /// of `rank`, and all of the others.
-static ArrayAttr getRowMaps(Builder &b, unsigned rank, unsigned dim) {
+static ArrayAttr getIndexMaps(Builder &b, unsigned rank, unsigned dim) {
   SmallVector<AffineExpr> position(
       b.getMultiDimIdentityMap(rank - 1).getResults());
   position.insert(position.begin() + dim, b.getAffineSymbolExpr(0));
@@ -139,7 +141,7 @@ Value LoopBuilder::readPart(ImplicitLocOpBuilder &b, Value whole,
                             TimeDigit digit) {
   Shape shape = getDigitShape(getShape(whole), digit);
   Value table = buildReshape(b, whole, shape);
-  ArrayAttr maps = getRowMaps(b, shape.size(), digit.position + 1);
+  ArrayAttr maps = getIndexMaps(b, shape.size(), digit.position + 1);
   shape.erase(shape.begin() + digit.position + 1);
   auto read =
       GatherOp::create(b, cast<RankedTensorType>(whole.getType()).clone(shape),
@@ -193,8 +195,7 @@ void LoopBuilder::adjust(Operation *op, TimeDigit factor) {
     ImplicitLocOpBuilder b(index.getLoc(), index);
     AffineExpr local = b.getAffineDimExpr(0), iteration = b.getAffineDimExpr(1);
     AffineExpr original =
-        (local.floorDiv(factor.stride) * axis.count + iteration) *
-            factor.stride +
+        (local.floorDiv(factor.stride) * count + iteration) * factor.stride +
         local % factor.stride;
     index.replaceAllUsesWith(affine::expandAffineExpr(
         b, b.getLoc(), original,
@@ -280,7 +281,7 @@ Value LoopBuilder::buildNext(ImplicitLocOpBuilder &b, const Output &output,
   Value value = output.value;
   if (std::optional<TimeDigit> digit = axis.getMade(value)) {
     Shape shape(getShape(carried));
-    ArrayAttr maps = getRowMaps(b, shape.size(), digit->position + 1);
+    ArrayAttr maps = getIndexMaps(b, shape.size(), digit->position + 1);
     shape.erase(shape.begin() + digit->position + 1);
     Value written =
         buildOverwrite(b, carried, time, buildReshape(b, value, shape), maps);
@@ -289,6 +290,8 @@ Value LoopBuilder::buildNext(ImplicitLocOpBuilder &b, const Output &output,
   }
   if (!axis.isPartial(value))
     return value;
+  if (Value sum = accumulateRows(value, carried))
+    return sum;
   Type wide = getElementTypeOrSelf(carried), own = getElementTypeOrSelf(value);
   if (output.accumulator && wide == own) {
     output.accumulator->set(carried);
@@ -302,11 +305,14 @@ Value LoopBuilder::buildNext(ImplicitLocOpBuilder &b, const Output &output,
                        ? b.getZeroAttr(own)
                        : getNeutralValue(output.combiner, own)));
   }
-  return buildElementwise(
+  Value next = buildElementwise(
       b, getShape(value), wide, {carried, buildFloatCast(b, value, wide)},
       [&](ImplicitLocOpBuilder &at, ValueRange x) {
         return buildCombination(at, output.combiner, x[0], x[1]);
       });
+  if (output.combiner == Combiner::Sum)
+    next.getDefiningOp()->setAttr(kAccumulatesAttr, b.getUnitAttr());
+  return next;
 }
 
 Value LoopBuilder::buildFinal(ImplicitLocOpBuilder &b, const Output &output,
@@ -329,17 +335,13 @@ void LoopBuilder::run() {
   });
   b.setLoc(loc);
   Type index = b.getIndexType();
-  Value zero = buildNumber(b, index, 0),
-        end = buildNumber(b, index, axis.count), one = buildNumber(b, index, 1);
+  Value zero = buildNumber(b, index, 0), end = buildNumber(b, index, count),
+        one = buildNumber(b, index, 1);
   loop = scf::ForOp::create(b, zero, end, one, inits,
                             [](OpBuilder &, Location, Value, ValueRange) {});
 
   b.setInsertionPointToEnd(loop.getBody());
-  time = buildElementwise(b, {}, b.getI32Type(), {},
-                          [&](ImplicitLocOpBuilder &at, ValueRange) -> Value {
-                            return arith::IndexCastOp::create(
-                                at, at.getI32Type(), loop.getInductionVar());
-                          });
+  time = buildIndexTensor(b, loop.getInductionVar());
   for (Operation *unit : body)
     unit->moveBefore(loop.getBody(), loop.getBody()->end());
   for (Operation *unit : body)
@@ -368,4 +370,6 @@ void LoopBuilder::run() {
     op->moveBefore(next);
 }
 
-void TimeLoop::build(Location loc) const { LoopBuilder(*this, loc).run(); }
+void TimeLoop::build(int64_t count, Location loc) const {
+  LoopBuilder(*this, count, loc).run();
+}

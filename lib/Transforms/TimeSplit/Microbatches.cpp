@@ -47,10 +47,21 @@ std::optional<Batch> spmd::findBatch(func::FuncOp function) {
   return best;
 }
 
+SmallVector<Operation *> spmd::findBatchOps(func::FuncOp function,
+                                            Batch batch) {
+  GeneratedValues generated(function.front());
+  TimeScope scope(getUnits(function), generated);
+  TimeAxis axis(scope, function.getArgument(batch.argument), batch.dim,
+                getLeastFactor(batch.size));
+  return llvm::to_vector(TimeLoop(axis).body);
+}
+
 bool spmd::splitBatch(func::FuncOp function, Batch batch, int64_t count) {
   GeneratedValues generated(function.front());
   TimeScope scope(getUnits(function), generated);
-  TimeAxis axis(scope, function.getArgument(batch.argument), batch.dim, count);
+  // Only a real split can be followed through a reshape.
+  TimeAxis axis(scope, function.getArgument(batch.argument), batch.dim,
+                count > 1 ? count : getLeastFactor(batch.size));
   TimeLoop loop(axis);
   if (loop.body.empty())
     return false;
@@ -62,10 +73,40 @@ bool spmd::splitBatch(func::FuncOp function, Batch batch, int64_t count) {
         b.getStringAttr("the loop over micro-batches stops at " +
                         describe(getOrigin(loop.obstacle->getLoc())) +
                         ", which mixes the examples of the batch"));
-  loop.build(withOrigin(
-      function.getLoc(),
-      OriginAttr::get(b.getContext(), Phase::Forward, "loop over micro-batches",
-                      "", getSourceLine(loop.body.front()->getLoc()))));
+  loop.build(
+      count,
+      withOrigin(function.getLoc(),
+                 OriginAttr::get(b.getContext(), Phase::Forward,
+                                 "loop over micro-batches", "",
+                                 getSourceLine(loop.body.front()->getLoc()))));
   eraseDeadOps(function.front());
   return true;
+}
+
+LogicalResult spmd::splitIntoMicrobatches(func::FuncOp function, int64_t count,
+                                          bool needsLoop) {
+  auto refuse = [&] {
+    return emitError(function.getLoc())
+           << "cannot split @" << function.getName() << " into " << count
+           << " micro-batches: ";
+  };
+  if (auto done = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr))
+    return done.getInt() == count ? success()
+                                  : refuse() << "it has been split into "
+                                             << done.getInt() << " already";
+  if (count == 1 && !needsLoop)
+    return success();
+  std::optional<Batch> batch = findBatch(function);
+  if (!batch)
+    return refuse() << "no argument has a dimension along which its ops can "
+                       "run in parts";
+  if (count < 1 || batch->size % count != 0 ||
+      !splitBatch(function, *batch, count))
+    return refuse() << "the batch is dimension " << batch->dim << " of "
+                    << describe(function.getArgument(batch->argument))
+                    << ", and its size of " << batch->size
+                    << " cannot be divided so";
+  if (auto reason = function->getAttrOfType<StringAttr>(kReasonAttr))
+    emitRemark(function.getLoc(), reason.getValue());
+  return success();
 }

@@ -1,6 +1,7 @@
 //===- TimeLoop.cpp - Choose the body of a loop in time -------------------===//
 
 #include "TimeLoop.h"
+#include "Spmd/Transforms/Layers.h"
 #include "llvm/ADT/BitVector.h"
 
 using namespace mlir;
@@ -42,17 +43,6 @@ static SmallVector<Dependence> getDependences(const TimeAxis &axis,
     }
   });
   return all;
-}
-
-static bool hasMatmul(Operation *unit) {
-  return unit
-      ->walk<WalkOrder::PreOrder>([](Operation *op) {
-        if (isControlFlow(op))
-          return WalkResult::advance();
-        return getArithmetic(op).flops != 0 ? WalkResult::interrupt()
-                                            : WalkResult::skip();
-      })
-      .wasInterrupted();
 }
 
 /// The first unit that needs all the parts of something, and is needed in turn

@@ -14,7 +14,8 @@ struct TimeLoop {
   explicit TimeLoop(const TimeAxis &axis);
 
   /// Moves the body into a loop, at `loc`. That ends the use of the scope.
-  void build(Location loc) const;
+  /// `count` divides that of the axis.
+  void build(int64_t count, Location loc) const;
 
   const TimeAxis &axis;
   /// In program order.

@@ -25,7 +25,7 @@
 namespace spmd_runtime {
 
 /// What `encode` writes. `decode` reads every earlier version too.
-constexpr int64_t kManifestVersion = 3;
+constexpr int64_t kManifestVersion = 4;
 
 /// What a compiled library exports: its `SpmdProgram`, and a word with the
 /// level of x86-64 that its code needs.
@@ -152,11 +152,17 @@ struct Collective {
   Ints farthest;
   /// Whether the step does other work between its start and its wait.
   bool isOverlapped = false;
+  /// Whether it is a permute of one dense part, in which only the two ends of a
+  /// pair wait for each other. A rank that has nothing to send gives a null
+  /// source, and its peer a null target.
+  bool isPointToPoint = false;
 
   /// Its size, as the report counts it.
   int64_t getBytes() const;
   void visit(auto &fields) {
     fields(kind, group, combiner, parts, farthest, isOverlapped);
+    if (fields.version >= 4)
+      fields(isPointToPoint);
   }
 };
 

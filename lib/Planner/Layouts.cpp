@@ -1,0 +1,267 @@
+//===- Layouts.cpp - The outer choices of a plan --------------------------===//
+
+#include "Layouts.h"
+#include "Spmd/Support/Divisors.h"
+
+#include "mlir/IR/Builders.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// Tensor parallelism gathers or scatters the activations about this often for
+/// each matmul with a weight, since those in a block share their input.
+static constexpr double kCallsPerProduct = 0.7;
+/// The shares that overlap leaves exposed: of traffic that the next op needs,
+/// and of traffic that can go ahead of it.
+static constexpr double kExposedIfNeeded = 0.6, kExposedIfPrefetched = 0.25;
+/// More chunks gain little, and each adds sends.
+static constexpr int64_t kMaxInterleave = 8;
+/// A longer schedule would make each plan slow to simulate.
+static constexpr int64_t kMaxSearchedPasses = 1 << 16;
+
+MeshAttr Layout::getMesh(MLIRContext *mlirContext) const {
+  Builder b(mlirContext);
+  SmallVector<StringAttr> names;
+  SmallVector<int64_t> sizes;
+  if (stages > 1) {
+    names.push_back(b.getStringAttr("stage"));
+    sizes.push_back(stages);
+  }
+  char name = 'x';
+  for (int64_t size : {data, context, tensor}) {
+    if (size == 1)
+      continue;
+    names.push_back(b.getStringAttr(Twine(name++)));
+    sizes.push_back(size);
+  }
+  return MeshAttr::get(mlirContext, names, sizes);
+}
+
+namespace {
+class Estimator {
+public:
+  Estimator(const LayoutSpace &space, const ModelProfile &model, Layout &layout)
+      : space(space), cluster(space.cluster), model(model), layout(layout),
+        replicas(layout.data * layout.context),
+        devices(space.mesh.getNumDevices()),
+        parts(layout.microbatches * replicas) {}
+  /// `criticalWork` is that of the layout's `LayerSplit`.
+  double getSeconds(double criticalWork) const;
+  double getBytes() const;
+
+private:
+  double getCall(CollectiveKind kind, int64_t stride, int64_t size,
+                 double bytes) const {
+    return size == 1 ? 0
+                     : cluster.getSeconds(
+                           {kind, Axis{0, int32_t(stride), int32_t(size)},
+                            int64_t(bytes)});
+  }
+  /// Of one layer and one micro-batch.
+  double getLayerSeconds() const;
+
+  const LayoutSpace &space;
+  const Cluster &cluster;
+  const ModelProfile &model;
+  const Layout &layout;
+  /// `parts` is the number of pieces into which the batch is cut, in time and
+  /// over devices.
+  int64_t replicas, devices, parts;
+};
+} // namespace
+
+double Estimator::getLayerSeconds() const {
+  using enum CollectiveKind;
+  double weights = model.weightBytes / model.numLayers / layout.tensor,
+         passes = model.isTraining ? 3 : 1;
+  double traffic = model.isTraining
+                       ? 2 * weights + 2 * model.gradientBytes /
+                                           model.numLayers / layout.tensor
+                       : weights;
+  Type type = Float32Type::get(space.mesh.getAttr().getContext());
+  double compute =
+      std::max(model.layerSeconds / model.numLayers / parts / layout.tensor,
+               cluster.getComputeSeconds(0, type, traffic)) +
+      model.numKernels *
+          cluster.getComputeSeconds({.elementType = type, .isKernel = true});
+
+  double needed =
+      kCallsPerProduct * model.numProducts *
+      getCall(AllGather, 1, layout.tensor, model.carriedBytes / parts);
+  double prefetched =
+      passes * getCall(AllGather, layout.tensor, layout.context,
+                       model.keyBytes * layout.context / parts / layout.tensor);
+  if (layout.shardsWeights && model.numWeights != 0)
+    prefetched +=
+        passes * model.numWeights *
+        getCall(AllGather, layout.tensor, replicas, weights / model.numWeights);
+  if (!cluster.canOverlap())
+    return compute + needed + prefetched;
+  return std::max(compute + kExposedIfNeeded * needed +
+                      kExposedIfPrefetched * prefetched,
+                  kExposedIfPrefetched * compute + needed + prefetched);
+}
+
+double Estimator::getSeconds(double criticalWork) const {
+  using enum CollectiveKind;
+  double p = layout.stages, v = layout.interleave, m = layout.microbatches;
+  double layer = getLayerSeconds(),
+         local =
+             (model.weightBytes / p + model.otherWeightBytes) / layout.tensor;
+  // Without FSDP, the weights are gathered once, and their gradients scattered
+  // once.
+  double once = layout.shardsWeights
+                    ? 0
+                    : (model.isTraining ? 3 : 1) *
+                          getCall(AllGather, layout.tensor, replicas, local);
+  if (layout.stages == 1)
+    return m * model.numLayers * layer + model.otherSeconds / devices + once;
+
+  double send = getCall(Permute, devices / layout.stages, layout.stages,
+                        model.carriedBytes / parts / layout.tensor);
+  double turn =
+      criticalWork * layer + 2 * v * send *
+                                 (layout.schedule == SchedulePolicy::Interleaved
+                                      ? kExposedIfNeeded
+                                      : 1);
+  // In lockstep, a forward pass takes as long as the backward pass beside it.
+  if (space.isLockstep && layout.schedule != SchedulePolicy::Interleaved)
+    turn *= 4.0 / 3;
+  double bubble =
+      (p - 1) / v / (layout.schedule == SchedulePolicy::ZeroBubble ? 2 : 1);
+  return (m + bubble) * turn + once +
+         getCall(AllReduce, devices / layout.stages, layout.stages,
+                 4 * model.otherWeightBytes / layout.tensor / replicas);
+}
+
+double Estimator::getBytes() const {
+  double p = layout.stages, v = layout.interleave, m = layout.microbatches;
+  // The embedding is about as large as the weights of the loss, and all stages
+  // have room for both.
+  double copies = 1 + (!model.isTraining ? 0
+                       : m > 1 || p > 1  ? model.gradientBytes /
+                                               std::max(model.weightBytes, 1.0)
+                                         : 1);
+  double weights = copies *
+                   (model.weightBytes / p + 2 * model.otherWeightBytes) /
+                   layout.tensor;
+  if (layout.shardsWeights)
+    weights =
+        weights / replicas +
+        2 * (model.weightBytes / model.numLayers + model.otherWeightBytes) /
+            layout.tensor;
+  double held = layout.schedule == SchedulePolicy::GPipe
+                    ? m
+                    : std::min(m, layout.schedule == SchedulePolicy::Interleaved
+                                      ? p + (p - 1) / v
+                                      : p);
+  double activations =
+      model.activationBytes + (layout.schedule == SchedulePolicy::ZeroBubble
+                                   ? model.numLayers * model.workingBytes
+                                   : 0);
+  activations = activations / p * held + model.workingBytes;
+  // Chunks bound the logits.
+  double logits = std::min(3 * model.largestBytes / parts / layout.tensor,
+                           space.budget / 12.0);
+  return model.argumentBytes / devices + weights +
+         activations / parts / layout.tensor + logits;
+}
+
+/// Calls `visit` with each way for `stages` to be scheduled.
+static void forEachSchedule(const PlannerOptions &options,
+                            const ModelProfile &model, int64_t stages,
+                            function_ref<void(int64_t, SchedulePolicy)> visit) {
+  using enum SchedulePolicy;
+  if (stages == 1)
+    return visit(1, Auto);
+  bool mayInterleave = llvm::is_contained(
+      {Auto, OneForwardOneBackward, Interleaved}, options.schedule);
+  int64_t most = mayInterleave ? std::clamp<int64_t>(model.numLayers / stages,
+                                                     1, kMaxInterleave)
+                               : 1;
+  for (int64_t interleave : llvm::seq_inclusive(
+           options.interleave.value_or(1), options.interleave.value_or(most))) {
+    if (interleave > 1 || !model.isTraining)
+      visit(interleave, Interleaved);
+    else if (options.schedule != Auto || options.interleave)
+      visit(interleave, options.schedule == Auto ? OneForwardOneBackward
+                                                 : options.schedule);
+    else
+      for (SchedulePolicy schedule :
+           {OneForwardOneBackward, Interleaved, ZeroBubble})
+        visit(interleave, schedule);
+  }
+}
+
+static SmallVector<int64_t> getStageCounts(const LayoutSpace &space,
+                                           int64_t numLayers) {
+  if (!space.choosesMesh)
+    return {space.options.stageAxis
+                ? space.mesh.find(space.options.stageAxis).getSize()
+                : 1};
+  if (space.options.stages)
+    return {*space.options.stages};
+  return llvm::filter_to_vector(
+      getDivisors(space.mesh.getNumDevices()), [&](int64_t stages) {
+        return stages == 1 ||
+               stages <= numLayers / space.options.interleave.value_or(1);
+      });
+}
+
+/// Of the layouts that differ only in how they save memory, adds those that no
+/// other beats in both time and memory.
+static void addFrontier(std::vector<Layout> some, std::vector<Layout> &all) {
+  llvm::stable_sort(some, [](const Layout &a, const Layout &b) {
+    return a.seconds < b.seconds;
+  });
+  double least = INFINITY;
+  for (const Layout &layout : some)
+    if (layout.bytes < std::exchange(least, std::min(least, layout.bytes)))
+      all.push_back(layout);
+}
+
+std::vector<Layout> spmd::rankLayouts(const LayoutSpace &space,
+                                      ArrayRef<ModelProfile> profiles) {
+  const PlannerOptions &options = space.options;
+  const ModelProfile &model = profiles.front();
+  SmallVector<int64_t> counts =
+      options.microbatches ? SmallVector<int64_t>{*options.microbatches}
+                           : getDivisors(space.batch);
+  std::vector<Layout> all;
+  for (int64_t stages : getStageCounts(space, model.numLayers)) {
+    int64_t rest = space.mesh.getNumDevices() / stages;
+    for (int64_t tensor : getDivisors(rest)) {
+      if (tensor > 2 * space.cluster.getNodeSize())
+        break;
+      std::vector<Layout> some;
+      forEachSchedule(
+          options, model, stages,
+          [&](int64_t interleave, SchedulePolicy schedule) {
+            double criticalWork =
+                LayerSplit(model.numLayers, stages, interleave, model.ends)
+                    .criticalWork;
+            for (int64_t count : counts) {
+              if (count > counts.front() && stages > 1 &&
+                  count > kMaxSearchedPasses / (stages * interleave))
+                break;
+              int64_t data = std::gcd(rest / tensor, space.batch / count);
+              for (auto [number, profile] : llvm::enumerate(profiles)) {
+                for (bool shardsWeights : {false, true}) {
+                  Layout &layout = some.emplace_back(
+                      Layout{stages, data, rest / tensor / data, tensor, count,
+                             interleave, schedule, number, shardsWeights});
+                  Estimator estimator(space, profile, layout);
+                  layout.seconds = estimator.getSeconds(criticalWork);
+                  layout.bytes = estimator.getBytes();
+                }
+              }
+            }
+          });
+      addFrontier(std::move(some), all);
+    }
+  }
+  llvm::stable_sort(all, [](const Layout &a, const Layout &b) {
+    return a.seconds < b.seconds;
+  });
+  return all;
+}

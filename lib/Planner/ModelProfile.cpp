@@ -1,0 +1,92 @@
+//===- ModelProfile.cpp - What one layer of a model takes -----------------===//
+
+#include "ModelProfile.h"
+#include "Spmd/Planner/OpPrices.h"
+#include "Spmd/Rules/Storage.h"
+#include "Spmd/Utils/Program.h"
+#include "Spmd/Utils/Structured.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// Whether `value` is a row of a stack that neither loop over layers makes, as
+/// a weight is.
+static bool isWeightRow(Value value, const LayerLoops &layers) {
+  Operation *op = value.getDefiningOp();
+  while (op && !isa<GatherOp>(op) && op->getNumOperands() != 0 &&
+         (sharesMemory(op) || isInlinable(op)))
+    op = op->getOperand(0).getDefiningOp();
+  auto read = dyn_cast_or_null<GatherOp>(op);
+  return read && reachesOneRow(read) &&
+         read.getTable().getDefiningOp() != layers.forward;
+}
+
+static void addLayerOp(ModelProfile &profile, Operation *op,
+                       const LayerLoops &layers) {
+  bool isForward = layers.forward->isAncestor(op);
+  auto isWeight = [&](Value value) { return isWeightRow(value, layers); };
+  if (hasMatmul(op) && llvm::any_of(op->getOperands(), isWeight))
+    ++profile.numProducts;
+  if (auto attention = dyn_cast<AttentionOp>(op); attention && isForward)
+    profile.keyBytes += getNumBytes(attention.getKey().getType()) +
+                        getNumBytes(attention.getValue().getType());
+  if (auto read = dyn_cast<GatherOp>(op); read && isForward && isWeight(read)) {
+    ++profile.numWeights;
+    profile.weightBytes += getNumBytes(read.getTable().getType());
+    profile.gradientBytes +=
+        4 * llvm::product_of(getShape(read.getTable()), 1.0);
+  }
+}
+
+FailureOr<ModelProfile> ModelProfile::get(func::FuncOp function,
+                                          const LayerLoops &layers,
+                                          const Mesh &mesh,
+                                          const Cluster &cluster) {
+  FailureOr<std::unique_ptr<Graph>> built = Graph::build(function, mesh);
+  if (failed(built))
+    return failure();
+  const Graph &graph = **built;
+  std::vector<LiveRange> ranges = estimateLiveRanges(graph);
+  ModelProfile profile{layers.count, layers.backward != nullptr,
+                       EndWork(layers)};
+  for (const Graph::Node &node : graph.nodes) {
+    if (!node.op || node.pin)
+      continue;
+    Work work =
+        getLocalWork(*node.rule, Strategy(*node.rule),
+                     getResidences(graph, node, ranges), function.getContext());
+    Operation *outer = function.front().findAncestorOpInBlock(*node.op);
+    bool isInLayer = outer == layers.forward || outer == layers.backward;
+    (isInLayer ? profile.layerSeconds : profile.otherSeconds) +=
+        node.count * cluster.getComputeSeconds(work);
+    profile.productSeconds += node.count * cluster.getProductSeconds(work);
+    if (isInLayer)
+      addLayerOp(profile, node.op, layers);
+    else if (work.flops != 0 &&
+             outer->isBeforeInBlock(layers.backward ? layers.backward
+                                                    : layers.forward))
+      profile.otherWeightBytes +=
+          std::min(getNumBytes(node.op->getOperand(0).getType()),
+                   getNumBytes(node.op->getOperand(1).getType()));
+
+    if (node.outputs.empty() || node.outputs[0] == Graph::kNone ||
+        ranges[node.outputs[0]].kind != LiveRange::Stored)
+      continue;
+    double bytes = getNumBytes(graph.tensors[node.outputs[0]].type);
+    profile.numKernels += isInLayer;
+    if (outer == layers.forward && !isa<ScatterOp>(node.op))
+      profile.workingBytes += bytes;
+    else if (!isInLayer && work.flops != 0)
+      profile.largestBytes = std::max(profile.largestBytes, bytes);
+  }
+
+  scf::ForOp forward = layers.forward;
+  for (Value next :
+       llvm::make_filter_range(forward.getYieldedValues(), isTensor))
+    (next.getDefiningOp<ScatterOp>() ? profile.activationBytes
+                                     : profile.carriedBytes) +=
+        getNumBytes(next.getType());
+  for (Type type : function.getArgumentTypes())
+    profile.argumentBytes += getNumBytes(type);
+  return profile;
+}

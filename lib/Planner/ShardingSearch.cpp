@@ -1,0 +1,208 @@
+//===- ShardingSearch.cpp - Plan one program on one mesh ------------------===//
+
+#include "ShardingSearch.h"
+#include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Transforms/Rewrites.h"
+
+#include "llvm/Support/FormatVariadic.h"
+#include "llvm/Support/Process.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// The most solves for one mesh, in search of a plan that fits.
+static constexpr unsigned kMaxRounds = 12;
+/// A share of the solver's usual effort, since it is called many times.
+static constexpr double kEffort = 0.3;
+/// Bounds the ops times the turns of free axes, and with that the time.
+static constexpr size_t kMaxNodeTurns = 25000;
+/// Three turns tell apart the axes of a mesh of three. Ten are all those of
+/// six.
+static constexpr size_t kMinTurns = 3, kMaxTurns = 10;
+/// A smaller gain in cost is not worth another solve.
+static constexpr double kNegligible = 0.005;
+/// Limits that differ by a smaller factor give the same plan.
+static constexpr double kLimitResolution = 1.01;
+/// A limit of which a plan uses less did not shape that plan.
+static constexpr double kBindingShare = 0.9;
+/// The share of the budget by which a new limit aims low, since the solver's
+/// error in memory changes with the plan.
+static constexpr double kUndershoot = 0.005;
+/// Where a plan leaves overlap its room, that hides about this much of what it
+/// could.
+static constexpr double kHiddenShare = 0.5;
+/// A solve of fewer nodes ends too soon to need a sign of progress.
+static constexpr size_t kSlowProblem = 2000;
+
+bool spmd::rewriteForPlanning(func::FuncOp function) {
+  // They ran before its stages were formed.
+  if (getPipelineAttr(function))
+    return false;
+  bool isRewritten = splitProducts(function);
+  if (isRewritten)
+    simplify(function);
+  isRewritten |= hoistReductions(function);
+  isRewritten |= duplicateExpansions(function);
+  return isRewritten;
+}
+
+ShardingSearch::ShardingSearch(func::FuncOp program, const Mesh &mesh,
+                               const Cluster &cluster, SearchLimits limits)
+    : mesh(mesh), function(program.clone()), cluster(cluster), limits(limits),
+      resharder(this->mesh, this->cluster, getStageAxes(program, mesh)) {}
+
+std::unique_ptr<ShardingSearch> ShardingSearch::create(func::FuncOp program,
+                                                       const Mesh &mesh,
+                                                       const Cluster &cluster,
+                                                       SearchLimits limits) {
+  std::unique_ptr<ShardingSearch> search(
+      new ShardingSearch(program, mesh, cluster, limits));
+  FailureOr<std::unique_ptr<Graph>> graph =
+      Graph::build(*search->function, search->mesh);
+  if (failed(graph))
+    return nullptr;
+  search->graph = std::move(*graph);
+  search->propagated = propagate(*search->graph, search->resharder);
+  return search;
+}
+
+void ShardingSearch::solve(int64_t limit) {
+  encoding->problem.usageLimit = std::max<int64_t>(limit, 0);
+  solver::Options settings{limits.seconds, kEffort, encoding->initial};
+  bool hasShownProgress = false;
+  if (llvm::sys::Process::StandardErrIsDisplayed() &&
+      encoding->problem.nodes.size() > kSlowProblem)
+    settings.progress = [&](const solver::Progress &progress) {
+      llvm::errs() << llvm::formatv("\rplanning @{0}: {1,3:P0} ",
+                                    function->getName(), progress.fraction)
+                          .str();
+      hasShownProgress = true;
+    };
+  solution = solver::solve(encoding->problem, settings);
+  if (hasShownProgress)
+    llvm::errs() << "\r\033[K";
+}
+
+std::pair<bool, double> ShardingSearch::getRank() const {
+  return {!solution.fits, solution.fits ? solution.cost : solution.peakUsage};
+}
+
+void ShardingSearch::solveInTurns() {
+  Axes others = mesh.getAxes().without(graph->stages);
+  SmallVector<FreeAxes> turns = getTurns(others);
+  turns.truncate(
+      std::min(turns.size(),
+               std::clamp<size_t>(kMaxNodeTurns / (graph->nodes.size() + 1),
+                                  kMinTurns, kMaxTurns)));
+  // Only what lies outside the pipeline can move on the axis of its stages.
+  if (!graph->stages.empty())
+    turns.insert(turns.begin(), FreeAxes{graph->stages});
+  for (const FreeAxes &free : turns) {
+    std::pair<bool, double> rank = getRank();
+    std::unique_ptr<Encoding> previous = std::move(encoding);
+    solver::Solution earlier = solution;
+    encoding = std::make_unique<Encoding>(
+        *graph, previous ? previous->decode(earlier.choices) : propagated, free,
+        resharder);
+    // While the other axes split nothing, no limit on memory makes sense.
+    solve(&free == turns.begin() && !graph->stages.empty() && !others.empty()
+              ? INT64_MAX
+              : limits.aim);
+    if (previous && previous->problem.usageLimit != INT64_MAX &&
+        rank < getRank()) {
+      encoding = std::move(previous);
+      solution = earlier;
+    }
+  }
+}
+
+FailureOr<Outcome> ShardingSearch::measure(const Plan &plan) {
+  applyPlan(*graph, plan, resharder);
+  OwningOpRef<func::FuncOp> planned = function->clone();
+  removePlan(*function);
+  mergeDuplicates(*planned);
+  return Outcome::measure(std::move(planned), resharder, limits.budget);
+}
+
+FailureOr<int64_t> ShardingSearch::tryOut() {
+  FailureOr<Outcome> outcome = measure(encoding->decode(solution.choices));
+  if (failed(outcome))
+    return failure();
+  auto getRank = [&](const Outcome &one) {
+    bool leavesRoom = limits.aim < limits.budget && one.peakBytes <= limits.aim;
+    return one.getRank(limits.budget,
+                       leavesRoom
+                           ? kHiddenShare * std::min(one.times.compute,
+                                                     one.times.communication)
+                           : 0);
+  };
+  outcome->cost = solution.cost;
+  int64_t peak = outcome->peakBytes;
+  if (getRank(*outcome) < getRank(best))
+    best = std::move(*outcome);
+  return peak;
+}
+
+FailureOr<Outcome> ShardingSearch::finish() {
+  const solver::Solution first = solution;
+  const int64_t aim = limits.aim;
+  // The solver's limits under which a plan is known to fit, and not to.
+  int64_t limit = encoding->problem.usageLimit;
+  int64_t fitting = 0, failing = INT64_MAX;
+  double previousCost = INFINITY;
+  bool isAtLeast = false;
+  for (unsigned round = 1; round <= (fitting ? limits.rounds : kMaxRounds);
+       ++round) {
+    if (round > 1)
+      solve(limit);
+    // The plan of least memory is found with no regard to its cost, so the
+    // cheapest one near it is tried as well.
+    if (!solution.fits) {
+      if (failed(tryOut()))
+        return failure();
+      isAtLeast = true;
+      solve(limit = kLimitResolution * solution.peakUsage);
+    }
+    FailureOr<int64_t> peak = tryOut();
+    if (failed(peak))
+      return failure();
+    double change =
+        std::abs(std::exchange(previousCost, solution.cost) - solution.cost);
+    if (*peak <= aim) {
+      if (solution.peakUsage < kBindingShare * limit ||
+          change < kNegligible * solution.cost)
+        break;
+      fitting = std::max(limit, solution.peakUsage);
+    } else {
+      if (isAtLeast && !fitting)
+        break;
+      failing = solution.peakUsage;
+    }
+    // Until a plan fits, aim low, and lower each time.
+    limit = solution.peakUsage + (aim - *peak) -
+            kUndershoot * aim * (fitting ? 1 : 1 << round);
+    if (limit <= fitting || limit >= failing)
+      limit =
+          failing == INT64_MAX ? fitting : fitting + (failing - fitting) / 2;
+    if (fitting && limit <= kLimitResolution * fitting)
+      break;
+  }
+  best.isCramped =
+      best.cost > first.cost || first.peakUsage >= kBindingShare * aim;
+  best.lowerBound = std::clamp<solver::Cost>(first.lowerBound, 0, best.cost);
+  return std::move(best);
+}
+
+FailureOr<Outcome> ShardingSearch::measurePropagated() {
+  return measure(propagated);
+}
+
+void ShardingSearch::pricePropagated(Outcome &outcome) {
+  // With no axis free, the solver only prices that plan.
+  encoding =
+      std::make_unique<Encoding>(*graph, propagated, FreeAxes(), resharder);
+  solve(INT64_MAX);
+  outcome.cost = solution.cost;
+  outcome.lowerBound = std::min(outcome.lowerBound, outcome.cost);
+}

@@ -1,0 +1,139 @@
+//===- InPlaceRows.cpp - Use the rows of stacks in place ------------------===//
+
+#include "InPlaceRows.h"
+#include "Spmd/Rules/Progressions.h"
+#include "Spmd/Rules/Storage.h"
+#include "Spmd/Utils/Structured.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+using linalg::GenericOp;
+
+/// The op of a body that has just one.
+template <typename OpT>
+static OpT getOnlyOp(GenericOp generic) {
+  Block *body = generic ? generic.getBody() : nullptr;
+  auto op = body && llvm::hasNItems(*body, 2) ? dyn_cast<OpT>(body->front())
+                                              : nullptr;
+  return op && body->back().getOperand(0) == op ? op : nullptr;
+}
+
+static std::optional<RowOffset> findRowOffset(LookupOpInterface lookup) {
+  if (!reachesOneRow(lookup))
+    return std::nullopt;
+  Value index = lookup.getIndicesMutable()[0].get();
+  int64_t numRows = getShape(lookup->getOperand(0)).front();
+  // The rows that our own loops ask for are all there.
+  auto generic = index.getDefiningOp<GenericOp>();
+  if (auto cast = getOnlyOp<arith::IndexCastOp>(generic);
+      cast && generic.getInputs().empty() && lookup->hasAttr(kKeepsOrderAttr) &&
+      cast.getIn().getParentBlock() != generic.getBody())
+    return RowOffset{cast.getIn(), 0, 1, numRows};
+
+  auto loop = lookup->getParentOfType<scf::ForOp>();
+  if (!loop || !isZeroInteger(loop.getLowerBound()) ||
+      !isOneInteger(loop.getStep()))
+    return std::nullopt;
+  std::optional<Shape> rows = foldInEachIteration(loop, index);
+  if (!rows || rows->size() < 2)
+    return std::nullopt;
+  RowOffset offset{loop.getInductionVar(), rows->front(),
+                   (*rows)[1] - rows->front(), numRows};
+  for (auto [i, row] : llvm::enumerate(*rows))
+    if (row < 0 || row >= numRows ||
+        row != offset.start + int64_t(i) * offset.scale)
+      return std::nullopt;
+  return offset;
+}
+
+std::optional<View> spmd::getRowView(LookupOpInterface lookup,
+                                     const View &table) {
+  View view = table;
+  if (table.row || !(view.row = findRowOffset(lookup)))
+    return std::nullopt;
+  view.row->stride = table.strides.front();
+  return view;
+}
+
+/// The strides at which the value of `use` must lie, for the result of its
+/// owner to lie at `strides`.
+static std::optional<Shape> getOperandStrides(OpOperand &use,
+                                              ArrayRef<int64_t> strides) {
+  ArrayRef<int64_t> shape = getShape(use.get());
+  Operation *op = use.getOwner();
+  if (isa<ScatterOp>(op))
+    return Shape(strides);
+  auto generic = dyn_cast<GenericOp>(op);
+  if (!generic)
+    return View{0, 0, Shape(strides)}.isDense(getShape(op->getResult(0)))
+               ? std::optional(getRowMajorStrides(shape))
+               : std::nullopt;
+  AffineMap map = generic.getMatchingIndexingMap(&use);
+  if (!map.isProjectedPermutation(/*allowZeroInResults=*/true) ||
+      !generic.getIndexingMapsArray().back().isIdentity() ||
+      llvm::product_of(shape) != llvm::product_of(getShape(op->getResult(0))))
+    return std::nullopt;
+  return llvm::map_to_vector(map.getResults(), [&](AffineExpr index) {
+    auto loop = dyn_cast<AffineDimExpr>(index);
+    return loop ? strides[loop.getPosition()] : 1;
+  });
+}
+
+/// What `op` adds the value of `term` to, or null.
+static Value findSum(Operation *op, OpOperand &term) {
+  if (auto scatter = dyn_cast<ScatterOp>(op))
+    return getScatterCombiner(scatter) == Combiner::Sum &&
+                   term.getOperandNumber() != 0
+               ? op->getOperand(0)
+               : Value();
+  auto generic = dyn_cast<GenericOp>(op);
+  auto add = getOnlyOp<arith::AddFOp>(generic);
+  bool addsInputs =
+      add && generic.getInputs().size() == 2 && term.getOperandNumber() == 1 &&
+      llvm::equal(add->getOperands(),
+                  generic.getBody()->getArguments().take_front(2)) &&
+      generic.getIndexingMapsArray().front().isIdentity();
+  return addsInputs ? op->getOperand(0) : Value();
+}
+
+std::optional<Accumulation> Accumulation::match(GenericOp product) {
+  if (!isMatrixProduct(product) || !isZeroSplat(product.getOutputs()[0]))
+    return std::nullopt;
+  Accumulation found;
+  SmallVector<OpOperand *> uses;
+  for (Value term = product.getResult(0); !found.sum;
+       term = found.ops.back()->getResult(0)) {
+    if (!term.hasOneUse())
+      return std::nullopt;
+    Operation *user = found.ops.emplace_back(
+        uses.emplace_back(&*term.use_begin())->getOwner());
+    auto generic = dyn_cast<GenericOp>(user);
+    bool keepsValues = generic ? isRearrangement(generic) ||
+                                     (getOnlyOp<arith::ExtFOp>(generic) &&
+                                      user->getNumOperands() == 2)
+                               : getStorage(user) == Storage::Reshape;
+    if (user->hasAttr(kAccumulatesAttr))
+      found.sum = findSum(user, *uses.back());
+    if (user->getBlock() != product->getBlock() || user->getNumResults() != 1 ||
+        (!found.sum && !keepsValues))
+      return std::nullopt;
+  }
+  Type type = getElementTypeOrSelf(found.sum);
+  if (!isa<BlockArgument>(found.sum) ||
+      (!type.isF32() && type != getElementTypeOrSelf(product.getResult(0))))
+    return std::nullopt;
+
+  std::optional<View> place =
+      View{0, 0, getRowMajorStrides(getShape(found.sum))};
+  if (auto scatter = dyn_cast<LookupOpInterface>(found.ops.back());
+      scatter && !(place = getRowView(scatter, *place)))
+    return std::nullopt;
+  for (OpOperand *use : llvm::reverse(uses)) {
+    std::optional<Shape> strides = getOperandStrides(*use, place->strides);
+    if (!strides)
+      return std::nullopt;
+    place->strides = *strides;
+  }
+  found.place = *place;
+  return found;
+}

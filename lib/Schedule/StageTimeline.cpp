@@ -1,0 +1,59 @@
+//===- StageTimeline.cpp - When each stage works --------------------------===//
+
+#include "Spmd/Schedule/StageTimeline.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// Moves on the time at which the links of each stage are free, past one
+/// transfer.
+static void addTransfer(const PipelineSchedule &schedule, int64_t tick,
+                        Phase direction, double seconds, bool isLockstep,
+                        std::vector<double> &linksFree) {
+  std::vector<double> ready = linksFree;
+  for (int64_t sender : llvm::seq(schedule.getNumStages())) {
+    if (!isLockstep && !schedule.sends(direction, sender, tick))
+      continue;
+    int64_t receiver = schedule.getReceiver(direction, sender);
+    double end = std::max(ready[sender], ready[receiver]) + seconds;
+    for (int64_t stage : {sender, receiver})
+      linksFree[stage] = std::max(linksFree[stage], end);
+  }
+}
+
+StageTimeline::StageTimeline(const PipelineSchedule &schedule,
+                             const TickCosts &costs)
+    : stages(schedule.getNumStages()) {
+  std::vector<double> clocks(stages.size());
+  for (int64_t tick : llvm::seq(schedule.getNumTicks())) {
+    std::vector<double> linksFree = clocks;
+    for (auto [direction, length] : costs.transfers)
+      addTransfer(schedule, tick, direction, length, costs.isLockstep,
+                  linksFree);
+    for (auto [number, stage, now] : llvm::enumerate(stages, clocks)) {
+      double work = 0, lead = INFINITY;
+      for (const TickCosts::Part &part : costs.parts) {
+        if (int64_t trips = schedule.lookUp(part.trips, number, tick)) {
+          lead = std::min(lead, work + part.leadSeconds);
+          work += trips * part.seconds;
+        }
+      }
+      // A stage's own collectives queue behind its transfers.
+      now = std::max(now, linksFree[number] - lead);
+      if (const Action &action = schedule.getAction(number, tick);
+          action.kind != Action::Idle)
+        stage.intervals.push_back({action, now, work});
+      now = std::max(now + work, linksFree[number]) + costs.overheadSeconds;
+      stage.busySeconds += work + costs.overheadSeconds;
+    }
+  }
+  seconds = *llvm::max_element(clocks);
+}
+
+int64_t StageTimeline::getBusiest() const {
+  return llvm::max_element(stages,
+                           [](const Stage &a, const Stage &b) {
+                             return a.busySeconds < b.busySeconds;
+                           }) -
+         stages.begin();
+}

@@ -119,7 +119,7 @@ double Cluster::getDeviceSeconds(const Work &work) const {
   double launch = !work.isKernel     ? 0
                   : work.isAttention ? description.attentionLaunchSeconds
                                      : description.launchSeconds;
-  return launch +
-         std::max(arithmetic, work.bytes / description.memoryBandwidth) /
-             description.slowestSpeed;
+  double memory = work.bytes / description.memoryBandwidth;
+  // A GEMM loads one tile while it multiplies another. Attention's blocks are too short for that.
+  return launch + (work.isAttention ? arithmetic + memory : std::max(arithmetic, memory)) / description.slowestSpeed;
 }

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Stacks.h"
+#include "Spmd/Utils/Structured.h"
 #include "Residuals.h"
 #include "Spmd/Rules/Storage.h"
 #include "Spmd/Utils/Structured.h"
@@ -28,6 +29,19 @@ static void sinkToFirstUser(Operation *op) {
   op->moveBefore(first);
 }
 
+/// Lets recomputation and the gradient share a layer's weights, which may then be gathered once.
+static void mergeRowReads(Value index) {
+  DenseMap<Value, GatherOp> firstReads;
+  for (GatherOp read : llvm::make_early_inc_range(index.getParentBlock()->getOps<GatherOp>())) {
+    if (!reachesOneRow(read) || read.getIndices().front() != index)
+      continue;
+    if (auto [first, isNew] = firstReads.try_emplace(read.getTable(), read); !isNew) {
+      read.replaceAllUsesWith(first->second.getResult());
+      read.erase();
+    }
+  }
+}
+
 bool spmd::recomputeStacked(Operation *forwardLoop, const Cluster &cluster,
                             RecomputeOptions options) {
   auto loop = dyn_cast<scf::ForOp>(forwardLoop);
@@ -41,7 +55,9 @@ bool spmd::recomputeStacked(Operation *forwardLoop, const Cluster &cluster,
   });
   if (stacks.empty())
     return false;
-  Residuals residuals{{}, isAvailable};
+  // The backward loop has the layer's number too, and reads weights by its own.
+  Value layer = stacks.front().write.getIndices().front();
+  Residuals residuals{{}, isAvailable, {layer}};
   SmallVector<std::pair<GatherOp, Value>> reads;
   for (Stack &stack : stacks) {
     Value row = stack.write.getUpdates().front();
@@ -55,15 +71,15 @@ bool spmd::recomputeStacked(Operation *forwardLoop, const Cluster &cluster,
 
   // What the loop carries, its counter too, is stacked like any other value. So
   // the row that is read has all that its own iteration computed from.
-  ArrayRef<Value> kept = plan.kept.getArrayRef();
-  loop = addStacks(loop, kept, stacks.front().write.getIndices().front());
+  auto kept = llvm::filter_to_vector(plan.kept, [&](Value value) { return value != layer; });
+  loop = addStacks(loop, kept, layer);
   DenseMap<Value, Value> stacked;
   for (auto [value, result] :
        llvm::zip(kept, loop.getResults().take_back(kept.size())))
     stacked[value] = result;
   Value index = reads.front().first.getIndices().front();
   auto load = [&](Value value, ImplicitLocOpBuilder &b) {
-    return buildRowRead(b, stacked.at(value), index);
+    return value == layer ? index : buildRowRead(b, stacked.at(value), index);
   };
   for (auto [read, row] : reads)
     sinkToFirstUser(read);
@@ -74,5 +90,6 @@ bool spmd::recomputeStacked(Operation *forwardLoop, const Cluster &cluster,
     read.erase();
   }
   removeStacks(loop, stacks);
+  mergeRowReads(index);
   return true;
 }

@@ -88,7 +88,7 @@ static uint64_t getFingerprint(func::FuncOp function) {
 
 ManifestBuilder::ManifestBuilder(func::FuncOp function,
                                  const Schedule &schedule, const Mesh &mesh)
-    : mesh(mesh), calls(mesh) {
+    : mesh(mesh), calls(mesh, /*listsPieces=*/true) {
   manifest.devices = mesh.getNumDevices();
   manifest.arenaBytes = schedule.arenaBytes;
   manifest.fingerprint = getFingerprint(function);

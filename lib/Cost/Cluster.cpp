@@ -120,6 +120,9 @@ double Cluster::getDeviceSeconds(const Work &work) const {
                   : work.isAttention ? description.attentionLaunchSeconds
                                      : description.launchSeconds;
   double memory = work.bytes / description.memoryBandwidth;
-  // A GEMM loads one tile while it multiplies another. Attention's blocks are too short for that.
-  return launch + (work.isAttention ? arithmetic + memory : std::max(arithmetic, memory)) / description.slowestSpeed;
+  // A GEMM loads one tile while it multiplies another. Attention's blocks are
+  // too short for that.
+  return launch + (work.isAttention ? arithmetic + memory
+                                    : std::max(arithmetic, memory)) /
+                      description.slowestSpeed;
 }

@@ -133,24 +133,30 @@ const Resharder::Graph::Tree &Resharder::Graph::getTree(unsigned from,
   tree.seconds.assign(nodes.size(), INFINITY);
   tree.previous.assign(nodes.size(), from);
   tree.seconds[from] = 0;
-  auto open = llvm::filter_to_vector(
-      llvm::seq<unsigned>(nodes.size()),
-      [&](unsigned node) { return bytes[node] <= bound; });
-  while (!open.empty()) {
-    auto *nearest = llvm::min_element(open, [&](unsigned a, unsigned b) {
-      return tree.seconds[a] < tree.seconds[b];
-    });
-    unsigned node = *nearest;
-    if (std::isinf(tree.seconds[node]))
-      break;
-    open.erase(nearest);
-    ArrayRef<double> edges = getEdges(node);
-    for (unsigned next : open) {
-      if (tree.seconds[node] + edges[next] >= tree.seconds[next])
-        continue;
-      tree.seconds[next] = tree.seconds[node] + edges[next];
-      tree.previous[next] = node;
+  // The distances of the open nodes stand side by side, so that one pass both
+  // relaxes them and finds the nearest.
+  SmallVector<unsigned> open;
+  for (unsigned node : llvm::seq<unsigned>(nodes.size()))
+    if (node != from && bytes[node] <= bound)
+      open.push_back(node);
+  SmallVector<double> distances(open.size(), INFINITY);
+  for (unsigned node = from; !open.empty();) {
+    const double *edges = getEdges(node).data(), reached = tree.seconds[node];
+    size_t nearest = 0;
+    double least = INFINITY;
+    for (size_t i = 0; i < open.size(); ++i) {
+      if (double through = reached + edges[open[i]]; through < distances[i]) {
+        distances[i] = through;
+        tree.previous[open[i]] = node;
+      }
+      if (distances[i] < least)
+        std::tie(least, nearest) = std::pair(distances[i], i);
     }
+    if (std::isinf(least))
+      break;
+    tree.seconds[node = open[nearest]] = least;
+    open.erase(open.begin() + nearest);
+    distances.erase(distances.begin() + nearest);
   }
   return tree;
 }
@@ -310,9 +316,17 @@ double Resharder::getSeconds(RankedTensorType type, const Sharding &from,
   if (from == to || type.getNumElements() == 0 ||
       (from.partial.empty() && getTensorRefinement(from, to, type.getShape())))
     return 0;
-  return search(type, from, to, [](Graph &graph, unsigned a, unsigned b) {
-    return graph.getTree(a, b).seconds[b];
-  });
+  auto getNumber = [&](const Sharding &sharding) {
+    return numbers.try_emplace(sharding, numbers.size()).first->second;
+  };
+  auto [known, isNew] =
+      prices.try_emplace({type, getNumber(from), getNumber(to)});
+  if (isNew)
+    known->second =
+        search(type, from, to, [](Graph &graph, unsigned a, unsigned b) {
+          return graph.getTree(a, b).seconds[b];
+        });
+  return known->second;
 }
 
 std::vector<ReshardEdge> Resharder::findPath(RankedTensorType type,

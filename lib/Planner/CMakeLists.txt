@@ -10,6 +10,7 @@ add_spmd_library(SpmdPlanner
   Outcome.cpp
   Planner.cpp
   ShardingSearch.cpp
+  Slack.cpp
   Strategies.cpp
   Variants.cpp
 

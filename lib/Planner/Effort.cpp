@@ -19,7 +19,7 @@ Effort::Effort(func::FuncOp function) {
   meshAxes = bySize(3, 3, 2);
   variants = bySize(12, 3, 2);
   rounds = bySize(6, 4, 2);
-  layouts = bySize(10, 4, 2);
+  layouts = bySize(18, 4, 2);
   isSmall = bySize(true, false, false);
   // The estimate misses some sharing of memory, and all gathered copies. Where
   // there is time for few plans, the first should fit with ease.

@@ -17,7 +17,11 @@ static constexpr size_t kMaxStrategies = 64;
 /// Weighs a reshard whose result fusion would keep in memory unseen.
 static constexpr double kRereadPenalty = 16;
 
-static Cost toCost(double seconds) {
+/// A hidden reshard still slows compute down, and the first and the last of a
+/// block are exposed.
+static constexpr double kHiddenWeight = 0.35;
+
+Cost Encoding::toCost(double seconds) {
   // Thousands of costs this large still add up within 64 bits.
   constexpr double kMaxCost = 1e15;
   return std::llround(std::min(seconds * kCostPerSecond, kMaxCost));
@@ -37,9 +41,9 @@ static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
 }
 
 Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
-                   Resharder &resharder)
+                   Resharder &resharder, llvm::BitVector hidden)
     : graph(graph), free(std::move(free)), resharder(resharder),
-      ranges(estimateLiveRanges(graph)),
+      hidden(std::move(hidden)), ranges(estimateLiveRanges(graph)),
       clock(graph.function->getRegion(0).front()) {
   for (const LiveRange &range : ranges)
     lastOp = std::max(lastOp, range.death);
@@ -177,6 +181,8 @@ Encoding::End Encoding::getUser(Graph::Use use) {
 void Encoding::addEdge(unsigned number, End from, End to, double weight,
                        bool mayGrow) {
   const Graph::Tensor &tensor = graph.tensors[number];
+  if (weight == 1 && number < hidden.size() && hidden[number])
+    weight = kHiddenWeight;
   auto [known, isNew] =
       knownMatrices.try_emplace({tensor.type.getAsOpaquePointer(), from.forms,
                                  to.forms, weight * tensor.count, mayGrow},

@@ -27,9 +27,11 @@ namespace mlir::spmd {
 
 class Encoding {
 public:
-  /// Choice 0 of each op is its strategy in `first`.
+  /// Choice 0 of each op is its strategy in `first`. The reshards of the
+  /// tensors that `hidden` has a bit for are priced as if overlap hid most of
+  /// them.
   Encoding(const Graph &graph, const Plan &first, FreeAxes free,
-           Resharder &resharder);
+           Resharder &resharder, llvm::BitVector hidden = {});
 
   solver::Problem problem;
   /// The choices that make `first`.
@@ -37,6 +39,7 @@ public:
 
   Plan decode(ArrayRef<unsigned> choices) const;
   static double toSeconds(solver::Cost cost);
+  static solver::Cost toCost(double seconds);
 
 private:
   /// A sharding that a tensor has under one choice of a node.
@@ -93,6 +96,7 @@ private:
   const Graph &graph;
   FreeAxes free;
   Resharder &resharder;
+  llvm::BitVector hidden;
   std::vector<LiveRange> ranges;
   MemoryClock clock;
   int64_t lastOp = 0;

@@ -20,8 +20,8 @@ static constexpr size_t kAtOnce = 2;
 /// The most that are planned on one mesh once one fits there, and in all while
 /// none does.
 static constexpr unsigned kMaxPerMesh = 3, kMaxUnfitting = 12;
-/// A layout is planned if it could beat the best, were its estimate too high by
-/// this much.
+/// A layout is planned if it could beat the best, and fit, were its estimates
+/// too high by this much.
 static constexpr double kDoubt = 1.05;
 
 namespace {
@@ -47,13 +47,15 @@ private:
 
   LogicalResult profile();
   MeshAttr getMesh(const Layout &layout) const {
-    return space.choosesMesh ? layout.getMesh(layered->getContext())
+    return space.choosesMesh ? layout.getMesh(layered->getContext(),
+                                              space.cluster.getNodeSize())
                              : space.mesh.getAttr();
   }
   double getBestSeconds() const;
-  bool isPromising(const Layout &layout, double best);
+  /// Unless it `retries`, only on a mesh on which nothing fits yet.
+  bool isPromising(const Layout &layout, double best, bool retries);
   /// Removes from `layouts` those to plan next, and returns them.
-  SmallVector<Layout> takeNext();
+  SmallVector<Layout> takeNext(bool isNearEnd);
   /// Gives an outcome with no function if the layout cannot be built.
   FailureOr<Outcome> plan(const Layout &layout) const;
   void learn(const Layout &layout, const Outcome &outcome);
@@ -84,11 +86,12 @@ LogicalResult LayoutSearch::profile() {
     if (!layers)
       continue;
     FailureOr<ModelProfile> model =
-        ModelProfile::get(*variant, *layers, space.mesh, *cluster);
+        ModelProfile::get(*variant, *layers, batch.size, space.mesh, *cluster);
     if (succeeded(model) && profiles.empty()) {
       cluster = &(sustained = space.cluster.sustain(
                       model->productSeconds / space.mesh.getNumDevices()));
-      model = ModelProfile::get(*variant, *layers, space.mesh, *cluster);
+      model = ModelProfile::get(*variant, *layers, batch.size, space.mesh,
+                                *cluster);
     }
     if (failed(model))
       return failure();
@@ -109,20 +112,23 @@ double LayoutSearch::getBestSeconds() const {
   return best;
 }
 
-bool LayoutSearch::isPromising(const Layout &layout, double best) {
+bool LayoutSearch::isPromising(const Layout &layout, double best,
+                               bool retries) {
   const Experience &known = experience[getMesh(layout)];
-  if (layout.bytes > std::min<double>(known.byteLimit, limits.budget) ||
+  if (layout.bytes > std::min(known.byteLimit, kDoubt * limits.budget) ||
       layout.seconds * calibration.value_or(1) > kDoubt * best)
     return false;
+  if (known.numFitting == 0 || !retries)
+    return known.numFitting == 0;
   // A second layout on one mesh is slower by its estimate. It can win only if
   // memory held the first back, or that mesh leads.
-  return known.numFitting == 0 ||
-         (known.numFitting < kMaxPerMesh &&
-          (known.bestSeconds == best ||
-           (known.isCramped && layout.bytes < known.leastBytes)));
+  return known.numFitting < kMaxPerMesh &&
+         (known.isCramped ? kDoubt * layout.bytes < known.leastBytes &&
+                                known.bestSeconds < kDoubt * best
+                          : known.bestSeconds == best);
 }
 
-SmallVector<Layout> LayoutSearch::takeNext() {
+SmallVector<Layout> LayoutSearch::takeNext(bool isNearEnd) {
   double best = getBestSeconds();
   SmallVector<Layout> next;
   auto isTaken = [&](const Layout &layout) {
@@ -134,13 +140,16 @@ SmallVector<Layout> LayoutSearch::takeNext() {
                           other.profile);
     });
   };
-  for (const Layout &layout : layouts) {
-    bool sharesMesh = llvm::any_of(next, [&](const Layout &other) {
-      return getMesh(layout) == getMesh(other);
-    });
-    if (next.size() < kAtOnce && !(sharesMesh && space.choosesMesh) &&
-        !isTaken(layout) && isPromising(layout, best))
-      next.push_back(layout);
+  // New meshes come first, while there is time left to go back to the best.
+  for (bool retries : {isNearEnd, true}) {
+    for (const Layout &layout : layouts) {
+      bool sharesMesh = llvm::any_of(next, [&](const Layout &other) {
+        return getMesh(layout) == getMesh(other);
+      });
+      if (next.size() < kAtOnce && !(sharesMesh && space.choosesMesh) &&
+          !isTaken(layout) && isPromising(layout, best, retries))
+        next.push_back(layout);
+    }
   }
   // Where stages must be formed, the leanest layout tells how much memory would
   // do.
@@ -179,8 +188,12 @@ FailureOr<Outcome> LayoutSearch::plan(const Layout &layout) const {
       return Outcome();
     }
   }
+  SearchLimits own = limits;
+  own.countsOnOverlap = layout.shardsWeights && options.leavesRoomForOverlap &&
+                        space.cluster.canOverlap();
+  own.startsWithData = space.choosesMesh;
   std::unique_ptr<ShardingSearch> search =
-      ShardingSearch::create(*variant, mesh, space.cluster, limits);
+      ShardingSearch::create(*variant, mesh, space.cluster, own);
   if (!search)
     return failure();
   search->solveInTurns();
@@ -222,15 +235,20 @@ LogicalResult LayoutSearch::run() {
   layouts = rankLayouts(space, profiles);
   unsigned most = space.options.maxLayouts.value_or(Effort(layered).layouts);
   for (unsigned count = 0;
-       count < (std::isinf(getBestSeconds()) ? kMaxUnfitting : most);) {
-    SmallVector<Layout> next = takeNext();
+       count <
+       (std::isinf(getBestSeconds()) ? std::max(kMaxUnfitting, most) : most);) {
+    SmallVector<Layout> next = takeNext(/*isNearEnd=*/4 * count >= 3 * most);
     if (next.empty())
       break;
     SmallVector<FailureOr<Outcome>, 0> results(next.size());
     parallelFor(layered.getContext(), 0, next.size(),
                 [&](size_t i) { results[i] = plan(next[i]); });
     for (auto [layout, result] : llvm::zip(next, results)) {
-      ++count;
+      // A third axis takes three turns in place of one.
+      count += getMesh(layout).getSizes().size() - (layout.stages > 1) > 2 &&
+                       space.choosesMesh
+                   ? 3
+                   : 1;
       if (failed(result))
         return failure();
       if (result->function) {

@@ -11,15 +11,21 @@ using namespace mlir::spmd;
 /// Tensor parallelism gathers or scatters the activations about this often for
 /// each matmul with a weight, since those in a block share their input.
 static constexpr double kCallsPerProduct = 0.7;
+/// FSDP gathers the weights of a layer in about this many calls, once they are
+/// combined.
+static constexpr double kCallsPerLayer = 3;
 /// The shares that overlap leaves exposed: of traffic that the next op needs,
 /// and of traffic that can go ahead of it.
 static constexpr double kExposedIfNeeded = 0.6, kExposedIfPrefetched = 0.25;
+/// Putting off the gradients of weights stores their operands, and gathers some
+/// of them again.
+static constexpr double kDeferralCost = 1.05;
 /// More chunks gain little, and each adds sends.
 static constexpr int64_t kMaxInterleave = 8;
 /// A longer schedule would make each plan slow to simulate.
 static constexpr int64_t kMaxSearchedPasses = 1 << 16;
 
-MeshAttr Layout::getMesh(MLIRContext *mlirContext) const {
+MeshAttr Layout::getMesh(MLIRContext *mlirContext, int64_t nodeSize) const {
   Builder b(mlirContext);
   SmallVector<StringAttr> names;
   SmallVector<int64_t> sizes;
@@ -27,8 +33,11 @@ MeshAttr Layout::getMesh(MLIRContext *mlirContext) const {
     names.push_back(b.getStringAttr("stage"));
     sizes.push_back(stages);
   }
+  // With its nodes as an axis of their own, data parallelism can treat them
+  // differently.
+  int64_t inner = context * tensor == 1 && data % nodeSize == 0 ? nodeSize : 1;
   char name = 'x';
-  for (int64_t size : {data, context, tensor}) {
+  for (int64_t size : {data / inner, inner, context, tensor}) {
     if (size == 1)
       continue;
     names.push_back(b.getStringAttr(Twine(name++)));
@@ -88,13 +97,16 @@ double Estimator::getLayerSeconds() const {
   double needed =
       kCallsPerProduct * model.numProducts *
       getCall(AllGather, 1, layout.tensor, model.carriedBytes / parts);
-  double prefetched =
-      passes * getCall(AllGather, layout.tensor, layout.context,
-                       model.keyBytes * layout.context / parts / layout.tensor);
-  if (layout.shardsWeights && model.numWeights != 0)
+  // A split sequence sends its keys, and about as much again to even out the
+  // causal work.
+  double prefetched = 0;
+  needed += 2 * passes *
+            getCall(AllGather, layout.tensor, layout.context,
+                    model.keyBytes * layout.context / parts / layout.tensor);
+  if (layout.shardsWeights)
     prefetched +=
-        passes * model.numWeights *
-        getCall(AllGather, layout.tensor, replicas, weights / model.numWeights);
+        passes * kCallsPerLayer *
+        getCall(AllGather, layout.tensor, replicas, weights / kCallsPerLayer);
   if (!cluster.canOverlap())
     return compute + needed + prefetched;
   return std::max(compute + kExposedIfNeeded * needed +
@@ -120,15 +132,25 @@ double Estimator::getSeconds(double criticalWork) const {
   double send = getCall(Permute, devices / layout.stages, layout.stages,
                         model.carriedBytes / parts / layout.tensor);
   double turn =
-      criticalWork * layer + 2 * v * send *
-                                 (layout.schedule == SchedulePolicy::Interleaved
-                                      ? kExposedIfNeeded
-                                      : 1);
+      criticalWork * layer +
+      (layout.schedule == SchedulePolicy::Interleaved && !space.isLockstep
+           ? 0
+           : 2 * v * send);
+  if (layout.schedule == SchedulePolicy::ZeroBubble)
+    turn *= kDeferralCost;
   // In lockstep, a forward pass takes as long as the backward pass beside it.
   if (space.isLockstep && layout.schedule != SchedulePolicy::Interleaved)
     turn *= 4.0 / 3;
   double bubble =
       (p - 1) / v / (layout.schedule == SchedulePolicy::ZeroBubble ? 2 : 1);
+  // Layers that are not in the user's order go to their stages, and their
+  // gradients come back.
+  if (v > 1 || model.numLayers % layout.stages != 0)
+    once += getCall(AllToAll, devices / layout.stages, layout.stages,
+                    (model.weightBytes + model.gradientBytes) / devices);
+  // Interleaving takes the micro-batches in groups of p, and a short group
+  // leaves gaps.
+  bubble += (std::ceil(m / p) * p - m) * (v - 1) / v;
   return (m + bubble) * turn + once +
          getCall(AllReduce, devices / layout.stages, layout.stages,
                  4 * model.otherWeightBytes / layout.tensor / replicas);
@@ -233,6 +255,8 @@ std::vector<Layout> spmd::rankLayouts(const LayoutSpace &space,
     for (int64_t tensor : getDivisors(rest)) {
       if (tensor > 2 * space.cluster.getNodeSize())
         break;
+      if (model.featureDivisor % tensor != 0 && space.choosesMesh)
+        continue;
       std::vector<Layout> some;
       forEachSchedule(
           options, model, stages,
@@ -245,6 +269,9 @@ std::vector<Layout> spmd::rankLayouts(const LayoutSpace &space,
                   count > kMaxSearchedPasses / (stages * interleave))
                 break;
               int64_t data = std::gcd(rest / tensor, space.batch / count);
+              if (model.tokensPerExample % (rest / tensor / data) != 0 &&
+                  space.choosesMesh && !options.asksForStages())
+                continue;
               for (auto [number, profile] : llvm::enumerate(profiles)) {
                 for (bool shardsWeights : {false, true}) {
                   Layout &layout = some.emplace_back(

@@ -28,7 +28,7 @@ struct Layout {
   bool shardsWeights = false;
   double seconds = 0, bytes = 0;
 
-  MeshAttr getMesh(MLIRContext *context) const;
+  MeshAttr getMesh(MLIRContext *context, int64_t nodeSize) const;
 };
 
 /// What the layouts of a step have to choose from.

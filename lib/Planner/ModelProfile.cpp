@@ -21,17 +21,29 @@ static bool isWeightRow(Value value, const LayerLoops &layers) {
          read.getTable().getDefiningOp() != layers.forward;
 }
 
+/// Of a matmul over the whole batch, the weight is the smallest tensor.
+static double getLeastBytes(Operation *matmul) {
+  return std::min({getNumBytes(matmul->getOperand(0).getType()),
+                   getNumBytes(matmul->getOperand(1).getType()),
+                   getNumBytes(matmul->getResult(0).getType())});
+}
+
 static void addLayerOp(ModelProfile &profile, Operation *op,
                        const LayerLoops &layers) {
   bool isForward = layers.forward->isAncestor(op);
   auto isWeight = [&](Value value) { return isWeightRow(value, layers); };
-  if (hasMatmul(op) && llvm::any_of(op->getOperands(), isWeight))
+  if (hasMatmul(op) && llvm::any_of(op->getOperands(), isWeight)) {
     ++profile.numProducts;
+    if (ArrayRef<int64_t> shape =
+            getShape(*llvm::find_if(op->getOperands(), isWeight));
+        !shape.empty())
+      profile.featureDivisor =
+          std::gcd(profile.featureDivisor, *llvm::max_element(shape));
+  }
   if (auto attention = dyn_cast<AttentionOp>(op); attention && isForward)
     profile.keyBytes += getNumBytes(attention.getKey().getType()) +
                         getNumBytes(attention.getValue().getType());
   if (auto read = dyn_cast<GatherOp>(op); read && isForward && isWeight(read)) {
-    ++profile.numWeights;
     profile.weightBytes += getNumBytes(read.getTable().getType());
     profile.gradientBytes +=
         4 * llvm::product_of(getShape(read.getTable()), 1.0);
@@ -40,7 +52,7 @@ static void addLayerOp(ModelProfile &profile, Operation *op,
 
 FailureOr<ModelProfile> ModelProfile::get(func::FuncOp function,
                                           const LayerLoops &layers,
-                                          const Mesh &mesh,
+                                          int64_t batch, const Mesh &mesh,
                                           const Cluster &cluster) {
   FailureOr<std::unique_ptr<Graph>> built = Graph::build(function, mesh);
   if (failed(built))
@@ -62,12 +74,9 @@ FailureOr<ModelProfile> ModelProfile::get(func::FuncOp function,
     profile.productSeconds += node.count * cluster.getProductSeconds(work);
     if (isInLayer)
       addLayerOp(profile, node.op, layers);
-    else if (work.flops != 0 &&
-             outer->isBeforeInBlock(layers.backward ? layers.backward
-                                                    : layers.forward))
+    else if (work.flops != 0)
       profile.otherWeightBytes +=
-          std::min(getNumBytes(node.op->getOperand(0).getType()),
-                   getNumBytes(node.op->getOperand(1).getType()));
+          getLeastBytes(node.op) / (profile.isTraining ? 3 : 1);
 
     if (node.outputs.empty() || node.outputs[0] == Graph::kNone ||
         ranges[node.outputs[0]].kind != LiveRange::Stored)
@@ -86,6 +95,12 @@ FailureOr<ModelProfile> ModelProfile::get(func::FuncOp function,
     (next.getDefiningOp<ScatterOp>() ? profile.activationBytes
                                      : profile.carriedBytes) +=
         getNumBytes(next.getType());
+  for (Value carried :
+       llvm::make_filter_range(forward.getYieldedValues(), isTensor))
+    if (getRank(carried) > 1 && !carried.getDefiningOp<ScatterOp>())
+      profile.tokensPerExample =
+          std::max(profile.tokensPerExample,
+                   llvm::product_of(getShape(carried).drop_back()) / batch);
   for (Type type : function.getArgumentTypes())
     profile.argumentBytes += getNumBytes(type);
   return profile;

@@ -13,20 +13,23 @@ namespace mlir::spmd {
 struct ModelProfile {
   /// `mesh` is any on which the annotations of `function` hold.
   static FailureOr<ModelProfile> get(func::FuncOp function,
-                                     const LayerLoops &layers, const Mesh &mesh,
-                                     const Cluster &cluster);
+                                     const LayerLoops &layers, int64_t batch,
+                                     const Mesh &mesh, const Cluster &cluster);
 
   int64_t numLayers;
   bool isTraining;
   EndWork ends;
   /// Of all layers, of the rest of the step, and of the matmuls among both.
   double layerSeconds = 0, otherSeconds = 0, productSeconds = 0;
-  /// Of one layer: its kernels, its weights, and its matmuls with them in both
+  /// Of one layer: its kernels, and its matmuls with them in both
   /// passes.
-  int64_t numKernels = 0, numWeights = 0, numProducts = 0;
+  int64_t numKernels = 0, numProducts = 0;
+  /// What divides the widths of all those weights, and what an example can be
+  /// split into besides.
+  int64_t featureDivisor = 0, tokensPerExample = 1;
   /// The weights of all layers as they are read, and the same in f32.
   double weightBytes = 0, gradientBytes = 0;
-  /// The weights that matmuls and lookups read outside the layers.
+  /// The weights that matmuls read outside the layers.
   double otherWeightBytes = 0;
   double argumentBytes = 0;
   /// What all layers keep for the backward pass, and what one stores while it

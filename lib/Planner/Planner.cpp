@@ -120,6 +120,12 @@ LogicalResult Planner::addPropagated(ShardingSearch &search,
   return success();
 }
 
+/// Whether there are loops, whose reshards could instead be made once outside,
+/// where nothing hides them.
+static bool isWorthHiding(func::FuncOp function) {
+  return llvm::any_of(function.getOps<scf::ForOp>(), hasMatmul);
+}
+
 FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
   OwningOpRef<func::FuncOp> rewritten = program.clone();
   bool isRewritten = rewriteForPlanning(*rewritten);
@@ -142,9 +148,21 @@ FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
   llvm::erase_if(searches, [&](const auto &search) {
     return search->getRank() > std::pair(doesNotFit, kCloseCost * cost);
   });
+  // The plan that sends least may expose more than one that gathers each
+  // layer's weights as it goes.
+  size_t numSolved = searches.size();
+  if (overlaps() && effort.isSmall && isWorthHiding(*rewritten)) {
+    SearchLimits hiding = limits;
+    hiding.countsOnOverlap = true;
+    searches.push_back(ShardingSearch::create(
+        *rewritten, searches.front()->mesh, cluster, hiding));
+  }
   SmallVector<FailureOr<Outcome>, 0> results(searches.size());
-  parallelFor(function.getContext(), 0, searches.size(),
-              [&](size_t i) { results[i] = searches[i]->finish(); });
+  parallelFor(function.getContext(), 0, searches.size(), [&](size_t i) {
+    if (i >= numSolved)
+      searches[i]->solveInTurns();
+    results[i] = searches[i]->finish();
+  });
   size_t first = outcomes.size();
   for (FailureOr<Outcome> &result : results) {
     if (failed(result))
@@ -200,7 +218,7 @@ LogicalResult Planner::searchStages() {
   if (choosesMesh) {
     mesh = getMesh(
         Layout{*options.stages, *options.devices / *options.stages, 1, 1}
-            .getMesh(function.getContext()));
+            .getMesh(function.getContext(), cluster.getNodeSize()));
     meshes = Meshes(mesh.getAttr());
     stages.axis = mesh.getAttr().getNames().front();
   }

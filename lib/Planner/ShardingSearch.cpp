@@ -1,6 +1,7 @@
 //===- ShardingSearch.cpp - Plan one program on one mesh ------------------===//
 
 #include "ShardingSearch.h"
+#include "Slack.h"
 #include "Spmd/Propagation/Propagation.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/Rewrites.h"
@@ -23,7 +24,7 @@ static constexpr size_t kMinTurns = 3, kMaxTurns = 10;
 /// A smaller gain in cost is not worth another solve.
 static constexpr double kNegligible = 0.005;
 /// Limits that differ by a smaller factor give the same plan.
-static constexpr double kLimitResolution = 1.01;
+static constexpr double kLimitResolution = 1.01, kTurnResolution = 1.03;
 /// A limit of which a plan uses less did not shape that plan.
 static constexpr double kBindingShare = 0.9;
 /// The share of the budget by which a new limit aims low, since the solver's
@@ -64,6 +65,8 @@ std::unique_ptr<ShardingSearch> ShardingSearch::create(func::FuncOp program,
     return nullptr;
   search->graph = std::move(*graph);
   search->propagated = propagate(*search->graph, search->resharder);
+  if (limits.countsOnOverlap)
+    search->hidden = findSlack(*search->graph);
   return search;
 }
 
@@ -88,33 +91,54 @@ std::pair<bool, double> ShardingSearch::getRank() const {
   return {!solution.fits, solution.fits ? solution.cost : solution.peakUsage};
 }
 
-void ShardingSearch::solveInTurns() {
-  Axes others = mesh.getAxes().without(graph->stages);
-  SmallVector<FreeAxes> turns = getTurns(others);
-  turns.truncate(
-      std::min(turns.size(),
-               std::clamp<size_t>(kMaxNodeTurns / (graph->nodes.size() + 1),
-                                  kMinTurns, kMaxTurns)));
-  // Only what lies outside the pipeline can move on the axis of its stages.
-  if (!graph->stages.empty())
-    turns.insert(turns.begin(), FreeAxes{graph->stages});
-  for (const FreeAxes &free : turns) {
+void ShardingSearch::solve(ArrayRef<FreeAxes> some, int64_t limit) {
+  for (const FreeAxes &free : some) {
     std::pair<bool, double> rank = getRank();
     std::unique_ptr<Encoding> previous = std::move(encoding);
     solver::Solution earlier = solution;
     encoding = std::make_unique<Encoding>(
         *graph, previous ? previous->decode(earlier.choices) : propagated, free,
-        resharder);
-    // While the other axes split nothing, no limit on memory makes sense.
-    solve(&free == turns.begin() && !graph->stages.empty() && !others.empty()
-              ? INT64_MAX
-              : limits.aim);
-    if (previous && previous->problem.usageLimit != INT64_MAX &&
-        rank < getRank()) {
+        resharder, hidden);
+    solve(limit);
+    if (&free != some.begin() && rank < getRank()) {
       encoding = std::move(previous);
       solution = earlier;
     }
   }
+}
+
+void ShardingSearch::solveFromData(ArrayRef<Axis> axes) {
+  Axis data = axes[0];
+  solve(FreeAxes{data}, INT64_MAX);
+  // The state is not split over the first axis yet, so the other two get the
+  // memory that this will free. With FSDP, so do its working copies.
+  double state = 0;
+  for (Type type : function->getArgumentTypes())
+    state += (limits.countsOnOverlap ? 1.5 : 1) * getNumBytes(type) /
+             mesh.getNumDevices();
+  solve(FreeAxes{axes[1], axes[2]},
+        std::min<double>(limits.aim + state * (data.size - 1), kMaxTotalBytes));
+  turns = {{data, axes[1]}, {data, axes[2]}, {axes[1], axes[2]}};
+  solve(turns, limits.aim);
+}
+
+void ShardingSearch::solveInTurns() {
+  Axes others = mesh.getAxes().without(graph->stages);
+  turns = getTurns(others);
+  turns.truncate(
+      std::min(turns.size(),
+               std::clamp<size_t>(kMaxNodeTurns / (graph->nodes.size() + 1),
+                                  kMinTurns, kMaxTurns)));
+  // Only what lies outside a pipeline can move on the axis of its stages. While
+  // the other axes split nothing, no limit on memory makes sense.
+  if (others.empty())
+    turns = {FreeAxes(graph->stages.begin(), graph->stages.end())};
+  else if (!graph->stages.empty())
+    solve(FreeAxes{graph->stages}, INT64_MAX);
+  if (SmallVector<Axis> axes(others.begin(), others.end());
+      limits.startsWithData && axes.size() == 3)
+    return solveFromData(axes);
+  solve(turns, limits.aim);
 }
 
 FailureOr<Outcome> ShardingSearch::measure(const Plan &plan) {
@@ -149,12 +173,16 @@ FailureOr<Outcome> ShardingSearch::finish() {
   const int64_t aim = limits.aim;
   // The solver's limits under which a plan is known to fit, and not to.
   int64_t limit = encoding->problem.usageLimit;
-  int64_t fitting = 0, failing = INT64_MAX;
+  int64_t fitting = 0, failing = INT64_MAX, turnedLimit = limit;
   double previousCost = INFINITY;
   bool isAtLeast = false;
   for (unsigned round = 1; round <= (fitting ? limits.rounds : kMaxRounds);
        ++round) {
-    if (round > 1)
+    // Under a much lower limit, the axes that the last turn holds fixed may
+    // have to move too.
+    if (round > 1 && turns.size() > 1 && limit * kTurnResolution < turnedLimit)
+      solve(ArrayRef(turns).take_front(kMinTurns), turnedLimit = limit);
+    else if (round > 1)
       solve(limit);
     // The plan of least memory is found with no regard to its cost, so the
     // cheapest one near it is tried as well.
@@ -191,6 +219,10 @@ FailureOr<Outcome> ShardingSearch::finish() {
   best.isCramped =
       best.cost > first.cost || first.peakUsage >= kBindingShare * aim;
   best.lowerBound = std::clamp<solver::Cost>(first.lowerBound, 0, best.cost);
+  // What the solver counts for hidden reshards is no time of the plan.
+  if (limits.countsOnOverlap)
+    best.cost = std::max(best.cost, Encoding::toCost(best.times.compute +
+                                                     best.times.communication));
   return std::move(best);
 }
 

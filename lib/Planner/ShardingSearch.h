@@ -23,6 +23,12 @@ struct SearchLimits {
   /// A deadline for each solve.
   std::optional<double> seconds;
   unsigned rounds;
+  /// Whether to count on overlap for the reshards that have slack. That fails
+  /// if they outlast the compute.
+  bool countsOnOverlap = false;
+  /// Whether nothing is annotated, and the outermost axis is meant for the
+  /// batch.
+  bool startsWithData = false;
 };
 
 /// Works on a copy of its program, so several can run at once.
@@ -52,6 +58,10 @@ private:
   ShardingSearch(func::FuncOp program, const Mesh &mesh, const Cluster &cluster,
                  SearchLimits limits);
   void solve(int64_t limit);
+  /// Solves with each of `turns` free, around the best solution so far.
+  void solve(ArrayRef<FreeAxes> turns, int64_t limit);
+  /// Places the three `axes` of a mesh that `startsWithData`.
+  void solveFromData(ArrayRef<Axis> axes);
   FailureOr<Outcome> measure(const Plan &plan);
   /// Keeps the solution if it is the best so far, and returns its true peak.
   FailureOr<int64_t> tryOut();
@@ -62,6 +72,8 @@ private:
   Resharder resharder;
   std::unique_ptr<Graph> graph;
   Plan propagated;
+  llvm::BitVector hidden;
+  SmallVector<FreeAxes> turns;
   std::unique_ptr<Encoding> encoding;
   solver::Solution solution{};
   Outcome best;

@@ -6,12 +6,20 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
+/// Up to this many devices, listing them all takes no time.
+static constexpr int64_t kMaxListedDevices = 64;
+
+CallDescriber::CallDescriber(const Mesh &mesh, bool listsPieces)
+    : mesh(mesh), scope(listsPieces || mesh.getNumDevices() <= kMaxListedDevices
+                            ? Traffic::AllGroups
+                            : Traffic::FirstGroup) {}
+
 const Traffic &CallDescriber::getTraffic(ExchangeOpInterface op) {
   std::unique_ptr<Traffic> &known =
       traffic[{op.getRoutes(),
                FunctionType::get(op.getContext(), op->getOperandTypes(), {})}];
   if (!known)
-    known = std::make_unique<Traffic>(Exchange::get(op, mesh), mesh);
+    known = std::make_unique<Traffic>(Exchange::get(op, mesh), mesh, scope);
   return *known;
 }
 

@@ -17,8 +17,8 @@ struct Streams {
 
   double compute = 0, communication = 0, exposed = 0, bubble = 0, recompute = 0;
   int64_t matmulFlops = 0;
-  /// When the second stream is first used, and when it is next free.
-  double firstCall = INFINITY, linksFree = 0;
+  /// When the second stream is next free.
+  double linksFree = 0;
   /// When each call on it ends.
   DenseMap<Operation *, double> ends;
   std::vector<Span> spans;
@@ -83,7 +83,6 @@ void Simulator::advance(Streams &streams, size_t number, int64_t count) {
     for (const CallDescriber::Described &made :
          calls.describe(task.collectives)) {
       double once = cluster.getSeconds(made.call);
-      streams.firstCall = std::min(streams.firstCall, end);
       streams.spans.push_back(
           {unsigned(number), end, count * once, made, 0, once});
       streams.communication += count * once;
@@ -150,7 +149,7 @@ PipelineSimulation Simulator::runStages(Streams &streams, size_t enter) {
     } else {
       Streams part;
       repeat(part, number, 1);
-      costs.parts.push_back({trips.getField(), part.getNow(), part.firstCall});
+      costs.parts.push_back({trips.getField(), part.getNow()});
       int64_t saved = trips.getField() == ActionField::ForwardLayers
                           ? getSavedBytes(number)
                           : 0;

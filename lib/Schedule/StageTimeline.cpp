@@ -31,15 +31,12 @@ StageTimeline::StageTimeline(const PipelineSchedule &schedule,
       addTransfer(schedule, tick, direction, length, costs.isLockstep,
                   linksFree);
     for (auto [number, stage, now] : llvm::enumerate(stages, clocks)) {
-      double work = 0, lead = INFINITY;
-      for (const TickCosts::Part &part : costs.parts) {
-        if (int64_t trips = schedule.lookUp(part.trips, number, tick)) {
-          lead = std::min(lead, work + part.leadSeconds);
-          work += trips * part.seconds;
-        }
-      }
-      // A stage's own collectives queue behind its transfers.
-      now = std::max(now, linksFree[number] - lead);
+      double work = 0;
+      for (const TickCosts::Part &part : costs.parts)
+        work += schedule.lookUp(part.trips, number, tick) * part.seconds;
+      // XLA runs no loop beside a collective.
+      if (costs.isLockstep)
+        now = linksFree[number];
       if (const Action &action = schedule.getAction(number, tick);
           action.kind != Action::Idle)
         stage.intervals.push_back({action, now, work});

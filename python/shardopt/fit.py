@@ -56,8 +56,7 @@ def price_attention(device: Figures, rows: Sequence[Attention]) -> Callable[[], 
     size = batch * length * (4 * width * (heads + kv_heads) + 8 * heads)
     kernel = device["attention"]
     return lambda: (
-        kernel["launch_seconds"]
-        + flops / kernel["bf16"] + size / device["memory_bandwidth"]
+        kernel["launch_seconds"] + flops / kernel["bf16"] + size / device["memory_bandwidth"]
     )
 
 
@@ -108,7 +107,9 @@ def _solve(
     """Minimizes the squares of the relative errors, by steps of one or two figures at a time."""
     measured = np.array([row.seconds for row in rows])
     # Long calls on whole nodes make up a step, and short ones are noisy.
-    weights = measured**0.25 * [getattr(row, "devices", 1) / getattr(row, "nodes", 1) for row in rows]
+    weights = measured**0.25 * [
+        getattr(row, "devices", 1) / getattr(row, "nodes", 1) for row in rows
+    ]
 
     def try_out(values: Sequence[float]) -> float:
         for (owner, key, _, least, most), value in zip(unknowns, values, strict=True):
@@ -197,7 +198,9 @@ def _fit_links(links: list[Figures], collectives: Sequence[Collective], hop: flo
         _solve(f"collectives {title}", rows, price, unknowns)
         largest = max(range(len(rows)), key=lambda i: rows[i].bytes)
         if price()[largest] > _TOO_SLOW * rows[largest].seconds:
-            raise ValueError(f"collectives {title} ran faster than the base's `bandwidth` allows; give --base a cluster with your links")
+            raise ValueError(
+                f"collectives {title} ran faster than the base's `bandwidth` allows; give --base a cluster with your links"
+            )
     links[-1]["latency"] = max(links[-1]["latency"], links[0]["latency"])
 
 
@@ -224,7 +227,9 @@ def main() -> None:
     parser.add_argument(
         "--skip", action="append", default=[], help="leave out the rows whose `source` is this"
     )
-    parser.add_argument("--network-hop", type=float, help="the seconds of a hop between nodes, if they are known")
+    parser.add_argument(
+        "--network-hop", type=float, help="the seconds of a hop between nodes, if they are known"
+    )
     options = parser.parse_args()
     if options.network_hop is not None and not 0 < options.network_hop < 1:
         parser.error("--network-hop must be between 0 and 1")

@@ -19,7 +19,8 @@ namespace {
 /// What one rank shows to the others.
 struct Post {
   const Gpu *gpu;
-  CUevent ready = nullptr, done = nullptr;
+  /// For each of the two streams.
+  std::array<CUevent, 2> ready{}, done{};
 
   std::mutex mutex;
   std::condition_variable changed;
@@ -43,18 +44,18 @@ public:
       : health(health), posts(std::move(posts)), own((*this->posts)[device]),
         device(device) {}
   ~CopyTransport() override {
-    for (CUevent event : {own.ready, own.done})
+    for (CUevent event : {own.ready[0], own.ready[1], own.done[0], own.done[1]})
       if (event)
         DRIVER(cuEventDestroy)(event);
   }
 
-  void connect(CUstream given, CUgraphExec *) override {
-    stream = given;
-    CALL_DRIVER(cuEventCreate, &own.ready, CU_EVENT_DISABLE_TIMING);
-    CALL_DRIVER(cuEventCreate, &own.done, CU_EVENT_DISABLE_TIMING);
+  void connect(CUgraphExec *) override {
+    for (CUevent *event :
+         {&own.ready[0], &own.ready[1], &own.done[0], &own.done[1]})
+      CALL_DRIVER(cuEventCreate, event, CU_EVENT_DISABLE_TIMING);
   }
-  void exchange(const Collective &, const Round &round,
-                const Memory &memory) override;
+  void exchange(const Collective &, const Round &round, const Memory &memory,
+                CUstream stream) override;
 
 private:
   /// Returns with this rank's post locked, once `peer` has made `isDone` true.
@@ -66,17 +67,18 @@ private:
       deadline.check(nameRank(peer));
     return lock;
   }
-  void receive(const Message &message, char *target);
+  void receive(const Message &message, char *target, CUstream stream,
+               size_t lane);
 
   const Health &health;
   std::shared_ptr<std::vector<Post>> posts;
   Post &own;
   int64_t device;
-  CUstream stream = nullptr;
 };
 } // namespace
 
-void CopyTransport::receive(const Message &message, char *target) {
+void CopyTransport::receive(const Message &message, char *target,
+                            CUstream stream, size_t lane) {
   auto lock =
       await(message.peer, [&] { return !own.offers[message.peer].empty(); });
   const char *source = own.offers[message.peer].front();
@@ -84,7 +86,7 @@ void CopyTransport::receive(const Message &message, char *target) {
   lock.unlock();
 
   Post &sender = (*posts)[message.peer];
-  CALL_DRIVER(cuStreamWaitEvent, stream, sender.ready, 0);
+  CALL_DRIVER(cuStreamWaitEvent, stream, sender.ready[lane], 0);
   if (sender.gpu == own.gpu)
     CALL_DRIVER(cuMemcpyDtoDAsync, toDevice(target), toDevice(source),
                 message.bytes, stream);
@@ -93,11 +95,12 @@ void CopyTransport::receive(const Message &message, char *target) {
                 toDevice(source), sender.gpu->context, message.bytes, stream);
 }
 
-void CopyTransport::exchange(const Collective &, const Round &round,
-                             const Memory &memory) {
+void CopyTransport::exchange(const Collective &collective, const Round &round,
+                             const Memory &memory, CUstream stream) {
+  size_t lane = collective.isPointToPoint;
   // How many messages go to each peer, and come from it.
   std::map<int64_t, int64_t> sent, received;
-  CALL_DRIVER(cuEventRecord, own.ready, stream);
+  CALL_DRIVER(cuEventRecord, own.ready[lane], stream);
   for (const Message &message : round.messages) {
     ++(message.isSend ? sent : received)[message.peer];
     Post &peer = (*posts)[message.peer];
@@ -108,7 +111,7 @@ void CopyTransport::exchange(const Collective &, const Round &round,
     if (!message.isSend)
       receive(message, memory[message.data]);
 
-  CALL_DRIVER(cuEventRecord, own.done, stream);
+  CALL_DRIVER(cuEventRecord, own.done[lane], stream);
   for (auto [sender, count] : received) {
     Post &peer = (*posts)[sender];
     peer.update([&] { peer.receipts[device] += count; });
@@ -119,7 +122,7 @@ void CopyTransport::exchange(const Collective &, const Round &round,
     own.receipts[receiver] -= count;
     lock.unlock();
     // If the receiver has recorded this again since, that is only later.
-    CALL_DRIVER(cuStreamWaitEvent, stream, (*posts)[receiver].done, 0);
+    CALL_DRIVER(cuStreamWaitEvent, stream, (*posts)[receiver].done[lane], 0);
   }
 }
 

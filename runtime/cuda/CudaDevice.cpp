@@ -31,7 +31,7 @@ CudaDevice::~CudaDevice() {
     links.transport->abort();
   if (health.hasFailed()) {
     // Freeing waits for the GPU, which might never finish.
-    for (CUstream stream : {compute, communication})
+    for (CUstream stream : {compute, communication, transfers})
       if (stream && DRIVER(cuStreamQuery)(stream) == CUDA_ERROR_NOT_READY)
         gpu->abandon();
   }
@@ -48,7 +48,7 @@ CudaDevice::~CudaDevice() {
     DRIVER(cuMemFreeHost)(fetched);
   for (CUevent event : events)
     DRIVER(cuEventDestroy)(event);
-  for (CUstream stream : {compute, communication})
+  for (CUstream stream : {compute, communication, transfers})
     if (stream)
       DRIVER(cuStreamDestroy)(stream);
 }
@@ -71,6 +71,9 @@ void CudaDevice::connect() {
   // A collective needs few blocks, and should not queue behind a product's.
   CALL_DRIVER(cuStreamCreateWithPriority, &communication,
               CU_STREAM_NON_BLOCKING, -1);
+  if (std::ranges::any_of(manifest.collectives, &Collective::isPointToPoint))
+    CALL_DRIVER(cuStreamCreateWithPriority, &transfers, CU_STREAM_NON_BLOCKING,
+                -1);
   isReady = createEvent();
   while (isDone.size() < manifest.collectives.size())
     isDone.push_back(createEvent());
@@ -83,7 +86,7 @@ void CudaDevice::connect() {
   if (!manifest.attentions.empty())
     attentions = std::make_unique<GpuAttention>(manifest, device, *this, *gpu,
                                                 compute, libraryPath);
-  links.transport->connect(communication, &graph);
+  links.transport->connect(&graph);
 }
 
 Block CudaDevice::allocateBlock(int64_t bytes) {
@@ -247,8 +250,9 @@ void CudaDevice::start(int64_t number, void *const *buffers) {
   Memory memory{
       {reinterpret_cast<char *const *>(buffers), 2 * collective.parts.size()},
       staging};
+  CUstream stream = collective.isPointToPoint ? transfers : communication;
   CALL_DRIVER(cuEventRecord, isReady, compute);
-  CALL_DRIVER(cuStreamWaitEvent, communication, isReady, 0);
+  CALL_DRIVER(cuStreamWaitEvent, stream, isReady, 0);
   int64_t numMeetings =
       links.rendezvous && links.rendezvous->isNeededIn(numSteps)
           ? links.rendezvous->getNumRounds(number)
@@ -258,20 +262,20 @@ void CudaDevice::start(int64_t number, void *const *buffers) {
     const Round &round =
         collective.isPointToPoint ? selected = planned.select(memory) : planned;
     for (const Copy &copy : round.before)
-      gpu->copy(communication, copy, memory);
+      gpu->copy(stream, copy, memory);
     if (!round.messages.empty() || !round.natives.empty())
-      links.transport->exchange(collective, round, memory);
+      links.transport->exchange(collective, round, memory, stream);
     if (numMeetings-- > 0)
       links.rendezvous->meet(number, device, health);
     for (const Copy &copy : round.after)
-      gpu->copy(communication, copy, memory);
+      gpu->copy(stream, copy, memory);
     for (const Fold &fold : round.folds)
-      gpu->fold(communication, fold, memory);
+      gpu->fold(stream, fold, memory);
     ++numQueued;
   }
   while (numMeetings-- > 0)
     links.rendezvous->meet(number, device, health);
-  CALL_DRIVER(cuEventRecord, isDone[number], communication);
+  CALL_DRIVER(cuEventRecord, isDone[number], stream);
   pending.push_back(number);
 }
 

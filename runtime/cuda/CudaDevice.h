@@ -74,6 +74,8 @@ private:
   RoundPlan plan;
 
   CUstream compute = nullptr, communication = nullptr;
+  /// For point-to-point calls, which the others must not queue behind.
+  CUstream transfers = nullptr;
   std::unique_ptr<Cublas> cublas;
   std::unique_ptr<GpuAttention> attentions;
   char *staging = nullptr;

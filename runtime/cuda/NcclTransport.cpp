@@ -16,13 +16,12 @@ public:
         communicators(this->clique->ranks.at(device)) {}
   ~NcclTransport() override { communicators.graphs.erase(graph); }
 
-  void connect(CUstream givenStream, CUgraphExec *givenGraph) override {
-    stream = givenStream;
+  void connect(CUgraphExec *givenGraph) override {
     communicators.graphs.insert(graph = givenGraph);
     communicators.connect(manifest, clique->id, device, health);
   }
   void exchange(const Collective &collective, const Round &round,
-                const Memory &memory) override;
+                const Memory &memory, CUstream stream) override;
   void poll() override { communicators.poll(); }
   void abort() override { communicators.abort(); }
   void retire() override { clique->isRetired = true; }
@@ -30,14 +29,14 @@ public:
 
 private:
   void addCalls(const Collective &collective, const Round &round,
-                const Memory &memory, ncclComm_t communicator) const;
+                const Memory &memory, ncclComm_t communicator,
+                CUstream stream) const;
 
   const Manifest &manifest;
   const Health &health;
   int64_t device;
   std::shared_ptr<Clique> clique;
   Communicators &communicators;
-  CUstream stream = nullptr;
   CUgraphExec *graph = nullptr;
 };
 } // namespace
@@ -55,8 +54,8 @@ bool cuda::isNativeToNccl(const Collective &collective, const Part &part) {
 }
 
 void NcclTransport::addCalls(const Collective &collective, const Round &round,
-                             const Memory &memory,
-                             ncclComm_t communicator) const {
+                             const Memory &memory, ncclComm_t communicator,
+                             CUstream stream) const {
   constexpr ncclRedOp_t ops[] = {ncclSum, ncclMax, ncclMin, ncclProd};
   constexpr ncclDataType_t types[] = {ncclUint8,    ncclInt8,    ncclNumTypes,
                                       ncclInt32,    ncclInt64,   ncclFloat16,
@@ -86,11 +85,11 @@ void NcclTransport::addCalls(const Collective &collective, const Round &round,
 }
 
 void NcclTransport::exchange(const Collective &collective, const Round &round,
-                             const Memory &memory) {
+                             const Memory &memory, CUstream stream) {
   ncclComm_t communicator = communicators.get(collective.group);
   CALL_NCCL(ncclGroupStart);
   try {
-    addCalls(collective, round, memory, communicator);
+    addCalls(collective, round, memory, communicator, stream);
   } catch (const Failure &) {
     NCCL(ncclGroupEnd)();
     throw;

@@ -13,12 +13,12 @@ class Transport {
 public:
   virtual ~Transport() = default;
 
-  /// Everything that follows is queued on `stream`, or captured in `graph`,
-  /// which an abort destroys.
-  virtual void connect(CUstream stream, CUgraphExec *graph) = 0;
-  /// Queues the messages and the native calls of `round`.
+  /// What follows may be captured in `graph`, which an abort destroys.
+  virtual void connect(CUgraphExec *graph) = 0;
+  /// Queues the messages and the native calls of `round`. All point-to-point
+  /// calls have one stream, and all others a second.
   virtual void exchange(const Collective &collective, const Round &round,
-                        const Memory &memory) = 0;
+                        const Memory &memory, CUstream stream) = 0;
   /// Throws if something that was queued has failed.
   virtual void poll() {}
   /// Ends what is queued after a failure, without waiting for peers.

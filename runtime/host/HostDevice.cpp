@@ -124,11 +124,17 @@ void HostDevice::run(const std::function<void()> &step, bool, Activity &) {
   courier = Worker::borrow(Worker::Role::Courier);
   if (std::ranges::any_of(manifest.collectives, &Collective::isOverlapped))
     courier->submit(preferShortTurns);
+  if (separatesTransfers() &&
+      std::ranges::any_of(manifest.collectives, &Collective::isPointToPoint)) {
+    transferCourier = Worker::borrow(Worker::Role::Courier);
+    transferCourier->submit(preferShortTurns);
+  }
   for (Worker::Lease &core : spareCores)
     core = Worker::borrow(Worker::Role::SpareCore);
   step();
   // This waits for it, as the step does not after a failure.
   courier.reset();
+  transferCourier.reset();
   for (Worker::Lease &core : spareCores)
     core.reset();
 }
@@ -158,20 +164,21 @@ void HostDevice::start(int64_t collective, void *const *buffers) {
     health.throwIfFailed();
     return communicate(collective, call.buffers, Clock::now());
   }
-  call.ticket = courier->submit([this, collective, started = Clock::now()] {
-    try {
-      health.throwIfFailed();
-      communicate(collective, calls[collective].buffers, started);
-    } catch (const std::exception &error) {
-      health.fail(nameRank(device) + ", in " +
-                  getName(manifest.collectives[collective].kind) + " " +
-                  std::to_string(collective) + ": " + error.what());
-    }
-  });
+  call.ticket =
+      getCourier(collective).submit([this, collective, started = Clock::now()] {
+        try {
+          health.throwIfFailed();
+          communicate(collective, calls[collective].buffers, started);
+        } catch (const std::exception &error) {
+          health.fail(nameRank(device) + ", in " +
+                      getName(manifest.collectives[collective].kind) + " " +
+                      std::to_string(collective) + ": " + error.what());
+        }
+      });
 }
 
 void HostDevice::wait(int64_t collective) {
-  courier->await(calls[collective].ticket);
+  getCourier(collective).await(calls[collective].ticket);
 }
 
 void HostDevice::multiply(const Product &product, const void *lhs,

@@ -49,6 +49,9 @@ protected:
   virtual void communicate(int64_t collective, std::span<char *const> buffers,
                            Clock::time_point started) = 0;
 
+  /// Whether point-to-point calls can run on a third thread, beside the others.
+  virtual bool separatesTransfers() const { return false; }
+
   const Manifest &manifest;
   Health &health;
   const int64_t device;
@@ -57,6 +60,11 @@ private:
   /// How many cores are worth waking for `attention`.
   int64_t countUsefulCores(const Attention &attention) const;
   void prepareAttentions();
+  Worker &getCourier(int64_t collective) const {
+    return transferCourier && manifest.collectives[collective].isPointToPoint
+               ? *transferCourier
+               : *courier;
+  }
 
   struct Call {
     std::vector<char *> buffers;
@@ -71,7 +79,7 @@ private:
   /// For each core that attention can keep busy.
   std::vector<char *> tileScratch;
   /// These are borrowed for each step.
-  Worker::Lease courier;
+  Worker::Lease courier, transferCourier;
   std::vector<Worker::Lease> spareCores;
 };
 

@@ -26,6 +26,8 @@ struct alignas(64) Slot {
   /// For each point-to-point collective, how often it has offered its source,
   /// and how often it has filled its target.
   std::vector<std::atomic<int64_t>> offers, receipts;
+  const char *offered = nullptr;
+  Clock::time_point offeredAt;
   int64_t collective = 0;
   std::span<char *const> buffers;
   /// When its delayed link can begin on them.
@@ -69,22 +71,25 @@ public:
 private:
   void communicate(int64_t collective, std::span<char *const> buffers,
                    Clock::time_point started) override;
+  bool separatesTransfers() const override { return true; }
   /// Goes to the next phase, and waits for the rest of the group to.
   void meet(int64_t collective, bool spins);
   /// Waits until `counter`, which is one of `peer`'s, has reached `count`.
   void await(int64_t peer, const std::atomic<int64_t> &counter, int64_t count,
              bool spins);
   void runPart(const Collective &collective, size_t index);
-  void sendAndReceive(int64_t number, std::span<char *const> buffers);
-  /// With `--delay`, waits until the link has carried `collective`.
-  void delay(int64_t collective);
+  void sendAndReceive(int64_t number, const char *source, char *target,
+                      Clock::time_point started);
+  /// With `--delay`, waits until a link that begins at `start` has carried
+  /// `collective`, and returns that time.
+  Clock::time_point delay(int64_t collective, Clock::time_point start);
 
   std::shared_ptr<Slots> slots;
   /// For each collective, its place in `Slot::phases`.
   std::vector<size_t> groupNumbers;
   bool hasOwnCore;
   std::vector<double> delays;
-  Clock::time_point linkFree;
+  Clock::time_point linkFree, transferLinkFree;
   /// The members' sources and targets.
   std::vector<char *> pointers[2];
 };
@@ -116,38 +121,42 @@ void ThreadDevice::meet(int64_t collective, bool spins) {
   }
 }
 
-void ThreadDevice::delay(int64_t collective) {
-  linkFree += std::chrono::ceil<Clock::duration>(Seconds(delays[collective]));
+Clock::time_point ThreadDevice::delay(int64_t collective,
+                                      Clock::time_point start) {
+  Clock::time_point end =
+      start + std::chrono::ceil<Clock::duration>(Seconds(delays[collective]));
   // The kernel would otherwise let a sleep run 50 us over.
   prctl(PR_SET_TIMERSLACK, 1);
-  std::this_thread::sleep_until(linkFree);
+  std::this_thread::sleep_until(end);
+  return end;
 }
 
-void ThreadDevice::sendAndReceive(int64_t number,
-                                  std::span<char *const> buffers) {
+void ThreadDevice::sendAndReceive(int64_t number, const char *source,
+                                  char *target, Clock::time_point started) {
   const Collective &collective = manifest.collectives[number];
   const Part &part = collective.parts.front();
   Slot &own = (*slots)[device];
-  if (buffers[0])
+  own.offered = source;
+  own.offeredAt = std::max(started, transferLinkFree);
+  if (source)
     own.advance(own.offers[number]);
-  if (buffers[1]) {
-    int64_t sender = part.pieces[device].front().sender;
-    await(sender, (*slots)[sender].offers[number], own.receipts[number] + 1,
+  if (target) {
+    const Piece &piece = part.pieces[device].front();
+    Slot &sender = (*slots)[piece.sender];
+    await(piece.sender, sender.offers[number], own.receipts[number] + 1,
           /*spins=*/false);
-    runPart(collective, 0);
-    if (!delays.empty()) {
-      linkFree = std::max(own.ready, (*slots)[sender].ready);
-      delay(number);
-    }
+    copyBox(piece.sizes, getByteWidth(part.type), sender.offered, piece.from,
+            target, piece.to);
+    if (!delays.empty())
+      delay(number, std::max(own.offeredAt, sender.offeredAt));
     own.advance(own.receipts[number]);
   }
-  for (int64_t i = 0; buffers[0] && i < collective.group.getSize(); ++i)
+  for (int64_t i = 0; source && i < collective.group.getSize(); ++i)
     if (int64_t member = collective.group.getMember(device, i);
-        part.pieces[member].front().sender == device) {
+        part.pieces[member].front().sender == device)
       await(member, (*slots)[member].receipts[number], own.offers[number],
             /*spins=*/false);
-      linkFree = Clock::now();
-    }
+  transferLinkFree = Clock::now();
 }
 
 void ThreadDevice::runPart(const Collective &collective, size_t index) {
@@ -209,12 +218,12 @@ void ThreadDevice::runPart(const Collective &collective, size_t index) {
 void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
                                Clock::time_point started) {
   const Collective &collective = manifest.collectives[number];
+  if (collective.isPointToPoint)
+    return sendAndReceive(number, buffers[0], buffers[1], started);
   bool spins = hasOwnCore && !collective.isOverlapped;
   (*slots)[device].buffers = buffers;
   (*slots)[device].ready = std::max(started, linkFree);
   (*slots)[device].collective = number;
-  if (collective.isPointToPoint)
-    return sendAndReceive(number, buffers);
   meet(number, spins);
   for (int64_t i = 0; i < collective.group.getSize(); ++i)
     if (int64_t member = collective.group.getMember(device, i);
@@ -229,7 +238,7 @@ void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
     for (int64_t i = 0; i < collective.group.getSize(); ++i)
       linkFree = std::max(
           linkFree, (*slots)[collective.group.getMember(device, i)].ready);
-    delay(number);
+    linkFree = delay(number, linkFree);
   }
   meet(number, spins);
 }

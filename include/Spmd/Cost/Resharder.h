@@ -62,6 +62,9 @@ private:
     size_t operator()(const Key &key) const;
   };
   std::unordered_map<Key, std::unique_ptr<Graph>, KeyHasher> graphs;
+  /// The planner asks for the same pairs again in each of its turns.
+  std::unordered_map<Sharding, unsigned, Hasher> numbers;
+  DenseMap<std::tuple<Type, unsigned, unsigned>, double> prices;
 };
 
 /// Every sharding of a tensor of `rank` over `atoms`, which do not overlap.

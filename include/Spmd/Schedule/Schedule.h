@@ -145,7 +145,9 @@ struct Schedule {
 /// Describes collectives as the calls that the runtime makes for them.
 class CallDescriber {
 public:
-  explicit CallDescriber(const Mesh &mesh) : mesh(mesh) {}
+  /// Unless it `listsPieces`, it may leave out of the traffic of a large mesh
+  /// the groups that only repeat the first.
+  explicit CallDescriber(const Mesh &mesh, bool listsPieces = false);
 
   struct Described {
     Call call;
@@ -169,6 +171,7 @@ public:
 
 private:
   const Mesh &mesh;
+  Traffic::Scope scope;
   DenseMap<std::pair<Attribute, Type>, std::unique_ptr<Traffic>> traffic;
 };
 

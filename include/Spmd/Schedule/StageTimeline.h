@@ -12,8 +12,8 @@ struct TickCosts {
   /// A loop whose trip count is `trips`.
   struct Part {
     ActionField trips;
-    /// Of one iteration, and from its start until it needs the links.
-    double seconds, leadSeconds = INFINITY;
+    /// Of one iteration.
+    double seconds;
   };
   SmallVector<Part> parts;
   /// In the order in which they start.
@@ -25,7 +25,8 @@ struct TickCosts {
 };
 
 /// The modelled run of a pipeline. A stage waits only for the transfers that it
-/// takes part in, and those start once both ends have reached their tick.
+/// takes part in, which have a stream of their own. They start once both ends
+/// have reached their tick.
 struct StageTimeline {
   StageTimeline(const PipelineSchedule &schedule, const TickCosts &costs);
 

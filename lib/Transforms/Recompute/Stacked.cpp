@@ -6,7 +6,6 @@
 //===----------------------------------------------------------------------===//
 
 #include "../Stacks.h"
-#include "Spmd/Utils/Structured.h"
 #include "Residuals.h"
 #include "Spmd/Rules/Storage.h"
 #include "Spmd/Utils/Structured.h"
@@ -29,13 +28,16 @@ static void sinkToFirstUser(Operation *op) {
   op->moveBefore(first);
 }
 
-/// Lets recomputation and the gradient share a layer's weights, which may then be gathered once.
+/// Lets recomputation and the gradient share a layer's weights, which may then
+/// be gathered once.
 static void mergeRowReads(Value index) {
   DenseMap<Value, GatherOp> firstReads;
-  for (GatherOp read : llvm::make_early_inc_range(index.getParentBlock()->getOps<GatherOp>())) {
+  for (GatherOp read :
+       llvm::make_early_inc_range(index.getParentBlock()->getOps<GatherOp>())) {
     if (!reachesOneRow(read) || read.getIndices().front() != index)
       continue;
-    if (auto [first, isNew] = firstReads.try_emplace(read.getTable(), read); !isNew) {
+    if (auto [first, isNew] = firstReads.try_emplace(read.getTable(), read);
+        !isNew) {
       read.replaceAllUsesWith(first->second.getResult());
       read.erase();
     }
@@ -71,7 +73,8 @@ bool spmd::recomputeStacked(Operation *forwardLoop, const Cluster &cluster,
 
   // What the loop carries, its counter too, is stacked like any other value. So
   // the row that is read has all that its own iteration computed from.
-  auto kept = llvm::filter_to_vector(plan.kept, [&](Value value) { return value != layer; });
+  auto kept = llvm::filter_to_vector(
+      plan.kept, [&](Value value) { return value != layer; });
   loop = addStacks(loop, kept, layer);
   DenseMap<Value, Value> stacked;
   for (auto [value, result] :

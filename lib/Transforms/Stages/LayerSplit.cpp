@@ -33,7 +33,11 @@ LayerSplit::LayerSplit(int64_t numLayers, int64_t numStages, int64_t interleave,
     for (auto [chunk, count] : llvm::enumerate(counts))
       rounds[chunk / numStages] =
           std::max(rounds[chunk / numStages], count + extra[chunk]);
-    return llvm::sum_of(rounds);
+    // Stages are in different rounds at any time, so a large chunk also holds
+    // up some of the small ones.
+    double largest = interleave * *llvm::max_element(counts),
+           sum = llvm::sum_of(rounds);
+    return sum + std::max(largest - sum, 0.0) / 2;
   };
 
   for (int64_t chunk : llvm::seq(numChunks))

@@ -60,6 +60,14 @@ typedef enum {
   MlirSpmdRecomputeNone
 } MlirSpmdRecomputePolicy;
 
+typedef enum {
+  MlirSpmdScheduleAuto,
+  MlirSpmdSchedule1F1B,
+  MlirSpmdScheduleInterleaved,
+  MlirSpmdScheduleZeroBubble,
+  MlirSpmdScheduleGPipe
+} MlirSpmdSchedulePolicy;
+
 typedef struct {
   MlirStringRef name;
   int64_t size;
@@ -79,6 +87,10 @@ typedef struct {
   double seconds;
   int64_t microbatches;
   MlirSpmdRecomputePolicy recompute;
+  int64_t stages;
+  MlirStringRef stageAxis;
+  int64_t interleave;
+  MlirSpmdSchedulePolicy schedule;
 } MlirSpmdPipelineOptions;
 
 typedef enum {

@@ -101,6 +101,11 @@ convert(const MlirSpmdPipelineOptions *given) {
               options.gathers) ||
       !choose(given->recompute, {RecomputePolicy::Auto, RecomputePolicy::None},
               options.recompute) ||
+      !choose(given->schedule,
+              {SchedulePolicy::Auto, SchedulePolicy::OneForwardOneBackward,
+               SchedulePolicy::Interleaved, SchedulePolicy::ZeroBubble,
+               SchedulePolicy::GPipe},
+              options.schedule) ||
       !isList(given->numMeshAxes, given->meshAxes))
     return std::nullopt;
   options.overlap = !given->skipOverlap;
@@ -116,6 +121,9 @@ convert(const MlirSpmdPipelineOptions *given) {
   options.devices = given->devices;
   options.seconds = given->seconds;
   options.microbatches = given->microbatches;
+  options.stages = given->stages;
+  options.stageAxis = unwrap(given->stageAxis).str();
+  options.interleave = given->interleave;
   return options;
 }
 

@@ -104,23 +104,19 @@ public:
   std::unordered_map<Sharding, unsigned, Hasher> numbers;
 
 private:
-  ArrayRef<double> getEdges(unsigned from);
+  double priceEdge(unsigned from, unsigned to) const;
 
   RankedTensorType type;
   const Cluster &cluster;
   std::vector<int64_t> bytes;
+  /// Most are never needed, and stay 0.
   std::vector<std::vector<double>> edges;
   DenseMap<std::pair<unsigned, int64_t>, Tree> trees;
 };
 
-ArrayRef<double> Resharder::Graph::getEdges(unsigned from) {
-  if (edges[from].empty())
-    for (const Sharding &to : nodes) {
-      std::optional<Call> call = getCall(type, nodes[from], to);
-      edges[from].push_back(call ? cluster.getSeconds(*call) + kEdgeSeconds
-                                 : INFINITY);
-    }
-  return edges[from];
+double Resharder::Graph::priceEdge(unsigned from, unsigned to) const {
+  std::optional<Call> call = getCall(type, nodes[from], nodes[to]);
+  return call ? cluster.getSeconds(*call) + kEdgeSeconds : INFINITY;
 }
 
 const Resharder::Graph::Tree &Resharder::Graph::getTree(unsigned from,
@@ -141,11 +137,16 @@ const Resharder::Graph::Tree &Resharder::Graph::getTree(unsigned from,
       open.push_back(node);
   SmallVector<double> distances(open.size(), INFINITY);
   for (unsigned node = from; !open.empty();) {
-    const double *edges = getEdges(node).data(), reached = tree.seconds[node];
+    edges[node].resize(nodes.size());
+    double *row = edges[node].data(), reached = tree.seconds[node];
     size_t nearest = 0;
     double least = INFINITY;
     for (size_t i = 0; i < open.size(); ++i) {
-      if (double through = reached + edges[open[i]]; through < distances[i]) {
+      double &edge = row[open[i]];
+      if (edge == 0 && reached + kEdgeSeconds < distances[i])
+        edge = priceEdge(node, open[i]);
+      if (double through = reached + edge;
+          edge != 0 && through < distances[i]) {
         distances[i] = through;
         tree.previous[open[i]] = node;
       }

@@ -1,6 +1,7 @@
 //===- ReportPass.cpp - Gather what a report says, and write it -----------===//
 
 #include "PassSupport.h"
+#include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Report/Render.h"
 #include "Spmd/Support/WriteFile.h"
@@ -58,6 +59,8 @@ struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
   bool overlaps = true;
 
 private:
+  bool hasRunOverlap = false;
+
   LogicalResult planIfNeeded(ModuleOp module);
   FailureOr<Conditions> getConditions(func::FuncOp function);
   /// Adds what takes the whole program.
@@ -83,6 +86,7 @@ LogicalResult ReportPass::planIfNeeded(ModuleOp module) {
   // That a plan does not fit is among the things that a comparison finds out.
   flags.mustFit = !compare && sweep.empty();
   flags.overlaps = overlaps;
+  flags.keepsSource = keepWhole || needsWholeProgram();
   return planModule(module, plan, flags, prices);
 }
 
@@ -102,8 +106,15 @@ FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
     priced = priced->withCostModel(prices.model);
   std::optional<int64_t> planned = getMemoryBudget(function);
   int64_t budget = planned && cluster.empty() ? *planned : priced->getMemory();
+  // A program in which nothing overlaps is held against others like it.
+  bool isOverlapped = function
+                          .walk([](CollectiveOpInterface op) {
+                            return op.getAsync() ? WalkResult::interrupt()
+                                                 : WalkResult::advance();
+                          })
+                          .wasInterrupted();
   return Conditions{*priced, options->memoryBudget.value_or(budget),
-                    options->seconds};
+                    options->seconds, isOverlapped || hasRunOverlap};
 }
 
 LogicalResult ReportPass::investigate(func::FuncOp whole,
@@ -124,7 +135,20 @@ LogicalResult ReportPass::investigate(func::FuncOp whole,
       return failure();
     findings.traces = std::move(*traces);
   }
-  findings.advice = advise(whole, own, conditions, advice);
+  // Other layouts start from the step as it was before it was split in time.
+  auto source = whole->getParentOfType<ModuleOp>().lookupSymbol<func::FuncOp>(
+      getSourceName(whole));
+  if (!getPipelineAttr(whole))
+    findings.advice = advise(whole, own, conditions, advice);
+  else if (!source && (compare || !sweep.empty()))
+    return emitError(
+        whole.getLoc(),
+        "compare and sweep need the program from before it was split into "
+        "stages; plan it with keep-whole, or in the same command");
+  else
+    findings.advice.emplace();
+  if (source)
+    whole = source;
   if (compare)
     findings.comparison = spmd::compare(whole, own, conditions);
   for (auto [name, kind] : {std::pair("devices", SweepKind::Devices),
@@ -142,11 +166,11 @@ LogicalResult ReportPass::run(ModuleOp module) {
                                         << "'; expected devices or bandwidth";
   if (!receive && failed(emitIfError(module.getLoc(), checkWritable(file))))
     return failure();
-  bool runsPipeline = !isPlanned(module);
+  hasRunOverlap = !isPlanned(module) && overlaps;
   if (failed(planIfNeeded(module)) ||
       failed(insertCollectives(module, gathers,
                                keepWhole || needsWholeProgram(), prices)) ||
-      (runsPipeline && overlaps && failed(overlapModule(module, prices))))
+      (hasRunOverlap && failed(overlapModule(module, prices))))
     return failure();
   FailureOr<func::FuncOp> function = findEntry(module, entry);
   if (failed(function))

@@ -7,7 +7,6 @@
 #include "Variants.h"
 
 #include "mlir/IR/Threading.h"
-#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -22,7 +21,7 @@ static constexpr size_t kAtOnce = 2;
 static constexpr unsigned kMaxPerMesh = 3, kMaxUnfitting = 12;
 /// A layout is planned if it could beat the best, and fit, were its estimates
 /// too high by this much.
-static constexpr double kDoubt = 1.05;
+static constexpr double kDoubt = 1.06;
 
 namespace {
 class LayoutSearch {
@@ -204,16 +203,6 @@ FailureOr<Outcome> LayoutSearch::plan(const Layout &layout) const {
 }
 
 void LayoutSearch::learn(const Layout &layout, const Outcome &outcome) {
-  if (getenv("DBG"))
-    llvm::errs() << llvm::formatv(
-        "{0} keep {1} fsdp {2}: est {3:f3} s {4:f1} GB; got {5:f3} (c {6:f3} r "
-        "{7:f3} x {8:f3}/{11:f3} b {9:f3}) {10:f1} GB {12}\n",
-        outcome.describe().getOptions().getValue(), keptShares[layout.profile],
-        layout.shardsWeights, layout.seconds, layout.bytes / 1e9,
-        outcome.times.getSeconds(), outcome.times.compute,
-        outcome.times.recompute, outcome.times.exposed, outcome.times.bubble,
-        outcome.peakBytes / 1e9, outcome.times.communication,
-        outcome.isCramped);
   Experience &known = experience[getMesh(layout)];
   known.leastBytes = std::min(known.leastBytes, layout.bytes);
   if (outcome.peakBytes > limits.budget) {

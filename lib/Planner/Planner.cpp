@@ -43,6 +43,9 @@ private:
     return options.leavesRoomForOverlap && cluster.canOverlap() &&
            mesh.getNumDevices() > 1;
   }
+  bool fits(const Outcome &outcome) const {
+    return outcome.peakBytes <= limits.budget;
+  }
   /// The best so far, which is empty if there is none.
   const Outcome &getBest() const;
   /// Plans `program`, which is the function or a variant of it, on the best
@@ -254,15 +257,17 @@ LogicalResult Planner::search() {
   }
   leaveRoom();
   // Where memory has cost the plan time, micro-batches may cost less.
-  bool needsVariants =
-      mayVary && (getBest().peakBytes > limits.budget || getBest().isCramped);
+  bool needsVariants = mayVary && (!fits(getBest()) || getBest().isCramped);
   if (unsplit) {
     rank();
+    size_t before = outcomes.size();
     if (failed(searchLayouts(*unsplit)))
       return failure();
-    needsVariants &=
-        effort.isSmall || getBest().peakBytes > limits.budget ||
-        outcomes.front().function.get() == getBest().function.get();
+    // Layouts cover the variants of a model, so those are only worth a second
+    // look where they take no time.
+    if (llvm::any_of(llvm::drop_begin(outcomes, before),
+                     [&](const Outcome &one) { return fits(one); }))
+      needsVariants &= effort.isSmall && !meshes.dependOnBatch();
   }
   if (!needsVariants)
     return success();
@@ -274,10 +279,10 @@ LogicalResult Planner::search() {
 }
 
 void Planner::rank() {
-  auto fits = [&](const Outcome &outcome) {
-    return outcome.peakBytes <= limits.budget;
-  };
-  if (overlaps() && llvm::count_if(outcomes, fits) > 1) {
+
+  if (overlaps() && llvm::count_if(outcomes, [&](const Outcome &one) {
+                      return fits(one);
+                    }) > 1) {
     double best = getBest().times.getSeconds();
     parallelForEach(function.getContext(), outcomes, [&](Outcome &outcome) {
       if (outcome.getLeastSeconds() <= best)
@@ -295,7 +300,7 @@ LogicalResult Planner::run() {
     return failure();
   rank();
   Outcome &best = outcomes.front();
-  if (best.peakBytes > limits.budget && options.mustFit)
+  if (!fits(best) && options.mustFit)
     return reportNoFit(function, best, limits.budget);
 
   SmallVector<Attribute> layouts;

@@ -13,7 +13,9 @@ add_spmd_library(SpmdReport
   Render/Charts.cpp
   Render/Html.cpp
   Render/Json.cpp
+  Render/Layouts.cpp
   Render/Overview.cpp
+  Render/Stages.cpp
   Render/Svg.cpp
   Render/Tables.cpp
   Render/Text.cpp

@@ -137,6 +137,10 @@ class Job:
         planning: dict[str, object] = {"plan": options.plan, "cluster": options.cluster}
         planning["partial-sums"] = options.partial_sums
         planning |= {"microbatches": options.microbatches, "recompute": options.recompute}
+        planning |= {"stages": options.stages, "interleave": options.interleave}
+        planning["schedule"] = options.schedule
+        if options.stage_axis is not None:
+            planning["stage-axis"] = options.stage_axis
         if options.backend == "xla":
             planning["engine"] = "xla"
         if mesh := self.annotations.mesh:

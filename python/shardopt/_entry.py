@@ -53,12 +53,17 @@ def jit(program: Any = None, /, **options: Any) -> Any:
         in_shardings, out_shardings: Pytree prefixes of `PartitionSpec`s. The planner
             chooses wherever one is None. Sizes need not divide.
         plan: "minimize" chooses by cost, and "propagate" only follows the shardings given.
-        cluster: What to plan for: "host", "a100", "h100", or a cluster file or its dict.
+        cluster: What to plan for: a preset such as "host" or "h100", or a cluster file or
+            its dict.
         memory_budget: The most that a rank may hold, in bytes or as "40GiB".
         partial_sums: "f32" makes the terms of every split bf16 sum travel in f32.
         microbatches: Into how many parts to split the batch, for gradient accumulation. With
             "auto", the planner splits it where the memory budget needs that.
         recompute: "none" forbids computing matmuls again in the backward pass.
+        stages: With `devices`, the number of pipeline stages.
+        stage_axis: With `mesh`, the axis that holds pipeline stages.
+        interleave: How many chunks of layers each stage has.
+        schedule: The order in which stages work.
         backend: "cpu" for threads, "mpi" under mpirun, or "cuda". With "xla", a function
             runs on JAX's own devices, by default all of them, and returns `jax.Array`s.
         timeout: The seconds for which a rank may wait or stall.

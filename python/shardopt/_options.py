@@ -22,6 +22,10 @@ class Keywords(TypedDict, total=False):
     partial_sums: Literal["auto", "f32"]
     microbatches: int | Literal["auto"]
     recompute: Literal["auto", "none"]
+    stages: int | Literal["auto"]
+    stage_axis: str | None
+    interleave: int | Literal["auto"]
+    schedule: Literal["auto", "1f1b", "interleaved", "zero-bubble", "gpipe"]
     backend: Literal["cpu", "mpi", "cuda", "xla"]
     timeout: float
     library_path: str | os.PathLike[str] | None
@@ -31,6 +35,10 @@ def _choose(name: str, value: str, choices: tuple[str, ...]) -> str:
     if value not in choices:
         raise ValueError(f"{name} is {value!r}; expected one of {', '.join(map(repr, choices))}")
     return value
+
+
+def _count_or_auto(name: str, value: int | str) -> int | str:
+    return value if value == "auto" else read_count(value, name)
 
 
 class Options:
@@ -48,8 +56,14 @@ class Options:
         self.partial_sums = _choose(
             "partial_sums", given.get("partial_sums", "auto"), ("auto", "f32")
         )
-        parts = given.get("microbatches", "auto")
-        self.microbatches = parts if parts == "auto" else read_count(parts, "microbatches")
+        self.microbatches = _count_or_auto("microbatches", given.get("microbatches", "auto"))
+        self.stages = _count_or_auto("stages", given.get("stages", "auto"))
+        self.interleave = _count_or_auto("interleave", given.get("interleave", "auto"))
+        self.schedule = _choose(
+            "schedule",
+            given.get("schedule", "auto"),
+            ("auto", "1f1b", "interleaved", "zero-bubble", "gpipe"),
+        )
         self.recompute = _choose("recompute", given.get("recompute", "auto"), ("auto", "none"))
         self.memory_budget = given.get("memory_budget")
         self.library_path = given.get("library_path")
@@ -75,6 +89,10 @@ class Options:
         if self.mesh and self.devices != count_devices(self.mesh):
             raise ValueError(f"the mesh has {count_devices(self.mesh)} devices, not {devices}")
 
+        self.stage_axis = given.get("stage_axis")
+        if self.stage_axis is not None:
+            _choose("stage_axis", self.stage_axis, tuple(name for name, _ in self.mesh))
+
         # A preset's name, or the bytes of a file, which may be gone by the first call.
         self.cluster: str | bytes
         cluster = given.get("cluster")
@@ -82,7 +100,11 @@ class Options:
             self.cluster = "h100" if self.backend == "cuda" else "host"
         elif isinstance(cluster, Mapping):
             self.cluster = json.dumps(dict(cluster)).encode()
-        elif isinstance(cluster, str) and cluster.isalnum() and not Path(cluster).is_file():
+        elif (
+            isinstance(cluster, str)
+            and cluster.replace("-", "").isalnum()
+            and not Path(cluster).is_file()
+        ):
             self.cluster = cluster
         else:
             self.cluster = Path(cluster).read_bytes()

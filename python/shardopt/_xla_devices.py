@@ -11,7 +11,14 @@ from ._options import Keywords, Options
 from ._sharding import Mesh
 
 # By a word of the device's kind.
-_PRESETS = {"cpu": "host", "a100": "a100", "h100": "h100", "h200": "h100"}
+_PRESETS = {
+    "cpu": "host",
+    "a100": "a100",
+    "h100": "h100",
+    "h200": "h200",
+    "b200": "b200",
+    "tpu v5p": "tpu-v5p",
+}
 _GIB = 2**30
 
 

@@ -109,7 +109,7 @@ void CopyTransport::exchange(const Collective &collective, const Round &round,
   }
   for (const Message &message : round.messages)
     if (!message.isSend)
-      receive(message, memory[message.data]);
+      receive(message, memory[message.data], stream, lane);
 
   CALL_DRIVER(cuEventRecord, own.done[lane], stream);
   for (auto [sender, count] : received) {

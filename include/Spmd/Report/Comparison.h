@@ -27,6 +27,8 @@ struct Comparison {
   std::vector<Entrant> entrants;
   /// The fastest that fits, or if none does, the least in memory.
   std::optional<Scheme> recommended;
+  /// What the planner compiled for that many devices, with the best first.
+  SmallVector<LayoutAttr, 0> layouts;
   /// The argument that is the largest weight.
   std::optional<unsigned> weight;
 };
@@ -35,6 +37,10 @@ struct Comparison {
 /// is what the program comes to as it is.
 Comparison compare(func::FuncOp whole, const Figures &own,
                    const Conditions &conditions);
+
+/// Why `layout` lost to `best`, as "its bubble takes 20 ms longer".
+std::string explainLoss(LayoutAttr layout, LayoutAttr best, int64_t budget);
+double getStepSeconds(LayoutAttr layout);
 
 enum class SweepKind { Devices, Bandwidth };
 
@@ -45,10 +51,15 @@ struct Sweep {
     double value;
     /// One for each of `kFixedSchemes`.
     std::vector<Entrant> entrants;
+    /// In a sweep of the devices, the planner's own layout, if it finds one
+    /// that fits.
+    std::optional<Figures> planned;
   };
   /// Communication weighs ever more: the devices rise, or the bandwidth falls.
   std::vector<Point> points;
 
+  /// The first point at which the planner's layout fits, or null.
+  const Point *findFewest() const;
   /// The value from which on 2D is faster than both row and column.
   std::optional<double> findOvertaking() const;
   /// The first value at which the ratio of `scheme` is under `kHealthyRatio`.

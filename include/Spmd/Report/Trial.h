@@ -40,6 +40,10 @@ struct Figures {
   bool fits;
   /// Of its arguments, then its results.
   std::vector<Tiling> tilings;
+  /// Its plan in the field's words, and the layouts that the planner compiled
+  /// for it.
+  std::string summary;
+  SmallVector<LayoutAttr, 0> layouts;
 
   double getSentBytes() const {
     return byPhase.forward.traffic.sentBytes +
@@ -53,6 +57,10 @@ struct Conditions {
   int64_t memoryBudget;
   /// A deadline for each solve.
   std::optional<double> seconds;
+  /// Whether trials go through `--spmd-overlap`, as the program did.
+  bool overlaps = true;
+  /// If set, the most layouts for the planner to compile.
+  std::optional<unsigned> maxLayouts;
 };
 
 /// A copy of a whole function and its mesh, to change and then compile.

@@ -2,11 +2,14 @@
 
 #include "Spmd/Report/Comparison.h"
 #include "Schemes.h"
+#include "Spmd/Support/Units.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
 
 static constexpr int64_t kMostDevices = 4096;
+/// A sweep searches at each of its points, so each search is short.
+static constexpr unsigned kLayoutsPerPoint = 2;
 /// A sweep takes the bandwidth this many times up, and as many down.
 static constexpr double kBandwidthRange = 16;
 /// Within this share of the time, the scheme that is listed first is preferred.
@@ -38,6 +41,10 @@ Comparison spmd::compare(func::FuncOp whole, const Figures &own,
           : Entrant{Scheme::Own, std::nullopt, "nothing is annotated"});
   entrants.push_back(bare.compile(Scheme::Hybrid, own.devices, conditions));
 
+  comparison.layouts = own.layouts.empty() && entrants.back().figures
+                           ? entrants.back().figures->layouts
+                           : own.layouts;
+
   const Entrant *best = nullptr;
   for (const Entrant &entrant : entrants)
     if (entrant.figures &&
@@ -46,6 +53,55 @@ Comparison spmd::compare(func::FuncOp whole, const Figures &own,
   if (best)
     comparison.recommended = best->scheme;
   return comparison;
+}
+
+/// The parts of its step, and what a sentence calls each.
+static std::array<std::pair<double, StringRef>, 4> getParts(LayoutAttr layout) {
+  return {
+      {{layout.getCompute().getValueAsDouble(), "compute"},
+       {layout.getRecomputation().getValueAsDouble(), "recomputation"},
+       {layout.getCommunication().getValueAsDouble(), "exposed communication"},
+       {layout.getBubble().getValueAsDouble(), "bubble"}}};
+}
+
+double spmd::getStepSeconds(LayoutAttr layout) {
+  return llvm::sum_of(llvm::make_first_range(getParts(layout)));
+}
+
+std::string spmd::explainLoss(LayoutAttr layout, LayoutAttr best,
+                              int64_t budget) {
+  if (layout.getPeakBytes() > budget)
+    return "it is " + formatBytes(layout.getPeakBytes() - budget) +
+           " over the budget";
+  std::pair<double, StringRef> worst{0, ""};
+  for (auto [own, other] : llvm::zip(getParts(layout), getParts(best)))
+    worst = std::max(worst, {own.first - other.first, own.second});
+  if (getStepSeconds(layout) <= getStepSeconds(best))
+    return "it is no faster";
+  return ("its " + worst.second + " takes " + formatSeconds(worst.first) +
+          " longer")
+      .str();
+}
+
+/// The planner's own layout for `devices`, if it fits.
+static std::optional<Figures> planForSweep(const BareProgram &bare,
+                                           func::FuncOp whole, int64_t devices,
+                                           Conditions conditions) {
+  double argumentBytes = 0;
+  for (Type type : whole.getArgumentTypes())
+    argumentBytes += getNumBytes(type);
+  if (argumentBytes / devices > conditions.memoryBudget)
+    return std::nullopt;
+  conditions.maxLayouts = kLayoutsPerPoint;
+  std::optional<Figures> figures =
+      bare.compile(Scheme::Hybrid, devices, conditions).figures;
+  return figures && figures->fits ? figures : std::nullopt;
+}
+
+const Sweep::Point *Sweep::findFewest() const {
+  auto first = llvm::find_if(
+      points, [](const Point &point) { return point.planned.has_value(); });
+  return first == points.end() ? nullptr : &*first;
 }
 
 Sweep spmd::sweep(func::FuncOp whole, SweepKind kind, int64_t devices,
@@ -58,8 +114,11 @@ Sweep spmd::sweep(func::FuncOp whole, SweepKind kind, int64_t devices,
       point.entrants.push_back(bare.compile(scheme, count, there));
   };
   if (kind == SweepKind::Devices) {
-    for (int64_t count = 2; count <= kMostDevices; count *= 2)
+    for (int64_t count = 2; count <= kMostDevices; count *= 2) {
       addPoint(count, count, conditions);
+      result.points.back().planned =
+          planForSweep(bare, whole, count, conditions);
+    }
     return result;
   }
   for (double factor = kBandwidthRange; factor >= 1 / kBandwidthRange;

@@ -1,10 +1,13 @@
 //===- Trial.cpp - Compile a changed program, and price it ----------------===//
 
 #include "Spmd/Report/Trial.h"
+#include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Partition/Partition.h"
 #include "Spmd/Planner/Planner.h"
 #include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Report/Summary.h"
+#include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
 
@@ -38,15 +41,14 @@ Figures::Figures(func::FuncOp function, const Simulation &simulation,
                  const Breakdown &breakdown, int64_t budget)
     : byPhase(breakdown.byPhase), computeSeconds(simulation.computeSeconds),
       communicationSeconds(simulation.communicationSeconds),
-      stepSeconds(computeSeconds + communicationSeconds),
-      ratio(simulation.getRatio()), peakBytes(simulation.peakBytes),
-      fits(simulation.peakBytes <= budget) {
+      stepSeconds(simulation.getStepSeconds()), ratio(simulation.getRatio()),
+      peakBytes(simulation.peakBytes), fits(simulation.peakBytes <= budget) {
   MeshOp op = getMeshOp(function);
-  llvm::raw_string_ostream os(mesh);
-  llvm::ListSeparator comma(",");
-  for (auto [name, size] :
-       llvm::zip(op.getAxes().getNames(), op.getAxes().getSizes()))
-    os << comma << name.getValue() << ":" << size;
+  mesh = spellMesh(op.getAxes());
+  if (auto text = function->getAttrOfType<StringAttr>(kSummaryAttr))
+    summary = text.str();
+  if (auto all = function->getAttrOfType<ArrayAttr>(kLayoutsAttr))
+    llvm::append_range(layouts, all.getAsRange<LayoutAttr>());
   devices = Mesh(op).getNumDevices();
   tilings = getTilings(function, Mesh(op));
 }
@@ -125,19 +127,32 @@ std::optional<Figures> Trial::compile(PlanKind plan,
   const Cluster &cluster = conditions.cluster;
   if (devices)
     setMesh(MeshAttr::get(function.getContext(), {}, {}));
+  // Only a search for the mesh may also split in time, since the program's own
+  // mesh comes with its own split.
+  PlannerOptions options{.memoryBudget = conditions.memoryBudget,
+                         .devices = devices,
+                         .seconds = conditions.seconds,
+                         .mustFit = false,
+                         .tradesTimeForMemory = devices.has_value(),
+                         .leavesRoomForOverlap = conditions.overlaps,
+                         .maxLayouts = conditions.maxLayouts};
   if (plan == PlanKind::Minimize &&
-      failed(minimizeReshards(*module, cluster,
-                              {conditions.memoryBudget, devices,
-                               conditions.seconds, /*mustFit=*/false,
-                               /*tradesTimeForMemory=*/false})))
+      failed(minimizeReshards(*module, cluster, options)))
     return std::nullopt;
   Mesh mesh(getMeshOp(function));
-  Resharder resharder(mesh, cluster);
-  if ((plan == PlanKind::Propagate &&
-       failed(planByPropagation(function, resharder))) ||
-      failed(partition(function, resharder, GatherPolicy::Ignore)))
+  Resharder resharder(mesh, cluster, getStageAxes(function, mesh));
+  if (plan == PlanKind::Propagate &&
+      failed(planByPropagation(function, resharder)))
+    return std::nullopt;
+  recordSummary(function, mesh);
+  if (failed(partition(function, resharder, GatherPolicy::Ignore)))
     return std::nullopt;
   arrange(function, mesh, cluster);
+  if (conditions.overlaps) {
+    function->setAttr(kMemoryBudgetAttr, Builder(function).getI64IntegerAttr(
+                                             conditions.memoryBudget));
+    overlap(function, mesh, cluster);
+  }
   Schedule schedule = Schedule::estimate(function, mesh);
   Simulation simulation(schedule, mesh, cluster);
   return Figures(function, simulation,

@@ -1,7 +1,9 @@
 //===- Html.cpp - A report as one page ------------------------------------===//
 
+#include "Layouts.h"
 #include "Overview.h"
 #include "Pictures.h"
+#include "Stages.h"
 #include "Tables.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -200,12 +202,24 @@ void Page::print() {
     printElement("p", recommend(*findings.comparison));
     drawLayouts(os, *findings.comparison);
     printTable(tabulate(*findings.comparison));
+    if (!findings.comparison->layouts.empty())
+      printTable(
+          tabulateLayouts(findings.comparison->layouts, findings.memoryBudget));
   }
   for (const Sweep &sweep : findings.sweeps) {
     printElement("h2", getTitle(sweep));
     drawSweep(os, sweep);
     printTable(tabulate(sweep));
     printList(summarize(sweep));
+    if (sweep.kind == SweepKind::Devices) {
+      printElement("p", describeFewest(sweep));
+      printTable(tabulatePlanned(sweep));
+    }
+  }
+  if (findings.simulation.pipeline) {
+    printElement("h2", "Pipeline stages");
+    drawStages(os, findings);
+    printTable(tabulateStages(findings));
   }
   printElement("h2", "Timeline");
   printElement("p", "One device's modelled step. The iterations of a loop are "

@@ -1,6 +1,7 @@
 //===- Json.cpp - A report for programs -----------------------------------===//
 
 #include "Overview.h"
+#include "Stages.h"
 #include "Tables.h"
 
 using namespace mlir;
@@ -139,11 +140,17 @@ static json::Object toJson(const Trace &trace) {
 }
 
 static json::Object toJson(const Sweep::Point &point) {
-  return json::Object{
+  json::Object object{
       {"value", point.value},
       {"strategies", convert(point.entrants, [](const Entrant &entrant) {
          return toJson(entrant);
        })}};
+  if (point.planned) {
+    json::Object planned = toJson(*point.planned);
+    planned["summary"] = text(point.planned->summary);
+    object["planned"] = std::move(planned);
+  }
+  return object;
 }
 
 static json::Object toJson(const Loads &loads) {
@@ -172,6 +179,8 @@ static void printSweep(json::OStream &out, const Sweep &sweep) {
   out.attribute("of",
                 sweep.kind == SweepKind::Devices ? "devices" : "bandwidth");
   printList(out, "points", sweep.points);
+  if (const Sweep::Point *fewest = sweep.findFewest())
+    out.attribute("fewest_devices", fewest->planned->devices);
   out.attribute("2d_overtakes_at", sweep.findOvertaking());
   out.attributeObject("ratio_under_3_at", [&] {
     for (Scheme scheme : kFixedSchemes)
@@ -188,6 +197,7 @@ static void printTotals(json::OStream &out, const Findings &findings) {
   out.attribute("communication_seconds", simulation.communicationSeconds);
   out.attribute("exposed_seconds", simulation.exposedSeconds);
   out.attribute("hidden_seconds", simulation.getHiddenSeconds());
+  out.attribute("bubble_seconds", simulation.bubbleSeconds);
   out.attribute("step_seconds", simulation.getStepSeconds());
   if (findings.planSeconds) {
     out.attribute("plan_seconds", findings.planSeconds->first);
@@ -228,6 +238,37 @@ static void printOverview(json::OStream &out, const Findings &findings) {
             });
 }
 
+static void printPipeline(json::OStream &out, const Findings &findings) {
+  const auto &[schedule, timeline, unused] = *findings.simulation.pipeline;
+  out.attribute("axis", text(getPipelineAttr(findings.function).getAxis()));
+  out.attribute("schedule", text(schedule.getName()));
+  out.attribute("interleave", schedule.getInterleave());
+  out.attribute("bubble", getBubble(findings));
+  out.attribute("seconds", timeline.seconds);
+  printList(out, "stages", llvm::seq(schedule.getNumStages()),
+            [&](int64_t stage) {
+              return json::Object{
+                  {"layers", json::Array(schedule.getLayers(stage))},
+                  {"busy_seconds", timeline.stages[stage].busySeconds},
+                  {"passes_held", schedule.getNumInFlight(stage)},
+                  {"peak_bytes", getStagePeak(findings, stage)}};
+            });
+}
+
+static void printLayouts(json::OStream &out, ArrayRef<LayoutAttr> layouts,
+                         int64_t budget) {
+  printList(out, "layouts", llvm::seq(layouts.size()), [&](size_t rank) {
+    LayoutAttr layout = layouts[rank];
+    return json::Object{
+        {"options", text(layout.getOptions())},
+        {"step_seconds", getStepSeconds(layout)},
+        {"peak_bytes", layout.getPeakBytes()},
+        {"lost_because",
+         rank == 0 ? nullptr
+                   : text(explainLoss(layout, layouts.front(), budget))}};
+  });
+}
+
 /// Writes the mesh, and how the arguments and then the results lie on it.
 static void printPlan(json::OStream &out, const Findings &findings) {
   const Mesh &mesh = findings.mesh;
@@ -259,6 +300,8 @@ void spmd::printJson(const Findings &findings, raw_ostream &os) {
     printTotals(out, findings);
     printOverview(out, findings);
     printPlan(out, findings);
+    if (findings.simulation.pipeline)
+      out.attributeObject("pipeline", [&] { printPipeline(out, findings); });
     if (!findings.loads.empty())
       printList(out, "balance", findings.loads);
     if (findings.advice)
@@ -267,6 +310,7 @@ void spmd::printJson(const Findings &findings, raw_ostream &os) {
       printList(out, "why", findings.traces);
     if (const std::optional<Comparison> &comparison = findings.comparison) {
       printList(out, "strategies", comparison->entrants, toJsonWithShardings);
+      printLayouts(out, comparison->layouts, findings.memoryBudget);
       if (comparison->recommended)
         out.attribute("recommended", getName(*comparison->recommended));
     }

@@ -1,6 +1,7 @@
 //===- Overview.cpp - What people ask first -------------------------------===//
 
 #include "Overview.h"
+#include "Stages.h"
 
 #include "Spmd/Support/Units.h"
 
@@ -86,6 +87,8 @@ Sentences spmd::introduce(const Findings &findings) {
   all.back() += ".";
   if (StringRef summary = getSummary(findings); !summary.empty())
     all.push_back(formatv("Plan: {0}.", summary));
+  if (findings.simulation.pipeline)
+    all.push_back(describeBubble(findings));
   if (auto reason = findings.function->getAttrOfType<StringAttr>(kReasonAttr))
     all.push_back(formatv("Note: {0}.", reason.getValue()));
   if (!findings.breakdown.attention.empty())

@@ -212,10 +212,6 @@ Sentences spmd::summarize(const Findings &findings) {
                 formatSeconds(simulation.getHiddenSeconds()),
                 formatSeconds(simulation.exposedSeconds),
                 formatSeconds(simulation.getStepSeconds())));
-  if (findings.planSeconds)
-    all.push_back(formatv("planner's cost: {0}, and its lower bound {1}",
-                          formatSeconds(findings.planSeconds->first),
-                          formatSeconds(findings.planSeconds->second)));
   if (!simulation.isExact)
     all.push_back("a loop of unknown length, and each branch, is counted once");
   return all;

@@ -1,6 +1,8 @@
 //===- Text.cpp - A report for the terminal -------------------------------===//
 
+#include "Layouts.h"
 #include "Overview.h"
+#include "Stages.h"
 #include "Tables.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -76,6 +78,10 @@ static void printTrace(const Trace &trace, raw_ostream &os) {
 
 void spmd::printText(const Findings &findings, raw_ostream &os) {
   printLines(os, introduce(findings));
+  if (findings.simulation.pipeline) {
+    printTable(os << "\n", tabulateStages(findings));
+    printLines(os << "\n", sketchStages(findings));
+  }
   printCollectives(findings, os << "\n");
   for (const Loads &loads : findings.loads) {
     printLines(os << "\n", describe(loads));
@@ -92,10 +98,17 @@ void spmd::printText(const Findings &findings, raw_ostream &os) {
   if (findings.comparison) {
     printTable(os << "\n", tabulate(*findings.comparison));
     printLine(os, recommend(*findings.comparison));
+    if (!findings.comparison->layouts.empty())
+      printTable(os << "\n", tabulateLayouts(findings.comparison->layouts,
+                                             findings.memoryBudget));
   }
   for (const Sweep &sweep : findings.sweeps) {
     printLine(os << "\n", getTitle(sweep));
     printTable(os, tabulate(sweep));
     printLines(os, summarize(sweep));
+    if (sweep.kind == SweepKind::Devices) {
+      printTable(os << "\n", tabulatePlanned(sweep));
+      printLine(os, describeFewest(sweep));
+    }
   }
 }

@@ -115,6 +115,17 @@ static bool onlyMovesElements(Operation *op) {
   return generic ? isRearrangement(generic) : sharesMemory(op);
 }
 
+/// Whether `op` sums over dimensions of size one, as the gradient of a
+/// broadcast may.
+static bool sumsOneElement(Operation *op) {
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  return generic && generic.getNumReductionLoops() != 0 &&
+         getInputs(op).size() == 2 && isZeroSplat(generic->getOperand(1)) &&
+         llvm::all_equal(llvm::map_range(op->getOperands(), [](Value value) {
+           return llvm::product_of(getShape(value));
+         }));
+}
+
 /// Whether `op` works on a slice, element by element.
 static bool isMadeOfSlice(Operation *op) {
   while (op && !isa<tensor::ExtractSliceOp>(op) && op->getNumOperands() != 0 &&
@@ -252,10 +263,13 @@ void Roller::replace(LayerPass &pass, const Column &column) {
     });
   };
   SmallVector<Operation *, 0> users = getUsers(column);
-  SmallVector<Operation *> moves;
-  while (areAllAlike(users) && onlyMovesElements(users.front()) &&
+  SmallVector<Operation *> moves, unneeded;
+  while (areAllAlike(users) &&
+         (onlyMovesElements(users.front()) ||
+          llvm::all_of(users, sumsOneElement)) &&
          users.front()->getNumResults() == 1) {
     moves.push_back(users.front());
+    unneeded.append(users);
     users = getUsers(llvm::map_to_vector(
         users, [](Operation *op) -> Value { return op->getResult(0); }));
   }
@@ -267,9 +281,13 @@ void Roller::replace(LayerPass &pass, const Column &column) {
       Operation *moved = at.clone(*move);
       moved->setOperand(0, std::exchange(inner, moved->getResult(0)));
     }
-    return replacePaddedRows(b, users, *row,
-                             pass.loop.getStack(buildReshape(
-                                 at, inner, getShape(inner).drop_front())));
+    replacePaddedRows(b, users, *row,
+                      pass.loop.getStack(buildReshape(
+                          at, inner, getShape(inner).drop_front())));
+    unneeded.append(users);
+    for (Operation *op : llvm::reverse(unneeded))
+      op->erase();
+    return;
   }
   Value stack = pass.loop.getStack(inner);
   for (auto [layer, value] : llvm::enumerate(column))

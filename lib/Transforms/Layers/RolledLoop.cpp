@@ -51,8 +51,10 @@ Value RolledLoop::getStack(Value value) {
   if (Value known = stacks.lookup(value))
     return known;
   ImplicitLocOpBuilder b = outside(value.getLoc());
-  unsigned number = carry(buildEmpty(b, stackShape(count, getShape(value)),
-                                     getElementTypeOrSelf(value)));
+  // Only a stack that starts as zeros can hold a term of a sum.
+  unsigned number =
+      carry(buildSplat(b, stackShape(count, getShape(value)),
+                       b.getZeroAttr(getElementTypeOrSelf(value))));
   // Each row is put away as soon as it is made.
   b.setInsertionPointAfterValue(value.getDefiningOp() ? value
                                                       : yielded.front());

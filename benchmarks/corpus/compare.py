@@ -2,6 +2,7 @@
 
 plans  Modelled times of the full size, with an expert's shardings on both sides.
 auto   The same, but our side gets no sharding and no mesh.
+fitted As `plans`, but planned for the preset h100, which also prices both sides.
 speed  Measured times on two CPU ranks, with the results checked against JAX's.
 """
 
@@ -49,11 +50,13 @@ def partition(lowered: Any, options: str, folder: pathlib.Path) -> float:
     return time_tool("shard-opt", whole, f"--spmd-pipeline={options}", "-o", device)
 
 
-def compare_plans(name: str, is_unaided: bool, folder: pathlib.Path) -> Figures:
+def compare_plans(name: str, mode: str, folder: pathlib.Path) -> Figures:
     case = CASES[name]("full")
     theirs = json.loads((HERE / "xla" / f"{name}.json").read_text())
-    options = f"overlap=off cluster='{HERE}/cluster.json'"
-    if is_unaided:
+    price = yardstick.price_by_preset if mode == "fitted" else yardstick.price
+    cluster = "h100" if mode == "fitted" else HERE / "cluster.json"
+    options = f"overlap=off cluster='{cluster}'"
+    if mode == "auto":
         # Only state that comes back as a result ties a plan down.
         if not case.state:
             return {}
@@ -65,8 +68,8 @@ def compare_plans(name: str, is_unaided: bool, folder: pathlib.Path) -> Figures:
     budget = int(MEMORY_ALLOWANCE * theirs["peak_bytes"])
     seconds = partition(lowered, f"{options} memory-budget={budget}", folder)
     report = [f"{BIN}/shard-opt", f"{folder}/device.mlir", "--spmd-report=format=json"]
-    ours = yardstick.price(json.loads(subprocess.check_output([*report, "-o", "/dev/null"])))
-    ratios = {key: ours[key] / value for key, value in yardstick.price(theirs).items()}
+    ours = price(json.loads(subprocess.check_output([*report, "-o", "/dev/null"])))
+    ratios = {key: ours[key] / value for key, value in price(theirs).items()}
     return ratios | {"seconds": seconds}
 
 
@@ -116,7 +119,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("mode", choices=["plans", "auto", "speed"])
+    parser.add_argument("mode", choices=["plans", "auto", "fitted", "speed"])
     parser.add_argument("names", nargs="*", metavar="MODEL", help="by default, all")
     options = parser.parse_args()
     if unknown := set(options.names) - set(CASES):
@@ -131,7 +134,7 @@ def main() -> None:
             if options.mode == "speed":
                 row = compare_speed(name, folder)
             else:
-                row = compare_plans(name, options.mode == "auto", folder)
+                row = compare_plans(name, options.mode, folder)
         if row:
             rows.append(row)
             print_row(name, row)

@@ -8,6 +8,9 @@ free, so peak memory is compared beside it.
 
 from typing import Any
 
+from shardopt import fit
+from shardopt._measurements import Collective
+
 FLOPS = 800e12
 NODE = 8
 NODE_BANDWIDTH, NODE_LATENCY = 400e9, 10e-6
@@ -42,5 +45,19 @@ def price(report: dict[str, Any]) -> dict[str, float]:
     return {
         "communication": communication,
         "step": communication + report["matmul_flops"] / FLOPS,
+        "memory": report["peak_bytes"],
+    }
+
+
+def price_by_preset(report: dict[str, Any]) -> dict[str, float]:
+    """The same, with the preset `h100`'s fitted links and rate in place of the round numbers."""
+    cluster, communication = fit.read_cluster("h100"), 0.0
+    for call in report["collectives"]:
+        nodes = len({device // NODE for device in call["group"]})
+        row = Collective(call["kind"], len(call["group"]), nodes, call["bytes"], seconds=0)
+        communication += call["count"] * fit.price_collective(cluster["links"], row)
+    return {
+        "communication": communication,
+        "step": communication + report["matmul_flops"] / cluster["device"]["flops"]["bf16"],
         "memory": report["peak_bytes"],
     }

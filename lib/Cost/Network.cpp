@@ -48,8 +48,7 @@ static double getTransferSeconds(const Level &level, const Call &call) {
   if (call.kind == CollectiveKind::Permute)
     return sent / bandwidth;
   if (call.kind == CollectiveKind::AllToAll)
-    return call.bytes * (level.joined - level.inside) / call.group.getSize() /
-           bandwidth;
+    return call.bytes * (1 - level.inside / level.joined) / bandwidth;
   double ring = sent / (bandwidth * level.inside);
   if (call.kind == CollectiveKind::AllReduce && level.link.switchRate != 0)
     return std::min(ring, call.bytes / (level.link.switchRate * level.inside));

@@ -255,7 +255,8 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
                   "an i64 that is not negative");
   if (llvm::is_contained({kInlinedAttr, kRecomputedAttr, kKeepsOrderAttr,
                           kFullPrecisionAttr, kCommutativeAttr, kOnXlaAttr,
-                          kCopiesResultsAttr, kAccumulatesAttr},
+                          kCopiesResultsAttr, kAccumulatesAttr,
+                          kOverlappedAttr},
                          name))
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
   if (name == kPipelineAttr) {

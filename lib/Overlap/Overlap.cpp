@@ -208,6 +208,7 @@ void Overlapper::run() {
 
 void spmd::overlap(func::FuncOp function, const Mesh &mesh,
                    const Cluster &cluster) {
+  function->setAttr(kOverlappedAttr, UnitAttr::get(function.getContext()));
   if (cluster.canOverlap() && mesh.getNumDevices() > 1)
     Overlapper(function, mesh, cluster).run();
 }

@@ -150,6 +150,9 @@ static LogicalResult resolveStages(ModuleOp module, PlannerOptions &options) {
     return fail() << "interleave=" << *options.interleave
                   << " needs pipeline stages; give stage-axis= or stages=";
   }
+  if (options.schedule == SchedulePolicy::OneForwardOneBackward &&
+      !options.interleave)
+    options.interleave = 1;
   if (options.interleave > 1 &&
       llvm::is_contained({SchedulePolicy::ZeroBubble, SchedulePolicy::GPipe},
                          options.schedule))

@@ -59,8 +59,6 @@ struct ReportPass : FalliblePass<ReportPass, spmd::impl::SpmdReportPassBase> {
   bool overlaps = true;
 
 private:
-  bool hasRunOverlap = false;
-
   LogicalResult planIfNeeded(ModuleOp module);
   FailureOr<Conditions> getConditions(func::FuncOp function);
   /// Adds what takes the whole program.
@@ -106,15 +104,8 @@ FailureOr<Conditions> ReportPass::getConditions(func::FuncOp function) {
     priced = priced->withCostModel(prices.model);
   std::optional<int64_t> planned = getMemoryBudget(function);
   int64_t budget = planned && cluster.empty() ? *planned : priced->getMemory();
-  // A program in which nothing overlaps is held against others like it.
-  bool isOverlapped = function
-                          .walk([](CollectiveOpInterface op) {
-                            return op.getAsync() ? WalkResult::interrupt()
-                                                 : WalkResult::advance();
-                          })
-                          .wasInterrupted();
   return Conditions{*priced, options->memoryBudget.value_or(budget),
-                    options->seconds, isOverlapped || hasRunOverlap};
+                    options->seconds, function->hasAttr(kOverlappedAttr)};
 }
 
 LogicalResult ReportPass::investigate(func::FuncOp whole,
@@ -166,11 +157,11 @@ LogicalResult ReportPass::run(ModuleOp module) {
                                         << "'; expected devices or bandwidth";
   if (!receive && failed(emitIfError(module.getLoc(), checkWritable(file))))
     return failure();
-  hasRunOverlap = !isPlanned(module) && overlaps;
+  bool runsPipeline = !isPlanned(module);
   if (failed(planIfNeeded(module)) ||
       failed(insertCollectives(module, gathers,
                                keepWhole || needsWholeProgram(), prices)) ||
-      (hasRunOverlap && failed(overlapModule(module, prices))))
+      (runsPipeline && overlaps && failed(overlapModule(module, prices))))
     return failure();
   FailureOr<func::FuncOp> function = findEntry(module, entry);
   if (failed(function))

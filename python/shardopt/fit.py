@@ -40,7 +40,7 @@ def _get_columns(rows: Sequence[Any], skip: int = 0) -> Times:
     return np.array([astuple(row)[skip:-1] for row in rows], float).T
 
 
-def price_products(device: Figures, rows: Sequence[Product]) -> Callable[[], Times]:
+def _price_products(device: Figures, rows: Sequence[Product]) -> Callable[[], Times]:
     batch, m, n, k = _get_columns(rows, skip=1)
     size = batch * (m * k + k * n + m * n) * _WIDTHS[rows[0].type]
     flops = 2 * batch * m * n * k
@@ -50,7 +50,7 @@ def price_products(device: Figures, rows: Sequence[Product]) -> Callable[[], Tim
     )
 
 
-def price_attention(device: Figures, rows: Sequence[Attention]) -> Callable[[], Times]:
+def _price_attention(device: Figures, rows: Sequence[Attention]) -> Callable[[], Times]:
     batch, length, heads, kv_heads, width = _get_columns(rows)
     flops = 2 * batch * heads * width * length * (length + np.minimum(length, _BLOCK))
     size = batch * length * (4 * width * (heads + kv_heads) + 8 * heads)
@@ -60,7 +60,7 @@ def price_attention(device: Figures, rows: Sequence[Attention]) -> Callable[[], 
     )
 
 
-def _price_collective(links: Sequence[Figures], row: Collective) -> float:
+def price_collective(links: Sequence[Figures], row: Collective) -> float:
     size, reduces = row.devices, row.kind == "all_reduce"
     per_node = math.ceil(size / row.nodes)
     levels = [
@@ -74,7 +74,7 @@ def _price_collective(links: Sequence[Figures], row: Collective) -> float:
 
     def get_transfer(link: Figures, inside: float, joined: float) -> float:
         if row.kind == "all_to_all":
-            return row.bytes * (joined - inside) / size / get_bandwidth(link)
+            return row.bytes * (1 - inside / joined) / get_bandwidth(link)
         ring = row.bytes * (1 + reduces) * (size - 1) / size / (get_bandwidth(link) * inside)
         switch = link.get("switch_rate") if reduces else None
         return min(ring, row.bytes / (switch * inside)) if switch else ring
@@ -97,8 +97,8 @@ def _price_collective(links: Sequence[Figures], row: Collective) -> float:
     return float(top["latency"] + seconds)
 
 
-def price_collectives(links: Sequence[Figures], rows: Sequence[Collective]) -> Callable[[], Times]:
-    return lambda: np.array([_price_collective(links, row) for row in rows])
+def _price_collectives(links: Sequence[Figures], rows: Sequence[Collective]) -> Callable[[], Times]:
+    return lambda: np.array([price_collective(links, row) for row in rows])
 
 
 def _solve(
@@ -158,7 +158,7 @@ def _fit_device(device: Figures, measured: Measurements) -> None:
             continue
         best = max(2 * row.batch * row.m * row.n * row.k / row.seconds for row in rows)
         rate: Unknown = (device["flops"], name, best, 1, best)
-        _solve(f"{name} products", rows, price_products(device, rows), [rate, *common])
+        _solve(f"{name} products", rows, _price_products(device, rows), [rate, *common])
         common = []
     if rows_of_attention := measured.attention:
         kernel = device.setdefault("attention", {})
@@ -166,7 +166,9 @@ def _fit_device(device: Figures, measured: Measurements) -> None:
             (kernel, "bf16", device["flops"].get("bf16", device["flops"]["f32"]), 1, math.inf),
             (kernel, "launch_seconds", 1e-5, 1e-9, 1),
         ]
-        _solve("attention", rows_of_attention, price_attention(device, rows_of_attention), unknowns)
+        _solve(
+            "attention", rows_of_attention, _price_attention(device, rows_of_attention), unknowns
+        )
 
 
 def _fit_links(links: list[Figures], collectives: Sequence[Collective], hop: float | None) -> None:
@@ -194,7 +196,7 @@ def _fit_links(links: list[Figures], collectives: Sequence[Collective], hop: flo
             unknowns.append((link, "tree_share", 0.7, _LEAST_TREE_SHARE, 1))
         elif reduces and "switch_rate" in link:
             unknowns.append((link, "switch_rate", link["switch_rate"], 1, math.inf))
-        price = price_collectives(links, rows)
+        price = _price_collectives(links, rows)
         _solve(f"collectives {title}", rows, price, unknowns)
         largest = max(range(len(rows)), key=lambda i: rows[i].bytes)
         if price()[largest] > _TOO_SLOW * rows[largest].seconds:
@@ -204,7 +206,7 @@ def _fit_links(links: list[Figures], collectives: Sequence[Collective], hop: flo
     links[-1]["latency"] = max(links[-1]["latency"], links[0]["latency"])
 
 
-def _read_base(name: str) -> Figures:
+def read_cluster(name: str) -> Figures:
     preset = resources.files(__package__) / "clusters" / f"{Path(name).name.lower()}.json"
     source = preset if preset.is_file() and Path(name).name == name else Path(name)
     try:
@@ -234,7 +236,7 @@ def main() -> None:
     if options.network_hop is not None and not 0 < options.network_hop < 1:
         parser.error("--network-hop must be between 0 and 1")
     try:
-        cluster = _read_base(options.base)
+        cluster = read_cluster(options.base)
         measured = Measurements(options.hardware, frozenset(options.skip))
         for path in options.files:
             measured.read(path)

@@ -54,6 +54,7 @@ public:
          {&own.ready[0], &own.ready[1], &own.done[0], &own.done[1]})
       CALL_DRIVER(cuEventCreate, event, CU_EVENT_DISABLE_TIMING);
   }
+  bool takesTwoStreams() const override { return true; }
   void exchange(const Collective &, const Round &round, const Memory &memory,
                 CUstream stream) override;
 

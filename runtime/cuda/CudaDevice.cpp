@@ -71,7 +71,8 @@ void CudaDevice::connect() {
   // A collective needs few blocks, and should not queue behind a product's.
   CALL_DRIVER(cuStreamCreateWithPriority, &communication,
               CU_STREAM_NON_BLOCKING, -1);
-  if (std::ranges::any_of(manifest.collectives, &Collective::isPointToPoint))
+  if (links.transport->takesTwoStreams() &&
+      std::ranges::any_of(manifest.collectives, &Collective::isPointToPoint))
     CALL_DRIVER(cuStreamCreateWithPriority, &transfers, CU_STREAM_NON_BLOCKING,
                 -1);
   isReady = createEvent();
@@ -250,7 +251,8 @@ void CudaDevice::start(int64_t number, void *const *buffers) {
   Memory memory{
       {reinterpret_cast<char *const *>(buffers), 2 * collective.parts.size()},
       staging};
-  CUstream stream = collective.isPointToPoint ? transfers : communication;
+  CUstream stream =
+      collective.isPointToPoint && transfers ? transfers : communication;
   CALL_DRIVER(cuEventRecord, isReady, compute);
   CALL_DRIVER(cuStreamWaitEvent, stream, isReady, 0);
   int64_t numMeetings =

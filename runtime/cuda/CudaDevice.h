@@ -74,7 +74,8 @@ private:
   RoundPlan plan;
 
   CUstream compute = nullptr, communication = nullptr;
-  /// For point-to-point calls, which the others must not queue behind.
+  /// For point-to-point calls, so that the others do not queue behind them.
+  /// It is null if the transport takes only one.
   CUstream transfers = nullptr;
   std::unique_ptr<Cublas> cublas;
   std::unique_ptr<GpuAttention> attentions;

@@ -20,6 +20,8 @@ public:
     communicators.graphs.insert(graph = givenGraph);
     communicators.connect(manifest, clique->id, device, health);
   }
+  /// Communicators that share a GPU deadlock unless they run in one order.
+  bool takesTwoStreams() const override { return false; }
   void exchange(const Collective &collective, const Round &round,
                 const Memory &memory, CUstream stream) override;
   void poll() override { communicators.poll(); }

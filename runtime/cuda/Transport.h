@@ -15,8 +15,10 @@ public:
 
   /// What follows may be captured in `graph`, which an abort destroys.
   virtual void connect(CUgraphExec *graph) = 0;
-  /// Queues the messages and the native calls of `round`. All point-to-point
-  /// calls have one stream, and all others a second.
+  /// Whether point-to-point calls may have a stream of their own. All other
+  /// calls share one.
+  virtual bool takesTwoStreams() const = 0;
+  /// Queues the messages and the native calls of `round`.
   virtual void exchange(const Collective &collective, const Round &round,
                         const Memory &memory, CUstream stream) = 0;
   /// Throws if something that was queued has failed.

@@ -24,6 +24,7 @@ target_include_directories(TensorsTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Tensor
 add_spmd_unit_test(SolverTests SolverTests.cpp LINK SpmdSolver)
 add_spmd_unit_test(ShardingTests
   BalancePlacement.cpp
+  CostLaws.cpp
   ShardingAxes.cpp
   ShardingPaths.cpp
   ShardingRoundTrips.cpp

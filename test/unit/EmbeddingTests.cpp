@@ -230,7 +230,8 @@ TEST(HostRule, SplitsAndPricesTheOp) {
     EXPECT_TRUE(outcome.has("(tensor<1024x4096xf32>, tensor<4096x1024xf32>)"));
     double flops = 2.0 * 1024 * 4096 * 1024;
     EXPECT_EQ(outcome.get("matmul_flops"), flops);
-    EXPECT_DOUBLE_EQ(outcome.get("compute_seconds"), flops / 6.7e13);
+    // The rest is a launch.
+    EXPECT_NEAR(outcome.get("compute_seconds"), flops / 6.7e13, 5e-6);
     EXPECT_GE(outcome.get("peak_bytes"), 36 << 20);
   }
 }

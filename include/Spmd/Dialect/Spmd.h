@@ -59,6 +59,7 @@ constexpr StringLiteral kPlannedAttr = "spmd.planned";
 constexpr StringLiteral kMemoryBudgetAttr = "spmd.memory_budget";
 constexpr StringLiteral kMicrobatchesAttr = "spmd.microbatches";
 constexpr StringLiteral kAccumulatesAttr = "spmd.accumulates";
+constexpr StringLiteral kOverlappedAttr = "spmd.overlapped";
 constexpr StringLiteral kPipelineAttr = "spmd.pipeline";
 constexpr StringLiteral kLayoutsAttr = "spmd.layouts";
 constexpr StringLiteral kRecomputedAttr = "spmd.recomputed";

@@ -46,6 +46,7 @@ def Spmd_Dialect : Dialect {
     | `spmd.accumulates` | an addition or a scatter | It adds the term of one micro-batch to a sum, and that term need not be rounded first. |
     | `spmd.pipeline` | a function | It runs in [pipeline stages](pipelines.md), by this schedule. |
     | `spmd.layouts` | a function | The layouts that the planner compiled, with the chosen one first. |
+    | `spmd.overlapped` | a function | Its communication has been hidden behind compute as far as that pays, so a report does the same to what it compares it with. |
     | `spmd.recomputed` | a matmul | It computes a value of the forward pass again. |
     | `spmd.model_flops` | a function | In a per-device program, the FLOPs of the matmuls of the whole program, without those that are recomputed. |
     | `spmd.summary` | a function | In a per-device program, its plan as the [report](report.md#the-overview) words it. |

@@ -141,7 +141,8 @@ Value Roller::resolveOutside(LayerPass &pass, const Column &column) {
       ops, [&](Operation *op) { return pass.places.contains(op); });
   if (hasFailed || llvm::all_equal(column))
     return column.front();
-  Location loc = column.front().getLoc();
+  // Reports know ops by where they come from, which an argument does not say.
+  Location loc = (ops.front() ? ops.front() : pass.layers[0].front())->getLoc();
   ImplicitLocOpBuilder before = pass.loop.outside(loc),
                        b = pass.loop.inside(loc);
   std::optional<int64_t> row = findFirstRow<tensor::ExtractSliceOp>(ops, 0);

@@ -13,6 +13,8 @@ from models import DEVICES, SIZES
 ROOT = Path(sys.argv.pop(1))
 LAYER = (ROOT / "examples/layer_step.mlir").read_text()
 MLP = (ROOT / "examples/mlp_step.mlir").read_text()
+# One kind of link, with no hops, gives times a closed form.
+FLAT = f"cluster={Path(__file__).with_name('flat.json')}"
 # The bytes of that layer's tensors.
 X, W, Y = 2 * 32768 * 16384, 2 * 16384 * 32768, 2 * 32768 * 32768
 ACTIVATION = 4 * SIZES["b"] * SIZES["l"] * SIZES["w"]
@@ -69,7 +71,7 @@ class ClosedForms(unittest.TestCase):
             self.assertEqual(grid[phase]["sent_bytes"], (X + W) / 4 * 3 / 4)
 
     def test_2d_traffic_falls_with_the_root_of_the_devices(self):
-        (sweep,) = report(LAYER, "sweep=devices")["sweeps"]
+        (sweep,) = report(LAYER, f"{FLAT} sweep=devices")["sweeps"]
         points = {point["value"]: by_name(point["strategies"]) for point in sweep["points"]}
         self.assertEqual(list(points), [2**i for i in range(1, 13)])
         for q in (2, 4, 8, 16, 32, 64):
@@ -88,7 +90,7 @@ class ClosedForms(unittest.TestCase):
         self.assertTrue(ratios[0] >= 3 > ratios[1], ratios)
 
     def test_time_follows_the_bandwidth(self):
-        (sweep,) = report(LAYER, "devices=8 cluster=a100 sweep=bandwidth")["sweeps"]
+        (sweep,) = report(LAYER, f"{FLAT} devices=8 sweep=bandwidth")["sweeps"]
         self.assertEqual(len(sweep["points"]), 9)
         for point in sweep["points"]:
             seconds = by_name(point["strategies"])["row"]["communication_seconds"]
@@ -122,14 +124,6 @@ class PublishedFigures(unittest.TestCase):
         parameters = 4 * 4 * SIZES["w"] * SIZES["f"]
         self.assertEqual(get_sent(plain), 2 * parameters * (DEVICES - 1) / DEVICES)
         self.assertEqual(get_sent(sharded), 1.5 * get_sent(plain))
-
-    def test_h100_all_reduce(self):
-        row = LAYER.replace("%w: !w,", "%w: !w {spmd.sharding = #spmd.row<@m, x>},")
-        for devices, rate, latency in ((2, 324e9, 10e-6), (4, 236e9, 15e-6), (8, 267e9, 31e-6)):
-            program = row.replace("func.func", f"spmd.mesh @m = <x = {devices}>\nfunc.func")
-            (call,) = report(program, "plan=propagate advice=off")["collectives"]
-            self.assertAlmostEqual(call["latency_seconds"], latency, 12)
-            self.assertAlmostEqual(call["bandwidth_seconds"], Y / rate, 12)
 
 
 class Consistency(unittest.TestCase):

@@ -1,0 +1,92 @@
+"""`python -m shardopt.fit` finds the figures that times were made from."""
+
+import itertools
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import shardopt
+from shardopt import P
+
+SIZES = [2**power for power in range(10, 32, 3)]
+
+
+def fit(*arguments):
+    command = [sys.executable, "-m", "shardopt.fit", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def time_gather(nodes, size):
+    """On a ring, at 200 GB/s within a node and at 160 GB/s out of one."""
+    return (20e-6 if nodes == 1 else 90e-6) + size * (1 - 1 / (8 * nodes)) / (
+        200e9 if nodes == 1 else 160e9
+    )
+
+
+def write_nccl_tests(nodes):
+    lines = [
+        "# nThread 1 nGpus 1 minBytes 0 maxBytes 2147483648 step: 8(factor)",
+        "# Using devices",
+    ]
+    lines += [
+        f"#  Rank {rank:2} Group  0 Pid 4711 on node-{rank // 8} device {rank % 8} [0x1b] H100"
+        for rank in range(8 * nodes)
+    ]
+    lines += [
+        "NCCL version 2.27.3+cuda12.9",
+        "#                                       out-of-place                in-place",
+        "#  size  count  type  redop  root  time  algbw  busbw #wrong  time  algbw  busbw #wrong",
+        "#   (B)  (elements)                (us) (GB/s) (GB/s)         (us) (GB/s) (GB/s)",
+    ]
+    for size in (0, *SIZES):
+        figures = f"{1e6 * time_gather(nodes, size):.2f} 1.0 1.0 0"
+        lines.append(f"  {size} {size // 32} float none -1 {figures} {figures}")
+    return "\n".join([*lines, "# Avg bus bandwidth : 1.0", ""])
+
+
+@pytest.mark.parametrize("encoding, newline", [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_nccl_tests_give_a_cluster_that_prices_them(tmp_path, encoding, newline):
+    log, cluster = tmp_path / "all_gather.txt", tmp_path / "cluster.json"
+    log.write_text(write_nccl_tests(1) + write_nccl_tests(2), encoding, newline=newline)
+    assert fit(log, "-o", cluster).returncode == 0
+    for nodes, size in itertools.product((1, 2), (2**16, 2**28)):
+        gather = shardopt.jit(
+            lambda x: x,
+            mesh={"x": 8 * nodes},
+            in_shardings=P("x"),
+            out_shardings=P(),
+            cluster=cluster,
+        )
+        report = gather.report(np.broadcast_to(np.float32(0), size // 4))
+        assert report["communication_seconds"] == pytest.approx(time_gather(nodes, size), rel=0.05)
+
+
+def test_products(tmp_path):
+    rows = ["type,batch,m,n,k,seconds"]
+    for m, n, k in itertools.product((1, 256, 8192), (128, 4096), (512, 16384)):
+        seconds = 5e-6 + max(2 * m * n * k / 400e12, 2 * (m * n + n * k + m * k) / 2e12)
+        rows.append(f"bf16,1,{m},{n},{k},{seconds}")
+    (tmp_path / "gemm.csv").write_text("\n".join(rows))
+    device = json.loads(fit(tmp_path / "gemm.csv").stdout)["device"]
+    found = device["launch_seconds"], device["flops"]["bf16"], device["memory_bandwidth"]
+    assert found == pytest.approx((5e-6, 400e12, 2e12), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        (write_nccl_tests(1), "times.txt:15: nothing says which test this is"),
+        ("a,b\n1,2", "times.txt:1: expected nccl-tests' output, or the columns"),
+        ("type,batch,m,n,k,seconds\nbf16,1,1,1,1,nan", "times.txt:2: seconds is 'nan'"),
+        ("kind,devices,nodes,bytes,seconds\nall_reduce,1,1,8,1", "expected two devices or more"),
+        ("type,batch,m,n,k,seconds\n", "has no measurements"),
+    ],
+)
+def test_bad_input_leaves_no_file(tmp_path, text, message):
+    (tmp_path / "times.txt").write_text(text)
+    done = fit(tmp_path / "times.txt", "-o", tmp_path / "cluster.json")
+    assert done.returncode == 1 and message in done.stderr
+    assert not (tmp_path / "cluster.json").exists()

@@ -28,19 +28,21 @@ class Model:
     inputs: jax.ShapeDtypeStruct
     targets: jax.ShapeDtypeStruct
 
-    def lower(self, mesh: Mesh, fully_sharded: bool = False) -> Any:
+    def lower(self, mesh: Mesh | None, fully_sharded: bool = False) -> Any:
         """The step takes weights, inputs and targets, and gives new weights and the loss."""
 
         def step(weights: Weights, x: jax.Array, y: jax.Array) -> tuple[Weights, jax.Array]:
             loss, gradients = jax.value_and_grad(self.loss)(weights, x, y)
             return {k: weights[k] - LEARNING_RATE * gradients[k] for k in weights}, loss
 
+        shapes = {k: jax.ShapeDtypeStruct(s, jnp.float32) for k, (s, _) in self.weights.items()}
+        if mesh is None:
+            return jax.jit(step, donate_argnums=0).lower(shapes, self.inputs, self.targets)
         placed = {
             name: NamedSharding(mesh, P("dp") if fully_sharded else spec)
             for name, (_, spec) in self.weights.items()
         }
         batch = NamedSharding(mesh, P("dp"))
-        shapes = {k: jax.ShapeDtypeStruct(s, jnp.float32) for k, (s, _) in self.weights.items()}
         return jax.jit(
             step,
             in_shardings=(placed, batch, batch),

@@ -20,9 +20,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.sharding import AbstractMesh, NamedSharding
+from jax.sharding import PartitionSpec as P
 
 import shardopt
-from shardopt import P
 
 BUDGET = "80GB"
 SAVED = {"full": None, "keep-products": jax.checkpoint_policies.dots_with_no_batch_dims_saveable}

@@ -109,6 +109,24 @@ def measure_overlap(folder: pathlib.Path, device: Any) -> None:
         print(f"| {name} | {cells} | {times[2] / times[0]:.2f} |", flush=True)
 
 
+def measure_stages(folder: pathlib.Path, device: Any) -> None:
+    text = jax_models.transformer(Sizes(batch=8, layers=8, vocabulary=512)).lower(None).as_text()
+    print("| schedule | measured, ms | modelled | bubble | measured / modelled |")
+    print("| --- " * 5 + "|")
+    module, cluster = folder / "step.mlir", folder / "cluster.json"
+    links = [{"bandwidth": 1e8, "latency": 2e-2}]
+    cluster.write_text(json.dumps({"device": device | {"overlaps": True}, "links": links}))
+    for schedule in ("schedule=gpipe", "schedule=1f1b", "interleave=2", "schedule=zero-bubble"):
+        options = f"devices=2 stages=2 microbatches=4 {schedule} cluster={cluster}"
+        report = tools.partition(text, options, module)
+        measured, modelled = tools.time_step(module, "--delay"), report["step_seconds"]
+        print(
+            f"| {schedule} | {1e3 * measured:.0f} | {1e3 * modelled:.0f}",
+            f"| {report['pipeline']['bubble']:.0%} | {measured / modelled:.2f} |",
+            flush=True,
+        )
+
+
 def main() -> None:
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 2)
@@ -118,6 +136,8 @@ def main() -> None:
         compare_frameworks(pathlib.Path(folder), device["flops"]["f32"])
         print()
         measure_overlap(pathlib.Path(folder), device)
+        print()
+        measure_stages(pathlib.Path(folder), device)
         print()
         skew.measure(pathlib.Path(folder))
 

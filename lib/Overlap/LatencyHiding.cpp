@@ -5,7 +5,8 @@
 // otherwise fall idle, so a more urgent one that comes later does not find a
 // long queue.
 //
-// Calls that are ready together share one, up to a size.
+// Calls that are ready together share one, up to a size. Where latency is high,
+// it may pay to let the links idle until more are ready.
 //
 // The order that a block has keeps its memory low. So only nodes within a
 // window of the first that is left are considered, and the narrowest window
@@ -26,9 +27,6 @@ using namespace mlir::spmd;
 static constexpr double kMaxNodesInWindow = 1000;
 /// The windows to try, as shares of the widest. A narrow one takes less memory.
 static constexpr double kWindowShares[] = {1. / 27, 1. / 9, 1. / 3, 1};
-/// The longest combined calls to try, in latencies. A long call saves latency,
-/// and a short one can start sooner.
-static constexpr double kBucketLatencies[] = {2, 6, 30};
 /// A narrower window is taken if it is at most this many times as slow.
 static constexpr double kTolerance = 1.005;
 
@@ -41,6 +39,7 @@ struct Node {
   double compute = 0, transfer = 0, latency = 0;
   /// Calls with the same one of these, if it is not null, can be joined.
   Operation *kin = nullptr;
+  const Call *call = nullptr;
   /// Of its results.
   int64_t bytes = 0;
   SmallVector<unsigned, 4> inputs, users;
@@ -50,6 +49,17 @@ struct Node {
   /// The longest path from its start to the end.
   double urgency = 0;
 };
+
+/// How calls are combined. A long call saves latency, and a short one can start
+/// sooner.
+struct Bucket {
+  /// The longest that a call may take, in its latencies.
+  double latencies;
+  /// Whether calls over the slowest links wait until they half fill it, as long
+  /// as there is other work.
+  bool waits = false;
+};
+constexpr Bucket kBuckets[] = {{2}, {6}, {30}, {12, true}, {40, true}};
 
 /// A node, or several that share a call.
 using Bundle = SmallVector<unsigned, 1>;
@@ -74,9 +84,8 @@ private:
 /// One run of the list scheduler.
 class ListScheduler {
 public:
-  /// A joined call takes at most `bucket` times its latency.
-  ListScheduler(ArrayRef<Node> nodes, double window, double bucket,
-                int64_t memoryLimit);
+  ListScheduler(ArrayRef<Node> nodes, const Cluster &cluster, double window,
+                Bucket bucket, int64_t memoryLimit);
 
   std::vector<Bundle> order;
   double now = 0;
@@ -86,6 +95,8 @@ private:
   std::pair<Bundle, int> findCandidates() const;
   /// The first of `calls`, and those that can go with it.
   Bundle fillBucket(ArrayRef<unsigned> calls) const;
+  /// Removes from `calls` those that wait for their bucket to fill.
+  void holdBack(Bundle &calls) const;
   void run(const Bundle &bundle);
   /// When the inputs of a node that is ready will have arrived.
   double getArrival(unsigned number) const {
@@ -93,8 +104,15 @@ private:
                     nodes[number].isControlFlow ? linksFree : arrivals[number]);
   }
 
+  /// Of the call of `leader`, were it to hold `bytes`.
+  double getTransfer(const Node &leader, int64_t bytes) const {
+    return cluster.getSeconds({leader.call->kind, leader.call->group, bytes});
+  }
+
   ArrayRef<Node> nodes;
-  double window, bucket;
+  const Cluster &cluster;
+  double window, longestLatency = 0;
+  Bucket bucket;
   int64_t memoryLimit;
   std::vector<double> arrivals;
   /// For each node, how many of its inputs and of its users have yet to run.
@@ -118,6 +136,16 @@ static SmallVector<Operation *> getProducers(Operation *op) {
     add(&operand);
   visitUsedValuesDefinedAbove(op->getRegions(), add);
   return producers;
+}
+
+/// What a long call pays once. An empty one would pay less, by a protocol that
+/// halves the bandwidth.
+static double getBulkLatency(const Cluster &cluster, const Call &call) {
+  constexpr int64_t kLong = 1 << 28;
+  auto getSeconds = [&](int64_t bytes) {
+    return cluster.getSeconds({call.kind, call.group, bytes});
+  };
+  return std::max(getSeconds(0), 2 * getSeconds(kLong) - getSeconds(2 * kLong));
 }
 
 DependenceGraph::DependenceGraph(Block &block, OpTimes &times) : block(block) {
@@ -147,7 +175,8 @@ DependenceGraph::DependenceGraph(Block &block, OpTimes &times) : block(block) {
     node.ops.push_back(&op);
     op.walk([&](Operation *inner) { node.compute += times.getCompute(inner); });
     if ((node.transfer = times.getTransfer(&op)) > 0) {
-      node.latency = times.getLatency(&op);
+      node.call = &times.getCall(&op);
+      node.latency = getBulkLatency(times.cluster, *node.call);
       node.kin = times.getKin(&op);
     }
     for (Value result : llvm::make_filter_range(op.getResults(), isTensor))
@@ -221,16 +250,19 @@ void DependenceGraph::apply(ArrayRef<Bundle> order) {
     moveToEnd(op);
 }
 
-ListScheduler::ListScheduler(ArrayRef<Node> nodes, double window, double bucket,
-                             int64_t memoryLimit)
-    : nodes(nodes), window(window), bucket(bucket), memoryLimit(memoryLimit),
-      arrivals(nodes.size()), isDone(nodes.size()) {
+ListScheduler::ListScheduler(ArrayRef<Node> nodes, const Cluster &cluster,
+                             double window, Bucket bucket, int64_t memoryLimit)
+    : nodes(nodes), cluster(cluster), window(window), bucket(bucket),
+      memoryLimit(memoryLimit), arrivals(nodes.size()), isDone(nodes.size()) {
   for (const Node &node : nodes) {
     missingInputs.push_back(node.inputs.size());
     missingUsers.push_back(node.users.size());
+    longestLatency = std::max(longestLatency, node.latency);
   }
   while (first + 1 < nodes.size()) {
     auto [calls, other] = findCandidates();
+    if (bucket.waits && other >= 0)
+      holdBack(calls);
     // Starting a call whose operand is on its way would stall the other stream.
     bool startsCall =
         other < 0 ||
@@ -273,29 +305,46 @@ std::pair<Bundle, int> ListScheduler::findCandidates() const {
 Bundle ListScheduler::fillBucket(ArrayRef<unsigned> calls) const {
   const Node &leader = nodes[calls[0]];
   Bundle bundle{calls[0]};
-  double seconds = leader.transfer;
+  if (!leader.kin)
+    return bundle;
+  int64_t bytes = leader.call->bytes;
   for (unsigned number : calls.drop_front()) {
-    double added = nodes[number].transfer - leader.latency;
-    if (!leader.kin || nodes[number].kin != leader.kin ||
-        getArrival(number) > getArrival(calls[0]) ||
-        seconds + added > bucket * leader.latency)
+    const Node &node = nodes[number];
+    if (node.kin != leader.kin || getArrival(number) > getArrival(calls[0]) ||
+        getTransfer(leader, bytes + node.call->bytes) >
+            bucket.latencies * leader.latency)
       continue;
     bundle.push_back(number);
-    seconds += added;
+    bytes += node.call->bytes;
   }
   return bundle;
+}
+
+void ListScheduler::holdBack(Bundle &calls) const {
+  llvm::SmallDenseMap<Operation *, int64_t> bytes;
+  for (unsigned number : calls)
+    if (const Node &node = nodes[number];
+        node.kin && 4 * node.latency >= longestLatency)
+      bytes[node.kin] += node.call->bytes;
+  llvm::erase_if(calls, [&](unsigned number) {
+    const Node &node = nodes[number];
+    return bytes.contains(node.kin) && 2 * getTransfer(node, bytes[node.kin]) <
+                                           bucket.latencies * node.latency;
+  });
 }
 
 void ListScheduler::run(const Bundle &bundle) {
   const Node &leader = nodes[bundle.front()];
   now = getArrival(bundle.front());
-  double transfer = leader.latency;
+  int64_t bytes = 0;
   for (unsigned number : bundle) {
     now += nodes[number].compute;
-    transfer += nodes[number].transfer - leader.latency;
+    bytes += leader.kin ? nodes[number].call->bytes : 0;
   }
   if (leader.isCall)
-    linksFree = std::max(linksFree, now) + transfer;
+    linksFree =
+        std::max(linksFree, now) +
+        (bundle.size() == 1 ? leader.transfer : getTransfer(leader, bytes));
   for (unsigned number : bundle) {
     const Node &node = nodes[number];
     for (unsigned user : node.users) {
@@ -329,8 +378,9 @@ void spmd::hideLatency(Block &block, OpTimes &times, int64_t spareBytes) {
   int64_t limit = graph.peakBytes + std::min(spareBytes, INT64_MAX / 2);
   std::vector<ListScheduler> runs;
   for (double share : kWindowShares)
-    for (double bucket : kBucketLatencies)
-      runs.emplace_back(graph.nodes, share * widest, bucket, limit);
+    for (Bucket bucket : kBuckets)
+      runs.emplace_back(graph.nodes, times.cluster, share * widest, bucket,
+                        limit);
   double best = llvm::min_element(runs, [](const ListScheduler &a,
                                            const ListScheduler &b) {
                   return a.now < b.now;

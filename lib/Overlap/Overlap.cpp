@@ -26,15 +26,12 @@ OpTimes::OpTimes(const Schedule &schedule, const Mesh &mesh,
   for (const Span &span : simulation.timeline) {
     const Task &task = schedule.tasks[span.task];
     (span.call ? transfer : compute)[task.op] += span.once;
+    if (span.call)
+      described.try_emplace(task.op, span.call->call);
     if (task.kind == Task::Kind::Evaluate)
       for (Value result : llvm::drop_begin(task.group.values))
         followers.insert(result.getDefiningOp());
   }
-}
-
-double OpTimes::getLatency(Operation *op) {
-  return cluster.getSeconds(
-      {cast<CollectiveOpInterface>(op).getKind(), calls.getGroup(op), 0});
 }
 
 Operation *OpTimes::getKin(Operation *op) {
@@ -208,8 +205,10 @@ void Overlapper::run() {
 
 void spmd::overlap(func::FuncOp function, const Mesh &mesh,
                    const Cluster &cluster) {
+  if (!cluster.canOverlap())
+    return;
   function->setAttr(kOverlappedAttr, UnitAttr::get(function.getContext()));
-  if (cluster.canOverlap() && mesh.getNumDevices() > 1)
+  if (mesh.getNumDevices() > 1)
     Overlapper(function, mesh, cluster).run();
 }
 

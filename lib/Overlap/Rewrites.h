@@ -26,14 +26,16 @@ public:
   double getTransfer(Operation *op) const { return transfer.lookup(op); }
   /// Whether the kernel of an earlier op computes `op` too.
   bool followsInGroup(Operation *op) const { return followers.contains(op); }
-  /// The part of the transfer that a joined call pays once.
-  double getLatency(Operation *op);
+  /// Only for an op with a transfer.
+  const Call &getCall(Operation *op) const { return described.at(op); }
   /// One op for all that `op` can be joined with, or null if there are none.
   Operation *getKin(Operation *op);
 
-private:
   const Cluster &cluster;
+
+private:
   CallDescriber calls;
+  DenseMap<Operation *, Call> described;
   DenseMap<Operation *, double> compute, transfer;
   DenseSet<Operation *> followers;
   SmallVector<Operation *> kins;

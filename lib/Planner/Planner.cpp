@@ -279,7 +279,6 @@ LogicalResult Planner::search() {
 }
 
 void Planner::rank() {
-
   if (overlaps() && llvm::count_if(outcomes, [&](const Outcome &one) {
                       return fits(one);
                     }) > 1) {

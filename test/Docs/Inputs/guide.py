@@ -1,4 +1,4 @@
-"""Holds docs/report.md and its picture to what shard-opt prints: guide.py ROOT [--update]."""
+"""Holds the examples of reports in docs/ to what shard-opt prints: guide.py ROOT [--update]."""
 
 import difflib
 import re
@@ -27,7 +27,8 @@ def make_picture(_):
     return picture.replace("<svg", '<svg xmlns="http://www.w3.org/2000/svg"', 1)
 
 
-for name, make in (("report.md", make_guide), ("strategies.svg", make_picture)):
+PAGES = {"report.md": make_guide, "pipelines.md": make_guide, "strategies.svg": make_picture}
+for name, make in PAGES.items():
     path = ROOT / "docs" / name
     old = path.read_text("utf-8")
     new = make(old)

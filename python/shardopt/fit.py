@@ -201,7 +201,8 @@ def _fit_links(links: list[Figures], collectives: Sequence[Collective], hop: flo
         largest = max(range(len(rows)), key=lambda i: rows[i].bytes)
         if price()[largest] > _TOO_SLOW * rows[largest].seconds:
             raise ValueError(
-                f"collectives {title} ran faster than the base's `bandwidth` allows; give --base a cluster with your links"
+                f"collectives {title} ran faster than the base's `bandwidth` allows; "
+                "give --base a cluster with your links"
             )
     links[-1]["latency"] = max(links[-1]["latency"], links[0]["latency"])
 

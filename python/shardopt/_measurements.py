@@ -125,7 +125,7 @@ class Measurements:
         return len(self.products) + len(self.attention) + len(self.collectives)
 
     def _read_table(self, path: Path, lines: list[str]) -> None:
-        reader = csv.reader(lines)
+        reader = csv.reader(lines, delimiter=max(",;\t", key=next(filter(None, lines), "").count))
         rows = ([cell.strip() for cell in row] for row in reader if any(map(str.strip, row)))
         header = [name.lower() for name in next(rows, [])]
         layouts = {

@@ -147,6 +147,8 @@ def _fit_device(device: Figures, measured: Measurements) -> None:
     by_type: dict[str, list[Product]] = {}
     for row in measured.products:
         by_type.setdefault(row.type, []).append(row)
+    if by_type and by_type.keys().isdisjoint(_WIDTHS):
+        raise ValueError(f"no product has one of the types {', '.join(_WIDTHS)}")
     # The type with the most rows settles what all have in common.
     common: list[Unknown] = [
         (device, "launch_seconds", 3e-6, 1e-9, 1),

@@ -64,12 +64,13 @@ def test_nccl_tests_give_a_cluster_that_prices_them(tmp_path, encoding, newline)
         assert report["communication_seconds"] == pytest.approx(time_gather(nodes, size), rel=0.05)
 
 
-def test_products(tmp_path):
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_products(tmp_path, delimiter):
     rows = ["type,batch,m,n,k,seconds"]
     for m, n, k in itertools.product((1, 256, 8192), (128, 4096), (512, 16384)):
         seconds = 5e-6 + max(2 * m * n * k / 400e12, 2 * (m * n + n * k + m * k) / 2e12)
         rows.append(f"bf16,1,{m},{n},{k},{seconds}")
-    (tmp_path / "gemm.csv").write_text("\n".join(rows))
+    (tmp_path / "gemm.csv").write_text("\n".join(rows).replace(",", delimiter))
     device = json.loads(fit(tmp_path / "gemm.csv").stdout)["device"]
     found = device["launch_seconds"], device["flops"]["bf16"], device["memory_bandwidth"]
     assert found == pytest.approx((5e-6, 400e12, 2e12), rel=0.03)
@@ -82,6 +83,7 @@ def test_products(tmp_path):
         ("a,b\n1,2", "times.txt:1: expected nccl-tests' output, or the columns"),
         ("type,batch,m,n,k,seconds\nbf16,1,1,1,1,nan", "times.txt:2: seconds is 'nan'"),
         ("kind,devices,nodes,bytes,seconds\nall_reduce,1,1,8,1", "expected two devices or more"),
+        ("type,batch,m,n,k,seconds\nint3,1,1,1,1,1", "no product has one of the types"),
         ("type,batch,m,n,k,seconds\n", "has no measurements"),
     ],
 )

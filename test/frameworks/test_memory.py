@@ -109,13 +109,16 @@ def test_memory_goes_by_the_users_names():
 
 
 def test_the_readme_shows_this_report(root):
-    shown = (root / "README.md").read_text().split("llama2-7b\n")[1].split("\n...")[0]
-    printed = str(plan_llama.plan(plan_llama.JOBS["llama2-7b"]))
-    # Releases of JAX keep slightly different residuals, which moves a figure's last digit.
+    readme = (root / "README.md").read_text()
+    shown = readme.split("llama2-7b\n")[1].split("\n...")[0]
+    report = plan_llama.plan(plan_llama.JOBS["llama2-7b"])
+    if jax.__version__ == re.search(r"shapes alone with JAX ([\d.]+),", readme)[1]:
+        assert str(report).startswith(shown)
+    # Another release keeps other residuals, so the planner spends the budget a little differently.
     figure = re.compile(r"\d+\.\d+")
-    assert figure.sub("#", printed).startswith(figure.sub("#", shown))
-    for ours, theirs in zip(figure.findall(printed), figure.findall(shown), strict=False):
-        assert float(ours) == pytest.approx(float(theirs), rel=0.005)
+    assert figure.sub("#", str(report)).startswith(figure.sub("#", shown))
+    seconds = float(re.search(r"step takes ([\d.]+) s", shown)[1])
+    assert report["step_seconds"] == pytest.approx(seconds, rel=0.01)
 
 
 def test_a_masked_mean_and_dropout_do_not_stop_the_loop(draw):

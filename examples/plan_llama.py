@@ -79,17 +79,21 @@ def compute_loss(job: Job, dtype: Any, params: Any, ids: Any) -> Any:
     return -jnp.take_along_axis(scores, ids[:, 1:, None], -1).mean()
 
 
-def make_step(job: Job, dtype: Any = jnp.bfloat16) -> Any:
-    """It is written for the whole batch on one device, and says nothing of how to run it."""
+def add_adam(loss_function: Any) -> Any:
+    """The step is written for the whole batch on one device, and says nothing of how to run it."""
 
     def step(params: Any, mean: Any, square: Any, ids: Any) -> Any:
-        loss, grads = jax.value_and_grad(functools.partial(compute_loss, job, dtype))(params, ids)
+        loss, grads = jax.value_and_grad(loss_function)(params, ids)
         mean = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, mean, grads)
         square = jax.tree.map(lambda v, g: 0.95 * v + 0.05 * g * g, square, grads)
         params = jax.tree.map(lambda p, m, v: p - 3e-4 * m / (v**0.5 + 1e-8), params, mean, square)
         return params, mean, square, loss
 
     return step
+
+
+def make_step(job: Job, dtype: Any = jnp.bfloat16) -> Any:
+    return add_adam(functools.partial(compute_loss, job, dtype))
 
 
 def plan(job: Job) -> shardopt.Report:

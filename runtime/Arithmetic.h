@@ -25,6 +25,53 @@ struct BFloat16 {
   }
 };
 
+/// Without infinities, it has only the last code for NaN, and overflows to
+/// that.
+template <int FractionBits, bool HasInfinity>
+struct Float8 {
+  static constexpr uint32_t kBias = (1 << (6 - FractionBits)) - 1,
+                            kDropped = 23 - FractionBits,
+                            kBiasGap = (127 - kBias) << FractionBits,
+                            kNaN = 0x7f,
+                            kOverflow =
+                                HasInfinity ? 0x80 - (1 << FractionBits) : kNaN;
+  static constexpr float kLeast = 2.0f / (1 << (kBias + FractionBits));
+  uint8_t bits;
+
+  Float8() = default;
+  explicit Float8(float value) {
+    float size = __builtin_fabsf(value);
+    uint32_t code = __builtin_bit_cast(uint32_t, size);
+    if (size < kLeast * (1 << FractionBits))
+      // In this sum the last place is one subnormal step, so the addition
+      // rounds.
+      code = __builtin_bit_cast(uint32_t, size + kLeast * (1 << 23)) & kNaN;
+    else
+      code = ((code + (1 << (kDropped - 1)) - 1 + (code >> kDropped & 1)) >>
+              kDropped) -
+             kBiasGap;
+    code = __builtin_isnan(value) ? kNaN : code < kOverflow ? code : kOverflow;
+    bits = code | (__builtin_signbit(value) ? 0x80 : 0);
+  }
+  explicit operator float() const {
+    uint32_t code = bits & kNaN;
+    float size = code < 1 << FractionBits ? code * kLeast
+                 : code < kOverflow
+                     ? __builtin_bit_cast(float, (code + kBiasGap) << kDropped)
+                 : HasInfinity && code == kOverflow ? __builtin_inff()
+                                                    : __builtin_nanf("");
+    return bits & 0x80 ? -size : size;
+  }
+};
+
+struct Int4 {
+  uint8_t bits;
+
+  Int4() = default;
+  explicit Int4(int8_t value) : bits(value & 15) {}
+  explicit operator int8_t() const { return int8_t(bits << 4) >> 4; }
+};
+
 template <typename T>
 constexpr bool kIsFloat = T(0.5) != T(0);
 
@@ -50,6 +97,23 @@ void withType(ElementType type, Fn use) {
     return use(float(), float());
   case ElementType::F64:
     return use(double(), double());
+  default:
+    __builtin_trap();
+  }
+}
+
+/// As `withType`, for the types that no product or tile has too.
+template <typename Fn>
+void withAnyType(ElementType type, Fn use) {
+  switch (type) {
+  case ElementType::F8E4M3FN:
+    return use(Float8<3, false>(), float());
+  case ElementType::F8E5M2:
+    return use(Float8<2, true>(), float());
+  case ElementType::I4:
+    return use(Int4(), int8_t());
+  default:
+    return withType(type, use);
   }
 }
 
@@ -69,12 +133,12 @@ T getLesser(T a, T b) {
   return a < b ? a : b;
 }
 
-/// As `withType`, and adds a function that combines two accumulators.
+/// As `withAnyType`, and adds a function that combines two accumulators.
 template <typename Fn>
 void withCombiner(ElementType type, Combiner combiner, Fn use) {
   if (type == ElementType::Bool && combiner == Combiner::Sum)
     combiner = Combiner::Max;
-  withType(type, [&]<typename Wide>(auto stored, Wide wide) {
+  withAnyType(type, [&]<typename Wide>(auto stored, Wide wide) {
     switch (combiner) {
     case Combiner::Sum:
       return use(stored, wide, [](Wide a, Wide b) -> Wide { return a + b; });

@@ -68,12 +68,18 @@ public:
 
   // These carry out the calls of step.h.
   virtual void clear(char *memory, int64_t bytes) = 0;
+  /// The runs of a ragged all-to-all are given in the host's memory.
   virtual void start(int64_t collective, void *const *buffers) = 0;
   virtual void wait(int64_t collective) = 0;
   virtual void multiply(const Product &product, const void *lhs,
                         const void *rhs, void *result) = 0;
   virtual void attend(int64_t attention, void *const *tensors) = 0;
   virtual int64_t fetch(const void *scalar, int64_t bytes) = 0;
+  /// As `read`, within a step.
+  virtual void fetchAll(const char *memory, int64_t bytes,
+                        const std::function<void(const char *)> &use) {
+    read(memory, bytes, use);
+  }
   virtual void launch(int64_t kernel, int64_t blocks, int64_t threads,
                       std::span<int64_t> parameters) {
     throw Failure("this back end runs no GPU kernels");

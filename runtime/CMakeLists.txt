@@ -18,6 +18,7 @@ target_sources(SpmdRuntimeSources INTERFACE
   ProcessGroup.cpp
   Profile.cpp
   ProgramFile.cpp
+  Ragged.cpp
   Reordering.cpp
   Rounds.cpp
   Session.cpp

@@ -15,7 +15,8 @@ static std::string formatList(const Ints &values) {
   return "[" + text + "]";
 }
 
-/// Each rank's FLOPs, its lookups and its calls of each collective, in turn.
+/// Each rank's FLOPs, its lookups, its calls of each collective, and the bytes
+/// that it sent in each if that is ragged, in turn.
 static Ints collectWork(SpmdSession &session) {
   Ints own, all;
   for (auto &[number, rank] : session.ranks) {
@@ -26,6 +27,8 @@ static Ints collectWork(SpmdSession &session) {
         });
     own.insert(own.end(), rank.counters.calls.begin(),
                rank.counters.calls.end());
+    for (size_t i = 0; i < rank.counters.calls.size(); ++i)
+      own.push_back(rank.counters.sentBytes[i]);
   }
   for (const Ints &some : session.processes.allGather(own))
     all.insert(all.end(), some.begin(), some.end());
@@ -35,13 +38,15 @@ static Ints collectWork(SpmdSession &session) {
 static std::string formatCounters(SpmdSession &session) {
   const Manifest &manifest = session.manifest;
   Ints work = collectWork(session), lookups;
-  size_t stride = 2 + manifest.collectives.size();
+  size_t numCollectives = manifest.collectives.size(),
+         stride = 2 + 2 * numCollectives;
   std::map<std::tuple<Kind, Ints, int64_t>, int64_t> counts;
   for (size_t i = 0; i < manifest.collectives.size(); ++i) {
     const Collective &collective = manifest.collectives[i];
     // Ranks may take different branches, so the busiest stands for all.
-    int64_t busiest = 0, calls = 0;
+    int64_t busiest = 0, calls = 0, sent = 0;
     for (int64_t rank = 0; rank < manifest.devices; ++rank) {
+      sent = std::max(sent, work[rank * stride + 2 + numCollectives + i]);
       if (int64_t own = work[rank * stride + 2 + i]; own > calls) {
         busiest = rank;
         calls = own;
@@ -54,8 +59,14 @@ static std::string formatCounters(SpmdSession &session) {
       std::ranges::sort(group);
     }
     // A group of one copies within each device, and sends nothing.
-    if (collective.group.getSize() > 1 && calls != 0)
-      counts[{collective.kind, group, collective.getBytes()}] += calls;
+    int64_t size = collective.group.getSize();
+    if (size == 1 || calls == 0)
+      continue;
+    // This is the size of the even all-to-all that would send as much.
+    int64_t bytes = collective.ragged.empty()
+                        ? collective.getBytes()
+                        : sent * size / (size - 1) / calls;
+    counts[{collective.kind, group, bytes}] += calls;
   }
   int64_t flops = 0;
   for (size_t i = 0; i < work.size(); i += stride) {

@@ -44,7 +44,7 @@ void spmd_runtime::combine(ElementType type, Combiner combiner,
 
 void spmd_runtime::fillNeutral(ElementType type, Combiner combiner,
                                char *target, int64_t count) {
-  withType(type, [&]<typename Stored, typename Wide>(Stored, Wide) {
+  withAnyType(type, [&]<typename Stored, typename Wide>(Stored, Wide) {
     std::fill_n(reinterpret_cast<Stored *>(target), count,
                 Stored(Wide(combiner == Combiner::Sum ? -0.0 : 1.0)));
   });

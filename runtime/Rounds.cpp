@@ -7,6 +7,7 @@
 
 #include "Rounds.h"
 
+#include "Ragged.h"
 #include <algorithm>
 #include <map>
 
@@ -297,6 +298,8 @@ void RoundPlanner::gatherShares(int part) {
 }
 
 void RoundPlanner::plan(const RoundPlan::Predicate &isNative) {
+  if (!collective.ragged.empty())
+    return void(getRound(0));
   std::vector<int> byMessages;
   bool isExchange =
       collective.kind == Kind::AllToAll || collective.kind == Kind::Permute;
@@ -321,6 +324,39 @@ void RoundPlanner::plan(const RoundPlan::Predicate &isNative) {
   startStage();
   for (int part : byMessages)
     gatherShares(part);
+}
+
+const Round &Round::complete(const Collective &collective, int64_t device,
+                             const Memory &memory, Round &storage) const {
+  if (!collective.isPointToPoint && collective.ragged.empty())
+    return *this;
+  storage = *this;
+  std::erase_if(storage.messages, [&](const Message &message) {
+    return !memory.buffers[message.data.buffer];
+  });
+  if (collective.ragged.empty())
+    return storage;
+  const Axes &members = collective.ragged.front().members;
+  for (int64_t i = 0; i < members.getSize(); ++i) {
+    Run sent = getRun(collective, memory.buffers[2], i),
+        received = getRun(collective, memory.buffers[3], i);
+    Address source{0, sent.offset}, target{1, received.offset};
+    int64_t peer = members.getMember(device, i);
+    if (peer == device && sent.bytes != 0)
+      storage.before.push_back({{sent.bytes},
+                                1,
+                                source,
+                                {0, {1}},
+                                target,
+                                {0, {1}},
+                                {0, sent.bytes}});
+    if (peer != device && sent.bytes != 0)
+      storage.messages.push_back({peer, source, sent.bytes, /*isSend=*/true});
+    if (peer != device && received.bytes != 0)
+      storage.messages.push_back(
+          {peer, target, received.bytes, /*isSend=*/false});
+  }
+  return storage;
 }
 
 RoundPlan::RoundPlan(const Manifest &manifest, int64_t device, int64_t capacity,

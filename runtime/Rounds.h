@@ -83,15 +83,11 @@ struct Round {
   std::vector<Copy> after;
   std::vector<Fold> folds;
 
-  /// A round of a point-to-point call, with only the messages that `memory` has
-  /// a buffer for.
-  Round select(const Memory &memory) const {
-    Round own = *this;
-    std::erase_if(own.messages, [&](const Message &message) {
-      return !memory.buffers[message.data.buffer];
-    });
-    return own;
-  }
+  /// This round, unless its messages depend on what a call was given. It is
+  /// then made in `storage`. A point-to-point call keeps those that it has a
+  /// buffer for, and a ragged one has its runs.
+  const Round &complete(const Collective &collective, int64_t device,
+                        const Memory &memory, Round &storage) const;
 };
 
 struct RoundPlan {

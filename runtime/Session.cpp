@@ -154,6 +154,7 @@ void SpmdSession::runStep(bool profiles) {
     auto step = [&] {
       std::ranges::fill(rank.counters.calls, 0);
       rank.counters.flops = 0;
+      rank.counters.sentBytes.clear();
       device.clear(rank.getExtra(Extra::Lookups), sizeof(int64_t));
       if (profiles) {
         rank.marked.emplace();

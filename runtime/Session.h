@@ -7,6 +7,7 @@
 #include "Counters.h"
 #include "Reordering.h"
 
+#include "Ragged.h"
 #include <map>
 #include <optional>
 
@@ -31,6 +32,8 @@ struct SpmdRank {
   // These are about the current or last step.
   spmd_runtime::Activity *activity = nullptr;
   spmd_runtime::Counters counters;
+  /// By the number of a ragged all-to-all, the runs of its last call.
+  std::map<int64_t, spmd_runtime::FetchedRuns> runs;
   /// While profiling, the call that each pair of marks is around.
   std::optional<std::vector<spmd_runtime::MarkedCall>> marked;
 

@@ -171,9 +171,11 @@ void spmd_runtime::assemble(SpmdSession &session, const Tensor &tensor,
 
 static SpmdStatus describe(const std::vector<Tensor> &all, int64_t index,
                            SpmdTensorInfo *info) {
-  constexpr const char *names[][9] = {
-      {"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"},
-      {"i1", "ui8", "ui16", "ui32", "ui64", "f16", "bf16", "f32", "f64"}};
+  constexpr const char *names[][12] = {
+      {"i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64", "f8E4M3FN",
+       "f8E5M2", "i4"},
+      {"i1", "ui8", "ui16", "ui32", "ui64", "f16", "bf16", "f32", "f64",
+       "f8E4M3FN", "f8E5M2", "ui4"}};
   if (index < 0 || index >= std::ssize(all))
     return new SpmdError{"index " + std::to_string(index) + " is not below " +
                          std::to_string(all.size())};

@@ -46,9 +46,14 @@ static void callCollective(SpmdRank *rank, MarkedCall call, Fn body) {
 
 void spmdStart(SpmdRank *rank, int64_t collective, void *const *buffers) {
   callCollective(rank, {collective, /*isStart=*/true}, [&](Device &device) {
-    rank->counters.calls[collective] +=
-        !rank->session->manifest.collectives[collective].isPointToPoint ||
-        buffers[0];
+    const Collective &call = rank->session->manifest.collectives[collective];
+    rank->counters.calls[collective] += !call.isPointToPoint || buffers[0];
+    if (!call.ragged.empty()) {
+      FetchedRuns &runs = rank->runs[collective];
+      rank->counters.sentBytes[collective] +=
+          runs.fetch(device, rank->number, call, buffers);
+      buffers = runs.buffers.data();
+    }
     device.start(collective, buffers);
   });
 }
@@ -66,6 +71,14 @@ void spmdMultiply(SpmdRank *rank, int64_t number, const void *lhs,
     const Product &product = products[number];
     rank->counters.flops += product.isConvolution ? 0 : product.getFlops();
     device.multiply(product, lhs, rhs, result);
+  });
+}
+
+void spmdMultiplyGroups(SpmdRank *rank, int64_t number, void *const *tensors) {
+  const std::vector<Product> &products = rank->session->manifest.products;
+  callInStep(rank, "product", number, [&](Device &device) {
+    checkNumber(number, products.size());
+    rank->counters.flops += multiplyGroups(device, products[number], tensors);
   });
 }
 

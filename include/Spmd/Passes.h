@@ -62,6 +62,9 @@ struct PipelineOptions {
   /// How many chunks of layers each stage has, or 0 to let the planner choose.
   int64_t interleave = 0;
   SchedulePolicy schedule = SchedulePolicy::Auto;
+  /// How many times its even share of routed tokens the busiest device gets, or
+  /// 0 for what the function says.
+  double skew = 0;
 };
 
 /// Adds what takes a module to its per-device program. Options that are out of

@@ -86,6 +86,32 @@ def SpmdFindAttentionPass : Spmd_Pass<"spmd-find-attention"> {
   }];
 }
 
+def SpmdLocalizePass : Spmd_Pass<"spmd-localize"> {
+  let summary = "Rewrites the spellings that hide which elements depend on which";
+  let description = [{
+    It takes the sort by expert out of a mixture of experts, turns lookups at known
+    indices into slices and batch dimensions, keeps only the end of a sort that is read,
+    and undoes reshapes that merge dimensions for a while. The passes that plan run it first.
+    See [traffic that is avoided](planning.md#traffic-that-is-avoided).
+  }];
+}
+
+def SpmdDispatchRowsPass : Spmd_Pass<"spmd-dispatch-rows"> {
+  let summary = "Keeps routed tokens with their experts from one matmul to the next";
+  let description = [{
+    It puts `spmd.dispatch` and `spmd.combine` around the work of the experts, where the
+    fewest bytes cross. The passes that plan run it after any split in time.
+  }];
+}
+
+def SpmdStackMatricesPass : Spmd_Pass<"spmd-stack-matrices"> {
+  let summary = "Runs the same chain of matmuls on independent matrices as one batch";
+  let description = [{
+    Each matrix can then go to one device, as suits the Muon optimizer.
+    `--spmd-minimize-reshards` does this.
+  }];
+}
+
 def SpmdSplitBatchPass : Spmd_Pass<"spmd-split-batch"> {
   let summary = "Runs a step in micro-batches, with gradient accumulation";
   let description = [{

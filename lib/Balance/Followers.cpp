@@ -33,6 +33,10 @@ static bool canFollow(const Graph::Node &node, unsigned factor) {
       if (llvm::is_contained(dim.factors, factor) &&
           (dim.kind != DimRule::Plain || dim.factors.size() != 1))
         return false;
+  // Such a sum would count the copies of a hot row.
+  if (isa_and_nonnull<GroupedMatmulOp, RoutedMatmulOp>(node.op) &&
+      rule.factors[factor].kind == Factor::Reduced)
+    return false;
   return !node.op || !rule.factors[factor].isOrdered;
 }
 

@@ -2,6 +2,7 @@ add_spmd_library(SpmdCodeGen
   CpuKernels.cpp
   CpuSort.cpp
   Elements.cpp
+  Float8.cpp
   KernelLibrary.cpp
   Kernels.cpp
   Lowering.cpp

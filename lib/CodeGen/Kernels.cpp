@@ -91,7 +91,10 @@ Values KernelEmitter::evaluateGroup(ArrayRef<AffineExpr> loops) {
 void KernelEmitter::storeTargets(ValueRange values,
                                  ArrayRef<AffineExpr> loops) {
   for (auto [value, target] : llvm::zip_equal(values, task.targets))
-    elements.store(value, target, loops);
+    elements.store(task.storedType
+                       ? elements.scalars.convert(value, task.storedType)
+                       : value,
+                   target, loops);
 }
 
 Shape KernelEmitter::getTargetOrder() const {

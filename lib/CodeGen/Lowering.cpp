@@ -39,6 +39,7 @@ private:
   void emitCollectives(const Task &task);
   void emitWait(const Task &task);
   void emitAttention(const Task &task);
+  void emitGroupedProduct(const Task &task);
   void enter(const Task &task);
   void leave(const Task &task);
   /// This stage's entry for `tick`, of a table that has all ticks of one stage
@@ -221,6 +222,8 @@ void StepEmitter::emitCollectives(const Task &task) {
     for (const View *end = source + count; source != end; ++source)
       buffers.append({getHome(source->buffer), getHome(target.buffer)});
   }
+  if (isa<RaggedAllToAllOp>(task.op))
+    buffers.append({getHome(source[0].buffer), getHome(source[1].buffer)});
   if (auto transfer = dyn_cast<TransferOp>(task.op))
     dropIdleEnds(transfer, buffers);
   Value pointers = storeWords(buffers);
@@ -247,6 +250,17 @@ void StepEmitter::emitAttention(const Task &task) {
   callExternal(
       b, "spmdAttend", {},
       {rank, getNumber(manifest.addAttention(task)), storeWords(addresses)});
+}
+
+void StepEmitter::emitGroupedProduct(const Task &task) {
+  Values addresses{getAddress(task.targets[0], task.op->getResult(0))};
+  for (auto [view, operand] : llvm::zip(task.sources, task.op->getOperands()))
+    addresses.push_back(getAddress(view, operand));
+  if (!cast<GroupedMatmulOp>(task.op).getStart())
+    addresses.push_back(getNumber(0));
+  callExternal(b, "spmdMultiplyGroups", {},
+               {rank, getNumber(manifest.addGroupedProduct(task)),
+                storeWords(addresses)});
 }
 
 void StepEmitter::emitScalar(const Task &task) {
@@ -325,6 +339,8 @@ void StepEmitter::emitTask(const Task &task) {
   case Kind::LibraryCall:
     if (task.attention)
       return emitAttention(task);
+    if (isa<GroupedMatmulOp>(op))
+      return emitGroupedProduct(task);
     callExternal(
         b, "spmdMultiply", {},
         {rank, getNumber(manifest.addProduct(task)),

@@ -6,6 +6,7 @@
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 
+#include "Spmd/Utils/NarrowTypes.h"
 #include "mlir/Support/DebugStringHelper.h"
 #include "llvm/ADT/StableHashing.h"
 
@@ -19,7 +20,14 @@ static runtime::ElementType describeElements(Type tensor) {
   using enum runtime::ElementType;
   Type type = getElementTypeOrSelf(tensor);
   if (isa<FloatType>(type))
-    return type.isF16() ? F16 : type.isBF16() ? BF16 : type.isF32() ? F32 : F64;
+    return type.isF16()                ? F16
+           : type.isBF16()             ? BF16
+           : type.isF32()              ? F32
+           : type.isF64()              ? F64
+           : isa<Float8E5M2Type>(type) ? F8E5M2
+                                       : F8E4M3FN;
+  if (type.isInteger(4))
+    return I4;
   constexpr runtime::ElementType byWidth[] = {I8, I16, I32, I64};
   return type.isInteger(1) ? Bool : byWidth[llvm::Log2_64(getByteWidth(type))];
 }
@@ -176,6 +184,16 @@ void ManifestBuilder::addPieces(ExchangeOpInterface op,
   }
 }
 
+static void describeRagged(RaggedAllToAllOp op, const Mesh &mesh,
+                           runtime::Collective &call) {
+  call.parts = {
+      {describeElements(op.getType()), toInts(getShape(op).drop_front())},
+      {runtime::ElementType::I32, toInts(getShape(op.getSends()))}};
+  call.ragged = {{toRuntime(mesh.resolve(op.getAxes())),
+                  getShape(op.getInput()).front(), getShape(op).front(),
+                  int64_t(op.getExpectedRows())}};
+}
+
 SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
   Axes group = calls.getGroup(task.op);
   auto described = calls.describe(task.collectives);
@@ -199,6 +217,8 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
                   call);
       else if (auto transfer = dyn_cast<TransferOp>(op))
         call.parts.push_back(describeTransfer(transfer, group));
+      else if (auto ragged = dyn_cast<RaggedAllToAllOp>(op))
+        describeRagged(ragged, mesh, call);
       else
         call.parts.push_back(describeBlocks(op, group));
     }
@@ -208,10 +228,36 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
 
 int64_t ManifestBuilder::addProduct(const Task &task) {
   runtime::Product &product = manifest.products.emplace_back(*task.product);
-  product.inputType = describeElements(task.op->getOperand(0).getType());
+  product.inputType = describeElements(getLibraryType(task.op));
   product.resultType =
       describeElements((task.sum ? task.sum : task.op->getResult(0)).getType());
   product.needsFullPrecision = task.op->hasAttr(kFullPrecisionAttr);
+  return manifest.products.size() - 1;
+}
+
+int64_t ManifestBuilder::addGroupedProduct(const Task &task) {
+  auto op = cast<GroupedMatmulOp>(task.op);
+  int64_t m = op.getNumRows(), k = getShape(op.getLhs()).back(),
+          n = getShape(op).back(), groups = op.getNumGroups(),
+          batch = llvm::product_of(getShape(op.getSizes()).drop_back());
+  runtime::Product product{describeElements(getLibraryType(op)),
+                           describeElements(op.getType())};
+  product.needsFullPrecision = op->hasAttr(kFullPrecisionAttr);
+  if (op.sumsRows()) {
+    std::tie(product.m, product.n, product.k) =
+        std::tuple(runtime::Loop{k, 1, 0, n}, runtime::Loop{n, 0, 1, 1},
+                   runtime::Loop{m, k, n, 0});
+    product.batch = {{batch, m * k, m * n, groups * k * n},
+                     {groups, 0, 0, k * n}};
+  } else {
+    bool isTransposed = op.getTransposed();
+    std::tie(product.m, product.n, product.k) = std::tuple(
+        runtime::Loop{m, k, 0, n}, runtime::Loop{n, 0, isTransposed ? k : 1, 1},
+        runtime::Loop{k, 1, isTransposed ? 1 : n, 0});
+    product.batch = {{batch, m * k, groups * k * n, m * n},
+                     {groups, 0, k * n, 0}};
+  }
+  manifest.products.push_back(product);
   return manifest.products.size() - 1;
 }
 

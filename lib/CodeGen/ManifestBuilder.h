@@ -18,6 +18,7 @@ public:
   /// Returns the numbers of the task's calls, to be made in that order.
   SmallVector<int64_t> addCollectives(const Task &task);
   int64_t addProduct(const Task &task);
+  int64_t addGroupedProduct(const Task &task);
   int64_t addAttention(const Task &task);
   void reserveScratch(int64_t bytes) {
     manifest.scratchBytes = std::max(manifest.scratchBytes, bytes);

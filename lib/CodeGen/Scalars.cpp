@@ -3,6 +3,8 @@
 #include "Scalars.h"
 #include "Spmd/Utils/Structured.h"
 
+#include "Float8.h"
+#include "Spmd/Utils/NarrowTypes.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/StringSet.h"
@@ -48,8 +50,9 @@ Value ScalarEmitter::getCoordinate(const Axes &axes) {
 }
 
 Type ScalarEmitter::getWideType(Type type) {
-  return type.isF16() || type.isBF16() ? Float32Type::get(type.getContext())
-                                       : type;
+  return type.isF16() || type.isBF16() || isFloat8(type)
+             ? Float32Type::get(type.getContext())
+             : type;
 }
 
 Value ScalarEmitter::convert(Value value, Type type) {
@@ -57,6 +60,11 @@ Value ScalarEmitter::convert(Value value, Type type) {
     return value;
   if (type.isIndex() || value.getType().isIndex())
     return arith::IndexCastOp::create(b, type, value);
+  if (isFloat8(value.getType()))
+    return convert(emitFromFloat8(b, value), type);
+  if (isFloat8(type))
+    return emitToFloat8(b, convert(value, b.getF32Type()),
+                        cast<FloatType>(type));
   // bf16 converts to and from f32 alone.
   if (isa<FloatType>(type) && !type.isF32() && !value.getType().isF32() &&
       (type.isBF16() || value.getType().isBF16()))
@@ -80,7 +88,7 @@ Value ScalarEmitter::fromWord(Value word, Type type) {
 }
 
 static Type getStoredType(Type type) {
-  if (type.isIndex() || type.isInteger(1))
+  if (type.isIndex() || type.isInteger(1) || isNarrow(type))
     return IntegerType::get(type.getContext(), 8 * getByteWidth(type));
   return type;
 }
@@ -92,14 +100,17 @@ Value ScalarEmitter::getAddress(Type type, Value base, Value offset) {
 }
 
 Value ScalarEmitter::load(Type type, Value base, Value offset) {
-  return convert(LLVM::LoadOp::create(b, getStoredType(type),
-                                      getAddress(type, base, offset)),
-                 type);
+  Value stored = LLVM::LoadOp::create(b, getStoredType(type),
+                                      getAddress(type, base, offset));
+  return isFloat8(type) ? fromWord(stored, type) : convert(stored, type);
 }
 
 void ScalarEmitter::store(Value value, Value base, Value offset) {
-  Value stored = convert(value, getStoredType(value.getType()));
-  LLVM::StoreOp::create(b, stored, getAddress(value.getType(), base, offset));
+  Type type = value.getType(), stored = getStoredType(type);
+  value = isFloat8(type)      ? arith::BitcastOp::create(b, stored, value)
+          : type.isInteger(4) ? arith::ExtUIOp::create(b, stored, value)
+                              : convert(value, stored);
+  LLVM::StoreOp::create(b, value, getAddress(type, base, offset));
 }
 
 /// The C function for an op that has no accurate expansion for its type.
@@ -121,7 +132,9 @@ static Value getSafeDivisor(ImplicitLocOpBuilder &b, Operation *op,
   };
   Value traps = is(divisor, 0);
   if (!isa<DivUIOp, RemUIOp, CeilDivUIOp>(op)) {
-    int64_t least = INT64_MIN >> (64 - 8 * getByteWidth(divisor.getType()));
+    Type type = divisor.getType();
+    int64_t least =
+        llvm::minIntN(type.isIndex() ? 64 : type.getIntOrFloatBitWidth());
     traps = OrIOp::create(
         b, traps, AndIOp::create(b, is(dividend, least), is(divisor, -1)));
   }

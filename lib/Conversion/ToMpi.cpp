@@ -7,6 +7,7 @@
 #include "Spmd/Utils/Program.h"
 
 #include "Spmd/Utils/ExpandAttention.h"
+#include "Spmd/Utils/ExpandRagged.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/MPI/IR/MPI.h"
 #include "mlir/Dialect/MemRef/IR/MemRef.h"
@@ -82,6 +83,7 @@ static FailureOr<Values> expand(At &b, const MpiWorld &world, Operation *op) {
 }
 
 static LogicalResult convert(func::FuncOp function, const Mesh &mesh) {
+  expandRaggedOps(function, mesh);
   expandStages(function, mesh);
   // Inner ops come first, so the bodies that are copied hold none of ours.
   SmallVector<Operation *> ops;

@@ -66,10 +66,15 @@ double Cluster::getComputeSeconds(const Work &work) const {
 
 /// The rate for `type`, or 0 if there is none.
 static double findRate(const llvm::StringMap<double> &rates, Type type) {
+  if (isa<FloatType>(type) && getByteWidth(type) == 1)
+    return rates.contains("f8")
+               ? rates.lookup("f8")
+               : findRate(rates, BFloat16Type::get(type.getContext()));
   return rates.lookup(type.isF64()    ? "f64"
                       : type.isBF16() ? "bf16"
                       : type.isF16()  ? (rates.contains("f16") ? "f16" : "bf16")
-                                      : "f32");
+                      : type.isInteger(4) ? "i4"
+                                          : "f32");
 }
 
 double Cluster::getProductRate(Type type) const {
@@ -122,7 +127,8 @@ double Cluster::getDeviceSeconds(const Work &work) const {
   double memory = work.bytes / description.memoryBandwidth;
   // A GEMM loads one tile while it multiplies another. Attention's blocks are
   // too short for that.
-  return launch + (work.isAttention ? arithmetic + memory
-                                    : std::max(arithmetic, memory)) /
-                      description.slowestSpeed;
+  return work.numLaunches * launch + (work.isAttention
+                                          ? arithmetic + memory
+                                          : std::max(arithmetic, memory)) /
+                                         description.slowestSpeed;
 }

@@ -28,6 +28,14 @@ Work spmd::getLocalWork(const ShardingRule &rule, const Strategy &strategy,
   double points = 1, largest = 0, rowShards = countRowShards(rule, strategy);
   for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes))
     points *= axes.getBlockSize(factor.size);
+  // A row meets one index of the destination, so routing saves it no work.
+  if (const std::optional<RoutingRule> &routing = rule.routing) {
+    points *= getRoutedAxes(rule, strategy).getSize() *
+              std::min<double>(routing->skew,
+                               strategy.axes[routing->destination].getSize());
+    rowShards /=
+        std::min<double>(rowShards, getRoutedAxes(rule, strategy).getSize());
+  }
   Work work{.flops = rule.flops * points,
             .elementType = rule.flops != 0
                                ? rule.operands[0].type.getElementType()

@@ -12,6 +12,7 @@ add_spmd_library(SpmdDialect
   SpmdAttrs.cpp
   SpmdDeviceOps.cpp
   SpmdDialect.cpp
+  SpmdExpertOps.cpp
   SpmdStageOps.cpp
   SpmdTensorOps.cpp
   Upgrade.cpp

@@ -118,7 +118,7 @@ std::string ClusterReader::getText(const json::Object &object, StringRef key,
 llvm::StringMap<double> ClusterReader::getRates(const json::Object &object,
                                                 const Twine &path) {
   llvm::StringMap<double> rates;
-  for (StringRef type : {"f32", "f64", "f16", "bf16"})
+  for (StringRef type : {"f32", "f64", "f16", "bf16", "f8", "i4"})
     if (const json::Value *rate = object.get(type))
       rates[type] = getNumber(rate, path + "." + type);
   return rates;

@@ -35,6 +35,10 @@ Axes CollectivePermuteOp::getGroup(const Mesh &mesh) {
   return Traffic(Exchange::get(*this, mesh), mesh).group.sorted();
 }
 
+Axes RaggedAllToAllOp::getGroup(const Mesh &mesh) {
+  return mesh.resolve(getAxes()).sorted();
+}
+
 static LogicalResult verifyClosed(Operation *op, ArrayRef<AxesAttr> lists) {
   if (llvm::any_of(lists, [](AxesAttr axes) { return axes.getOpen(); }))
     return op->emitOpError(
@@ -171,4 +175,23 @@ LogicalResult AllToAllOp::verifySymbolUses(SymbolTableCollection &) {
 
 LogicalResult CollectivePermuteOp::verifySymbolUses(SymbolTableCollection &) {
   return verifyExchange(*this, getMeshAttr());
+}
+
+LogicalResult RaggedAllToAllOp::verifySymbolUses(SymbolTableCollection &) {
+  if (failed(verifyGroup(*this, getMeshAttr(), getAxes())))
+    return failure();
+  Mesh mesh = *lookupMesh(*this, getMeshAttr(), [&] { return emitOpError(); });
+  int64_t members = getGroup(mesh).getSize();
+  if (getShape(getSends()) != ArrayRef<int64_t>{2, members})
+    return emitOpError("has runs of ")
+           << getSends().getType()
+           << "; expected a start and an end for each of " << members
+           << " members";
+  RankedTensorType input = getInput().getType();
+  if (input.getRank() == 0 || getType().getRank() == 0 ||
+      input.getElementType() != getType().getElementType() ||
+      input.getShape().drop_front() != getType().getShape().drop_front())
+    return emitOpError(
+        "expected its input and its result to have rows of one type");
+  return success();
 }

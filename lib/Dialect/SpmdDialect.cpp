@@ -255,8 +255,8 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
                   "an i64 that is not negative");
   if (llvm::is_contained({kInlinedAttr, kRecomputedAttr, kKeepsOrderAttr,
                           kFullPrecisionAttr, kCommutativeAttr, kOnXlaAttr,
-                          kCopiesResultsAttr, kAccumulatesAttr,
-                          kOverlappedAttr},
+                          kCopiesResultsAttr, kAccumulatesAttr, kOverlappedAttr,
+                          kRareAttr},
                          name))
     return expect(isa<UnitAttr>(attr.getValue()), "a unit attribute");
   if (name == kPipelineAttr) {
@@ -271,6 +271,12 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
     return expect(text != nullptr, "a string");
   if (name == kModelFlopsAttr)
     return expect(isa<FloatAttr>(attr.getValue()), "a float");
+  if (name == kSkewAttr) {
+    auto skew = dyn_cast<FloatAttr>(attr.getValue());
+    return expect(skew && skew.getValueAsDouble() >= 1 &&
+                      skew.getValueAsDouble() <= kMaxDevices,
+                  "a float from 1 to 65536");
+  }
   if (name == kPhaseAttr)
     return expect(text && symbolizePhase(text), R"("forward" or "backward")");
   if (name == kCostAttr)
@@ -290,6 +296,10 @@ LogicalResult SpmdDialect::verifyOperationAttribute(Operation *op,
     auto strategy = dyn_cast<StrategyAttr>(attr.getValue());
     if (!strategy)
       return expect(false, "a #spmd.strategy");
+    if (strategy.getRouted() &&
+        failed(verifyGroup(op, strategy.getFactors().getMesh(),
+                           strategy.getRouted())))
+      return failure();
     Shape factors(strategy.getFactors().getDims().size(), 1);
     return verifySharding(
         op, strategy.getFactors(),

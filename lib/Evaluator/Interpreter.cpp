@@ -47,10 +47,14 @@ TensorSpec spmd::getTensorSpec(Type tensor, bool isUnsigned) {
   TensorSpec spec{Bool, Shape(cast<RankedTensorType>(tensor).getShape())};
   constexpr DType integers[][4] = {{I8, I16, I32, I64}, {U8, U16, U32, U64}};
   if (isa<FloatType>(type))
-    spec.dtype = type.isF16()    ? F16
-                 : type.isBF16() ? BF16
-                 : type.isF32()  ? F32
-                                 : F64;
+    spec.dtype = type.isF16()                ? F16
+                 : type.isBF16()             ? BF16
+                 : type.isF32()              ? F32
+                 : type.isF64()              ? F64
+                 : isa<Float8E5M2Type>(type) ? F8E5M2
+                                             : F8E4M3FN;
+  else if (type.isInteger(4))
+    spec.dtype = isUnsigned ? U4 : I4;
   else if (!type.isInteger(1))
     spec.dtype = integers[isUnsigned][llvm::Log2_64(getByteWidth(type))];
   return spec;

@@ -73,6 +73,7 @@ private:
   /// These return false for an op that is not of their dialect.
   bool runTensorOp(Operation *op);
   bool runSpmdOp(Operation *op);
+  bool runExpertOp(Operation *op);
   void runLinalg(linalg::LinalgOp op);
   void runSoftmax(linalg::SoftmaxOp op);
   void runElementwise(Operation *op);
@@ -86,6 +87,9 @@ private:
                ArrayRef<int64_t> dims);
   void runSort(SortOp op);
   void runAttention(AttentionOp op);
+  /// Runs a grouped or routed product, given the group of each of its rows.
+  void multiplyGroups(Operation *op, ArrayRef<int64_t> groups, bool sumsRows,
+                      bool isTransposed);
 
   const EvaluatorOptions &options;
   DenseMap<Value, Array> arrays;

@@ -24,6 +24,14 @@ static double roundTo(double value) {
              : rounded;
 }
 
+/// The format spends its last exponent on numbers, but for one NaN.
+static double roundToE4M3(double value) {
+  constexpr double kLargest = 448;
+  double rounded =
+      std::abs(value) < 1 ? roundTo<4, 7>(value) : roundTo<4, 8>(value);
+  return std::abs(rounded) > kLargest ? NAN : rounded;
+}
+
 static unsigned getWidth(Type type) {
   type = getElementTypeOrSelf(type);
   return type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
@@ -35,7 +43,10 @@ Narrower::Narrower(Type type, bool rounds) {
   else if (rounds && type.isF32())
     round = [](double value) -> double { return float(value); };
   else if (rounds && !type.isF64())
-    round = type.isF16() ? roundTo<11, 15> : roundTo<8, 127>;
+    round = type.isF16()                ? roundTo<11, 15>
+            : type.isBF16()             ? roundTo<8, 127>
+            : isa<Float8E5M2Type>(type) ? roundTo<3, 15>
+                                        : roundToE4M3;
 }
 
 Scalar Narrower::operator()(Scalar value) const {

@@ -173,6 +173,6 @@ bool Interpreter::runSpmdOp(Operation *op) {
       })
       .Case([&](SortOp sort) { runSort(sort); })
       .Case([&](AttentionOp attention) { runAttention(attention); })
-      .Default([&](Operation *) { isKnown = false; });
+      .Default([&](Operation *) { isKnown = runExpertOp(op); });
   return isKnown;
 }

@@ -26,12 +26,10 @@ static double findTolerance(func::FuncOp function) {
   double tolerance = getTolerance(DType::F64);
   function.walk([&](Operation *op) {
     for (Type type : op->getOperandTypes()) {
-      type = getElementTypeOrSelf(type);
-      tolerance =
-          std::max(tolerance, getTolerance(type.isBF16()  ? DType::BF16
-                                           : type.isF16() ? DType::F16
-                                           : type.isF32() ? DType::F32
-                                                          : DType::F64));
+      if (auto real = dyn_cast<FloatType>(getElementTypeOrSelf(type)))
+        tolerance = std::max(
+            tolerance,
+            getTolerance(getTensorSpec(RankedTensorType::get({}, real)).dtype));
     }
   });
   return tolerance;

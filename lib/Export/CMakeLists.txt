@@ -13,6 +13,7 @@ add_spmd_library(SpmdExport
   Lookups.cpp
   LoopNest.cpp
   OpaqueOps.cpp
+  Ragged.cpp
   Scalars.cpp
   Summaries.cpp
   TensorOps.cpp

@@ -18,15 +18,19 @@ NamedAttribute spmd::getChannel(HloBuilder &b) {
   return {"channel_handle", b.spell("channel_handle<handle = 1, type = 1>")};
 }
 
-static SmallVector<NamedAttribute> describeGroups(Exporter &exporter,
-                                                  const Axes &axes) {
+Attribute spmd::listGroups(Exporter &exporter, const Axes &axes) {
   HloBuilder &b = exporter.b;
   Axes all = exporter.mesh.getAxes().without(axes);
   auto type =
       RankedTensorType::get({all.getSize(), axes.getSize()}, b.getI64Type());
   all.append(axes);
-  return {getChannel(b),
-          {"replica_groups", b.getI64TensorAttr(all.getGroup()).reshape(type)}};
+  return b.getI64TensorAttr(all.getGroup()).reshape(type);
+}
+
+static SmallVector<NamedAttribute> describeGroups(Exporter &exporter,
+                                                  const Axes &axes) {
+  return {getChannel(exporter.b),
+          {"replica_groups", listGroups(exporter, axes)}};
 }
 
 static SmallVector<NamedAttribute> describeGlobalGroups(Exporter &exporter,

@@ -135,6 +135,9 @@ Values Exporter::exportOp(Operation *op) {
       .Case([&](ScanOp op) { return exportScan(*this, op); })
       .Case([&](SortOp op) { return exportSort(*this, op); })
       .Case([&](AttentionOp op) { return exportAttention(*this, op); })
+      .Case([&](GroupedMatmulOp op) { return exportGroupedMatmul(*this, op); })
+      .Case(
+          [&](RaggedAllToAllOp op) { return exportRaggedAllToAll(*this, op); })
       .Case([&](OpaqueOp op) { return exportOpaque(*this, op); })
       .Case([&](AllGatherOp op) { return exportAllGather(*this, op); })
       .Case([&](AllReduceOp op) -> Values {

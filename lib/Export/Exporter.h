@@ -69,6 +69,8 @@ Values exportReduce(Exporter &exporter, ReduceOp op);
 Values exportScan(Exporter &exporter, ScanOp op);
 Values exportSort(Exporter &exporter, SortOp op);
 Values exportAttention(Exporter &exporter, AttentionOp op);
+Values exportGroupedMatmul(Exporter &exporter, GroupedMatmulOp op);
+Values exportRaggedAllToAll(Exporter &exporter, RaggedAllToAllOp op);
 Values exportOpaque(Exporter &exporter, OpaqueOp op);
 Values exportExchange(Exporter &exporter, ExchangeOpInterface op);
 Values exportSlice(Exporter &exporter, SliceOp op);
@@ -76,6 +78,8 @@ Values exportAllGather(Exporter &exporter, AllGatherOp op);
 Values exportReduceScatter(Exporter &exporter, ReduceScatterOp op);
 
 NamedAttribute getChannel(HloBuilder &b);
+/// The devices of each group over `axes`, as a row.
+Attribute listGroups(Exporter &exporter, const Axes &axes);
 /// Row i of `input` goes to member i of the group, and row i of the result
 /// comes from it.
 Value buildAllToAll(Exporter &exporter, Value input, const Axes &group);

@@ -9,6 +9,8 @@
 #include "Spmd/Utils/ExpandStages.h"
 #include "Spmd/Utils/Program.h"
 
+#include "Spmd/Utils/ExpandRagged.h"
+#include "Spmd/Utils/NarrowTypes.h"
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -118,7 +120,8 @@ static void widenProducts(Block &block, HloBuilder &b) {
     b.setInsertionPoint(op);
     b.setLoc(op->getLoc());
     for (OpOperand &operand : op->getOpOperands())
-      if (getElementTypeOrSelf(operand.get()).isBF16())
+      if (Type type = getElementTypeOrSelf(operand.get());
+          type.isBF16() || isNarrow(type))
         operand.set(b.convert(operand.get(), op->getResult(0).getType()));
   });
 }
@@ -224,6 +227,8 @@ static LogicalResult exportModule(ModuleOp module,
     if (failed(verifyLowerable(function, llvm::IsaPred<OpaqueOp>)))
       return failure();
     evenOutBoundary(function, resharder);
+    if (options.cpu)
+      expandRaggedOps(function, mesh);
     expandStages(function, mesh);
     int64_t budget = getMemoryBudget(function).value_or(cluster->getMemory());
     if (failed(exportFunction(function, mesh, budget, options)))

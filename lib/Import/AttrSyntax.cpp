@@ -112,7 +112,7 @@ static Attribute parseGroupAxes(AsmParser &parser) {
 static Attribute parseStableHloAttr(DialectAsmParser &parser,
                                     StringRef mnemonic) {
   if (llvm::is_contained({"axis_ref", "dot", "dot_algorithm", "gather",
-                          "result_accuracy", "scatter"},
+                          "ragged_dot", "result_accuracy", "scatter"},
                          mnemonic))
     return parseFields(parser);
   if (mnemonic == "replica_group_mesh_axes")
@@ -248,7 +248,9 @@ struct OpenDialect : Dialect {
     StringRef mnemonic;
     if (parser.parseKeyword(&mnemonic))
       return {};
-    if (getNamespace() == "stablehlo")
+    if (getNamespace() == "stablehlo" ||
+        (getNamespace() == "chlo" &&
+         llvm::is_contained({"precision", "ragged_dot"}, mnemonic)))
       return parseStableHloAttr(parser, mnemonic);
     if (getNamespace() == "sdy" &&
         llvm::is_contained(

@@ -15,6 +15,7 @@ add_spmd_library(SpmdImport
   OpSyntax.cpp
   Precision.cpp
   ProgramText.cpp
+  RaggedDot.cpp
   ReductionOps.cpp
   ShapeOps.cpp
   Shardings.cpp

@@ -1,7 +1,7 @@
 //===- Complex.cpp - Split complex tensors, and drop tokens ---------------===//
 //
-// Sums, products and movements of complex numbers become those of their parts,
-// which shard as any others do. Other ops on them are carried through to XLA.
+// Arithmetic on complex numbers, and their movements, become those of their
+// parts, which shard as any others do. Other ops are carried through to XLA.
 //
 //===----------------------------------------------------------------------===//
 
@@ -75,6 +75,44 @@ static bool isPartwise(Operation *op) {
                                                   "slice",
                                                   "subtract",
                                                   "transpose"});
+}
+
+/// The parts of the function `name` of the parts `x`, or none if it is left to
+/// XLA.
+static Values expandFunction(StringRef name, ValueRange x,
+                             ImplicitLocOpBuilder &b) {
+  auto apply = [&](StringRef op, auto... operands) -> Value {
+    return b
+        .OpBuilder::create(b.getLoc(), b.getStringAttr("stablehlo." + op),
+                           {operands...}, x[0].getType())
+        ->getResult(0);
+  };
+  auto getSize = [&](Value re, Value im) {
+    // No square can overflow this way, and zero needs no case of its own.
+    Value p = apply("abs", re), q = apply("abs", im),
+          larger = apply("maximum", p, q), lesser = apply("minimum", p, q);
+    Value angle = apply("atan2", lesser, larger);
+    return apply("divide", larger, apply("cosine", angle));
+  };
+  if (name == "exponential" && x.size() == 2) {
+    Value size = apply("exponential", x[0]);
+    return {apply("multiply", size, apply("cosine", x[1])),
+            apply("multiply", size, apply("sine", x[1]))};
+  }
+  if (name == "abs" && x.size() == 2)
+    return {getSize(x[0], x[1])};
+  if (name == "log" && x.size() == 2)
+    return {apply("log", getSize(x[0], x[1])), apply("atan2", x[1], x[0])};
+  if (name != "divide" || x.size() != 4)
+    return {};
+  Value scale = apply("maximum", apply("abs", x[2]), apply("abs", x[3]));
+  Value re = apply("divide", x[2], scale), im = apply("divide", x[3], scale);
+  auto combine = [&](StringRef op, Value p, Value q) {
+    return apply(op, apply("multiply", p, re), apply("multiply", q, im));
+  };
+  Value divisor = combine("add", x[2], x[3]);
+  return {apply("divide", combine("add", x[0], x[1]), divisor),
+          apply("divide", combine("subtract", x[1], x[0]), divisor)};
 }
 
 namespace {
@@ -238,6 +276,13 @@ FailureOr<Values> Splitter::split(Operation *op, ImplicitLocOpBuilder &b) {
                   emit("add", {cloneOn(0, 1), cloneOn(1, 0)}, types[0])};
   if (isProduct ? has(3, 2) : isPartwise(op) && has(x.size(), 2))
     return Values{cloneOn(0, 0), cloneOn(1, 1)};
+
+  if (!x.empty() && isComplex(op->getOperand(0).getType()) && !types.empty() &&
+      has(x.size(), types.size()) &&
+      llvm::all_of(x, [&](Value part) { return part.getType() == types[0]; }))
+    if (Values result = expandFunction(op->getName().stripDialect(), x, b);
+        result.size() == types.size())
+      return result;
 
   if (!getScalarConverters().contains(op->getName().getStringRef()) &&
       !isAnyOf(op, {"cholesky", "custom_call", "fft", "triangular_solve"}))

@@ -29,6 +29,9 @@ static Value is(ImplicitLocOpBuilder &b, IntIs predicate, Value x, int64_t y) {
   return CmpIOp::create(b, predicate, x, number(b, x, y));
 }
 static Value is(ImplicitLocOpBuilder &b, FloatIs predicate, Value x, double y) {
+  // Such a float may have no infinity to compare with.
+  if (getWidth(x) == 8)
+    x = ExtFOp::create(b, b.getF32Type(), x);
   return CmpFOp::create(b, predicate, x, real(b, x, y));
 }
 static Value isNaN(ImplicitLocOpBuilder &b, Value x) {

@@ -205,6 +205,12 @@ FailureOr<Values> convertScalarBlock(Block &block, ValueRange arguments,
 /// Sums products of `lhs` and `rhs` over the loops past those of `shape`.
 Value buildProduct(SourceOp &op, unsigned numLoops, Access lhs, Access rhs,
                    ArrayRef<int64_t> shape);
+/// The product of the first two operands, with these dimensions of each paired.
+/// Its loops are the batch, the free dimensions of each side, and the sums.
+Values buildDot(SourceOp &op, std::array<Shape, 2> batch,
+                std::array<Shape, 2> summed);
+Values convertRaggedDot(SourceOp &op);
+
 /// Converts a scalar as `stablehlo.convert` does.
 Value convertScalar(ImplicitLocOpBuilder &b, Value value, bool fromUnsigned,
                     Type type, bool toUnsigned);

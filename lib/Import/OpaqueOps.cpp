@@ -156,7 +156,6 @@ Values spmd::convertOpaque(SourceOp &op) {
 }
 
 void spmd::addOpaqueConverters(TensorConverters &all) {
-  all["chlo.ragged_dot"] = {3, 3, 1, 0, convertOpaque};
   all["stablehlo.cholesky"] = {1, 1, 1, 0, convertOpaque};
   all["stablehlo.fft"] = {1, 1, 1, 0, convertOpaque};
   all["stablehlo.rng_bit_generator"] = {1, 1, 2, 0, convertOpaque};

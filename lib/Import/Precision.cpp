@@ -1,6 +1,7 @@
 //===- Precision.cpp - Precision, algorithms and accuracy -----------------===//
 
 #include "Importer.h"
+#include "Spmd/Utils/NarrowTypes.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -19,11 +20,10 @@ static FloatType getAlgorithmType(SourceOp &op, StringRef field) {
   auto attr =
       dyn_cast_or_null<TypeAttr>(op.getAttr(("algorithm." + field).str()));
   bool isKnown =
-      attr &&
-      isa<Float16Type, BFloat16Type, FloatTF32Type, Float32Type, Float64Type>(
-          attr.getValue());
+      attr && isa<Float8E4M3FNType, Float8E5M2Type, Float16Type, BFloat16Type,
+                  FloatTF32Type, Float32Type, Float64Type>(attr.getValue());
   op.expect(isKnown, "an algorithm whose '" + field +
-                         "' is f16, bf16, tf32, f32 or f64");
+                         "' is f8E4M3FN, f8E5M2, f16, bf16, tf32, f32 or f64");
   return isKnown ? cast<FloatType>(attr.getValue()) : op.b.getF32Type();
 }
 
@@ -62,6 +62,9 @@ ProductPrecision::ProductPrecision(SourceOp &op)
   for (Type type : floats)
     accumulatorType =
         isa<FloatType>(accumulatorType) ? join(accumulatorType, type) : type;
+  if (isNarrow(accumulatorType))
+    accumulatorType = accumulatorType.isInteger() ? Type(op.b.getI32Type())
+                                                  : op.b.getF32Type();
 }
 
 Value ProductPrecision::roundOperand(ImplicitLocOpBuilder &b, unsigned side,

@@ -36,9 +36,8 @@ Value spmd::buildProduct(SourceOp &op, unsigned numLoops, Access lhs,
                        op.getElementType(), isUnsigned(op.op->getResult(0)));
 }
 
-/// The loops are the batch, the free dimensions of each side, and the sums.
-static Values buildDot(SourceOp &op, std::array<Shape, 2> batch,
-                       std::array<Shape, 2> summed) {
+Values spmd::buildDot(SourceOp &op, std::array<Shape, 2> batch,
+                      std::array<Shape, 2> summed) {
   if (!op.expect(batch[0].size() == batch[1].size() &&
                      summed[0].size() == summed[1].size(),
                  "as many batch and contracting dimensions on each side"))
@@ -186,5 +185,6 @@ void spmd::addReductionConverters(TensorConverters &all) {
   all["stablehlo.dot_general"] = {2, 2, 1, 0, convertDotGeneral};
   all["stablehlo.reduce"] = {2, any, any, 1, convertReduce};
   all["stablehlo.sort"] = {1, any, any, 1, convertSort};
+  all["chlo.ragged_dot"] = {3, 3, 1, 0, convertRaggedDot};
   all["chlo.top_k"] = {1, 1, 2, 0, convertTopK};
 }

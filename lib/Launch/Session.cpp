@@ -25,8 +25,9 @@ Error makeDisagreement(size_t result) {
 
 static TensorSpec getSpec(const spmd_runtime::Tensor &tensor) {
   using enum DType;
-  constexpr DType types[][9] = {{Bool, I8, I16, I32, I64, F16, BF16, F32, F64},
-                                {Bool, U8, U16, U32, U64, F16, BF16, F32, F64}};
+  constexpr DType types[][12] = {
+      {Bool, I8, I16, I32, I64, F16, BF16, F32, F64, F8E4M3FN, F8E5M2, I4},
+      {Bool, U8, U16, U32, U64, F16, BF16, F32, F64, F8E4M3FN, F8E5M2, U4}};
   return {types[tensor.isUnsigned][int(tensor.type)], to_vector(tensor.shape)};
 }
 

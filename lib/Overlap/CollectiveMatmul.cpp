@@ -97,7 +97,8 @@ Operation *ProductTiler::getNeighbour(unsigned side) const {
                   : product->hasOneUse() ? *product->user_begin()
                                          : nullptr;
   if (!op || op->getBlock() != product->getBlock() ||
-      !isa<CollectiveOpInterface>(op) || isa<CollectivePermuteOp>(op) ||
+      !isa<CollectiveOpInterface>(op) ||
+      isa<CollectivePermuteOp, RaggedAllToAllOp>(op) ||
       calls.getGroup(op).empty())
     return nullptr;
   if (isa<AllToAllOp>(op) && op->getNumOperands() != 2)

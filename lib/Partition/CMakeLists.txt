@@ -5,6 +5,7 @@ add_spmd_library(SpmdPartition
   Ownership.cpp
   Partition.cpp
   Reasons.cpp
+  SharedHalos.cpp
 
   LINK SpmdPlan SpmdTransforms
 )

@@ -52,7 +52,13 @@ struct Draft {
       : exchange(Exchange::get(op, mesh)), sources(op.getSources()),
         dest(op.getDest()), fill(getSplatValue(dest)) {}
 
-  bool hasEmptyDest() const { return dest && isUndefined(dest); }
+  Draft() = default;
+  /// Present if `op` moves elements within a device, and leaves alone the
+  /// dimensions that `onward` takes for split.
+  static std::optional<Draft> describeLocal(Operation *op,
+                                            ArrayRef<Route> onward);
+
+  bool hasEmptyDest() const { return dest ? isUndefined(dest) : !fill; }
   /// Tries to give `splat` to the elements that no source reaches.
   bool fillWith(TypedAttr splat);
   /// Tries to do without source `i`, if it is a splat.
@@ -65,6 +71,49 @@ struct Draft {
   }
 };
 } // namespace
+
+std::optional<Draft> Draft::describeLocal(Operation *op,
+                                          ArrayRef<Route> onward) {
+  Draft draft;
+  ArrayRef<int64_t> result = getShape(op->getResult(0));
+  auto add = [&](Value source,
+                 ArrayRef<int64_t> sizes) -> MutableArrayRef<Route> {
+    draft.sources.push_back(source);
+    Exchange::Source &added =
+        draft.exchange.sources.emplace_back(Shape(getShape(source)));
+    for (auto [size, route] : llvm::zip(sizes, onward))
+      added.routes.push_back(
+          {size * route.from.getSize(), route.from, route.from});
+    return added.routes;
+  };
+  if (auto concat = dyn_cast<tensor::ConcatOp>(op)) {
+    int64_t start = 0;
+    for (Value input : concat.getInputs()) {
+      add(input, getShape(input))[concat.getDim()].toStart = start;
+      start += getShape(input)[concat.getDim()];
+    }
+  } else if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op)) {
+    for (auto [route, start, step] :
+         llvm::zip(add(slice.getSource(), result), slice.getStaticOffsets(),
+                   slice.getStaticStrides()))
+      std::tie(route.fromStart, route.fromStep) = std::pair(start, step);
+  } else {
+    auto pad = cast<tensor::InsertSliceOp>(op);
+    for (auto [route, start, step] :
+         llvm::zip(add(pad.getSource(), pad.getStaticSizes()),
+                   pad.getStaticOffsets(), pad.getStaticStrides()))
+      std::tie(route.toStart, route.toStep) = std::pair(start, step);
+    if (!(draft.fill = getSplatValue(pad.getDest())))
+      return std::nullopt;
+  }
+  for (Value source : draft.sources)
+    if (!llvm::all_of_zip(getShape(source), result, onward,
+                          [](int64_t given, int64_t size, const Route &route) {
+                            return route.from.empty() || given == size;
+                          }))
+      return std::nullopt;
+  return draft;
+}
 
 bool Draft::fillWith(TypedAttr splat) {
   if (splat && hasEmptyDest())
@@ -101,27 +150,55 @@ bool Draft::bypass(size_t i, const Draft &feeder) {
   return true;
 }
 
+static bool isLocalMove(Operation *op) {
+  auto slice = dyn_cast_or_null<OffsetSizeAndStrideOpInterface>(op);
+  return isa_and_nonnull<tensor::ConcatOp>(op) ||
+         (slice && slice.getOffsets().empty() &&
+          getRank(op->getOperand(0)) == getRank(op->getResult(0)));
+}
+
+/// How many local moves in a row an exchange looks through. A pad takes two for
+/// each dimension.
+static constexpr int kMaxLocalMoves = 4;
+
 /// The part of the cost of `feeder` that goes when one of its uses does.
-static double getSavedShare(Operation *feeder) {
-  return llvm::all_of(feeder->getUsers(), llvm::IsaPred<ExchangeOpInterface>)
-             ? 1.0 / feeder->getResult(0).getNumUses()
+static double getSavedShare(Operation *feeder, int depth = kMaxLocalMoves) {
+  return llvm::all_of(feeder->getUsers(),
+                      [&](Operation *user) {
+                        return isa<ExchangeOpInterface>(user) ||
+                               (depth > 0 && isLocalMove(user) &&
+                                getSavedShare(user, depth - 1) > 0);
+                      })
+             ? 1.0 / std::max(feeder->getResult(0).getNumUses(), 1u)
              : 0;
+}
+
+static bool isWide(Operation *exchange, const Mesh &mesh) {
+  std::optional<RegularExchange> regular = RegularExchange::of(exchange, mesh);
+  return regular && regular->isWide(mesh);
+}
+
+/// Whether an exchange that is not wide makes `value`, or what it is moved
+/// from.
+static bool comesFromExchange(Value value, const Mesh &mesh, int depth) {
+  Operation *op = value.getDefiningOp();
+  if (isa_and_nonnull<ExchangeOpInterface>(op))
+    return !isWide(op, mesh);
+  return depth > 0 && isLocalMove(op) &&
+         llvm::any_of(op->getOperands(), [&](Value operand) {
+           return comesFromExchange(operand, mesh, depth - 1);
+         });
 }
 
 /// Returns whether it replaced `op`.
 static bool shorten(ExchangeOpInterface op, CollectiveBuilder &collectives) {
   const Mesh &mesh = collectives.getMesh();
-  auto isWide = [&](Operation *exchange) {
-    std::optional<RegularExchange> regular =
-        RegularExchange::of(exchange, mesh);
-    return regular && regular->isWide(mesh);
-  };
   // Pricing lists every piece, so it waits until there is something to gain.
   auto mayGo = [&](Value source) {
-    auto feeder = source.getDefiningOp<ExchangeOpInterface>();
-    return feeder ? !isWide(feeder) : !!getSplatValue(source);
+    return getSplatValue(source) ||
+           comesFromExchange(source, mesh, kMaxLocalMoves);
   };
-  if (llvm::none_of(op.getSources(), mayGo) || isWide(op))
+  if (llvm::none_of(op.getSources(), mayGo) || isWide(op, mesh))
     return false;
   auto getSeconds = [&](const Draft &draft) {
     return collectives
@@ -132,21 +209,39 @@ static bool shorten(ExchangeOpInterface op, CollectiveBuilder &collectives) {
   Draft best(op, mesh), draft = best;
   double saved = 0, least = getSeconds(best);
   bool isChanged = false;
-  for (size_t i : llvm::reverse(llvm::seq(best.sources.size()))) {
-    Draft next = draft;
-    auto feeder = draft.sources[i].getDefiningOp<ExchangeOpInterface>();
-    // A shortcut into a loop would be taken in every iteration.
-    if (feeder && feeder->getBlock() == op->getBlock() &&
-        mayGo(draft.sources[i]) && next.bypass(i, Draft(feeder, mesh)))
-      saved += getSavedShare(feeder) * getSeconds(Draft(feeder, mesh));
-    else if (feeder || !next.dropSplat(i))
-      continue;
-    draft = std::move(next);
-    if (double seconds = getSeconds(draft) - saved; seconds <= least) {
-      std::tie(best, least) = std::pair(draft, seconds);
-      isChanged = true;
+  // Tries the sources from `first` on. `share` of their uses is ours to save.
+  auto tryFrom = [&](auto &self, size_t first, double share,
+                     int depth) -> void {
+    for (size_t i : llvm::reverse(llvm::seq(first, draft.sources.size()))) {
+      Draft next = draft;
+      Operation *maker = draft.sources[i].getDefiningOp();
+      // A shortcut into a loop would be taken in every iteration.
+      if (maker && maker->getBlock() == op->getBlock() &&
+          comesFromExchange(draft.sources[i], mesh, depth)) {
+        auto exchange = dyn_cast<ExchangeOpInterface>(maker);
+        std::optional<Draft> feeder =
+            exchange
+                ? Draft(exchange, mesh)
+                : Draft::describeLocal(maker, draft.exchange.sources[i].routes);
+        if (!feeder || !next.bypass(i, *feeder))
+          continue;
+        if (!exchange) {
+          size_t added = std::exchange(draft, next).sources.size() - 1;
+          self(self, added, share * getSavedShare(maker), depth - 1);
+          continue;
+        }
+        saved += share * getSavedShare(maker) * getSeconds(*feeder);
+      } else if (!next.dropSplat(i)) {
+        continue;
+      }
+      draft = std::move(next);
+      if (double seconds = getSeconds(draft) - saved; seconds <= least) {
+        std::tie(best, least) = std::pair(draft, seconds);
+        isChanged = true;
+      }
     }
-  }
+  };
+  tryFrom(tryFrom, 0, 1, kMaxLocalMoves);
   if (!isChanged)
     return false;
 
@@ -164,7 +259,7 @@ static bool shorten(ExchangeOpInterface op, CollectiveBuilder &collectives) {
 }
 
 void spmd::foldExchanges(Block &body, CollectiveBuilder &collectives) {
-  bool isChanged = false;
+  bool isChanged = shareHalos(body, collectives);
   walkProgram(body, [&](Operation *op) {
     if (auto exchange = dyn_cast<ExchangeOpInterface>(op))
       isChanged |= shorten(exchange, collectives);

@@ -18,6 +18,10 @@ namespace mlir::spmd {
 /// exchange that feeds it, where that costs no more, and never send a splat.
 void foldExchanges(Block &body, CollectiveBuilder &collectives);
 
+/// Replaces the exchanges that take shifted slices of one tensor by one with a
+/// halo, where that is cheaper. Returns whether it did so.
+bool shareHalos(Block &body, CollectiveBuilder &collectives);
+
 } // namespace mlir::spmd
 
 #endif // SPMD_PARTITION_EXCHANGEFOLDING_H

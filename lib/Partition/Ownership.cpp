@@ -17,7 +17,7 @@ static constexpr int64_t kFound = 1, kFoundHere = 2;
 void OwnershipMasks::record(Operation *op, const ShardingRule &rule,
                             const Strategy &strategy, ValueRange operands,
                             ValueRange results) {
-  if (isa<GatherOp>(op) &&
+  if (isa<GatherOp>(op) && getRoutedAxes(rule, strategy).empty() &&
       !getFactorAxes(rule, strategy, Factor::Reduced).empty())
     splitLookups[results[0].getDefiningOp()] = {
         Shape(getShape(op->getOperand(0))), operands.drop_front()};

@@ -9,6 +9,7 @@
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Rules/Storage.h"
 #include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/NarrowTypes.h"
 #include "Spmd/Utils/Program.h"
 
 using namespace mlir;
@@ -65,6 +66,9 @@ private:
   DenseMap<Value, Local> locals;
   DenseMap<Value, SmallVector<Local, 1>> generatedLocals;
   IRMapping scalars;
+  SharedTensors shared;
+  /// By `getSlotsKey`.
+  std::map<Shape, SmallVector<Axes, 4>> routes;
   /// The sharding that each operand of a terminator must have.
   DenseMap<OpOperand *, Sharding> required;
   std::map<std::pair<const void *, int64_t>, Sharding> resolved;
@@ -168,6 +172,7 @@ SmallVector<Value> Partitioner::buildLocal(Operation *op,
     return collectives.buildExchange(b, moves, sources, dest);
   };
   LocalBuilder local(op, rule, strategy, mesh, b, scalars, exchange);
+  local.shared = &shared;
   for (auto [i, operand] : llvm::enumerate(op->getOpOperands())) {
     Value value = get(operand, getOperandSharding(rule, strategy, i));
     std::optional<Exchange> cut = getOperandExchange(rule, strategy, i);
@@ -269,6 +274,12 @@ void Partitioner::partitionOp(Operation *op) {
 
   ShardingRule rule = getShardingRule(op);
   Strategy strategy = getStrategy(op, rule, planned);
+  if (Shape key = getSlotsKey(rule); !key.empty()) {
+    // A plan by hand may give the ops of one layer of experts several routes.
+    auto first = routes.try_emplace(key, getRoute(rule, strategy)).first;
+    if (first->second != getRoute(rule, strategy))
+      strategy = withRoute(rule, strategy, first->second);
+  }
   reportGathers(op, rule, strategy);
   Explainer explainer(*blocks.lookup(op->getBlock()), mesh);
   SmallVector<Value> results = buildLocal(op, rule, strategy);
@@ -384,6 +395,7 @@ LogicalResult Partitioner::run(Region *keep) {
   narrowAccumulators(*entry);
   eraseDeadOps(*entry);
   foldExchanges(*entry, collectives);
+  packGathers(*entry);
   if (keep)
     keep->takeBody(function.getBody());
   function.getBody().takeBody(body);

@@ -137,10 +137,13 @@ static Phase getPhase(OriginAttr origin) {
 
 SmallVector<Operation *> Explainer::getUnexplained() const {
   SmallVector<Operation *> found;
+  auto consider = [&](Operation *op) {
+    if (isa<CollectiveOpInterface>(op) && !op->hasAttr(kReasonAttr))
+      found.push_back(op);
+  };
   for (Operation &op : llvm::make_range(
            last ? std::next(last->getIterator()) : block.begin(), block.end()))
-    if (isa<CollectiveOpInterface>(op) && !op.hasAttr(kReasonAttr))
-      found.push_back(&op);
+    isControlFlow(&op) ? op.walk(consider) : consider(&op);
   return found;
 }
 
@@ -197,7 +200,17 @@ void Explainer::explainOp(Operation *op, const ShardingRule &rule,
     Axes axes = strategy.getUsedAxes();
     const char *format = "{0} is split over {1}, and moves elements from one "
                          "device's block to another's";
-    if (isa<AllGatherOp>(collective)) {
+    if (Axes routed = getRoutedAxes(rule, strategy); !routed.empty()) {
+      axes = routed;
+      format = isa<AllGatherOp>(collective)
+                   ? "{0} is routed over {1}, so each device needs to know how "
+                     "many rows the others send"
+               : rule.routing->hasExperts
+                   ? "{0} has its tokens and its experts split over {1}, so "
+                     "each token goes to the devices of its experts and back"
+                   : "{0} has its indices and its table split over {1}, so "
+                     "each index goes to the device that has its row";
+    } else if (isa<AllGatherOp>(collective)) {
       axes = getFactorAxes(rule, strategy, Factor::Summarized);
       format = "{0} runs along a dimension that is split over {1}, so each "
                "device needs a summary of the other blocks";

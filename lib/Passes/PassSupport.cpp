@@ -8,6 +8,7 @@
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Transforms/FindAttention.h"
+#include "Spmd/Transforms/Localize.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/Stages.h"
 #include "Spmd/Transforms/TimeSplit.h"
@@ -79,6 +80,10 @@ FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
       return emitError(module.getLoc())
              << name << "=" << *text
              << " is neither a positive number nor auto";
+  if (skew != 0 && !(skew >= 1 && skew <= kMaxDevices))
+    return emitError(module.getLoc())
+           << "skew=" << llvm::formatv("{0}", llvm::format("%g", skew)).str()
+           << " is not from 1 to " << kMaxDevices;
   options.recompute = recompute;
   options.schedule = schedule;
   if (!stageAxis.empty())
@@ -167,11 +172,36 @@ static LogicalResult splitAsAsked(func::FuncOp function,
                                   const PlannerOptions &options) {
   auto done = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr);
   int64_t count = options.microbatches.value_or(done ? done.getInt() : 1);
-  if (!options.stageAxis || getPipelineAttr(function))
-    return splitIntoMicrobatches(function, count);
+  if (!options.stageAxis || getPipelineAttr(function)) {
+    if (failed(splitIntoMicrobatches(function, count)))
+      return failure();
+    dispatchRows(function, Mesh::of(function).getNumDevices() > 1);
+    return success();
+  }
   return formPipeline(
       function, Mesh::of(function), count,
       {options.stageAxis, options.interleave.value_or(1), options.schedule});
+}
+
+/// Spreads the loops that map over a dimension which the annotations split.
+static LogicalResult spreadSplitLoops(func::FuncOp function) {
+  Mesh mesh = Mesh::of(function);
+  std::optional<DenseMap<Value, int64_t>> ways;
+  bool hasFailed = false;
+  spreadMapLoops(function, [&](Value table) {
+    if (!ways) {
+      ways.emplace();
+      FailureOr<std::unique_ptr<Graph>> graph = Graph::build(function, mesh);
+      if ((hasFailed = failed(graph)))
+        return int64_t(1);
+      for (auto [tensor, sharding] :
+           llvm::zip((*graph)->tensors, propagateToFixedPoint(**graph)))
+        if (tensor.value && !sharding.dims.empty())
+          (*ways)[tensor.value] = sharding.dims.front().getSize();
+    }
+    return ways->lookup_or(table, 1);
+  });
+  return failure(hasFailed);
 }
 
 LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
@@ -209,6 +239,11 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
     removePlan(function);
     if (flags.engine == Engine::Xla)
       function->setAttr(kOnXlaAttr, UnitAttr::get(module.getContext()));
+    if (flags.skew != 0)
+      function->setAttr(kSkewAttr, Builder(module).getF64FloatAttr(flags.skew));
+    localize(function);
+    if (failed(spreadSplitLoops(function)))
+      return failure();
     findAttention(function);
     if (failed(verifyTotalBytes(function)))
       return failure();

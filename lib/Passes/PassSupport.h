@@ -32,6 +32,7 @@ struct PlanningFlags {
   Engine engine = Engine::Runtime;
   std::string stageAxis, interleave = "auto";
   SchedulePolicy schedule = SchedulePolicy::Auto;
+  double skew = 0;
   bool mustFit = true;
   /// Whether to keep what a function was before it was split in time, for a
   /// report's trials.
@@ -90,7 +91,7 @@ struct FalliblePass : Base<Derived> {
             this->devices,      this->seconds,      this->partialSums,
             this->microbatches, this->recompute,    this->stages,
             this->engine,       this->stageAxis,    this->interleave,
-            this->schedule};
+            this->schedule,     this->skew};
   }
   void setPlanningOptions(const PipelineOptions &options) {
     this->plan = options.plan;
@@ -107,6 +108,7 @@ struct FalliblePass : Base<Derived> {
       this->interleave = std::to_string(options.interleave);
     this->stageAxis = options.stageAxis;
     this->schedule = options.schedule;
+    this->skew = options.skew;
     if (options.memoryBudget)
       this->memoryBudget =
           std::to_string(std::min(*options.memoryBudget, int64_t(1) << 60));

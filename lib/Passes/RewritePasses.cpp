@@ -7,6 +7,7 @@
 #include "Spmd/Schedule/Schedule.h"
 #include "Spmd/Transforms/FindAttention.h"
 #include "Spmd/Transforms/Layers.h"
+#include "Spmd/Transforms/Localize.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/Recompute.h"
 #include "Spmd/Transforms/Rewrites.h"
@@ -19,6 +20,9 @@ namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDDUPLICATEEXPANSIONSPASS
 #define GEN_PASS_DEF_SPMDMERGEDUPLICATESPASS
 #define GEN_PASS_DEF_SPMDFINDATTENTIONPASS
+#define GEN_PASS_DEF_SPMDLOCALIZEPASS
+#define GEN_PASS_DEF_SPMDDISPATCHROWSPASS
+#define GEN_PASS_DEF_SPMDSTACKMATRICESPASS
 #define GEN_PASS_DEF_SPMDSPLITBATCHPASS
 #define GEN_PASS_DEF_SPMDROLLLAYERSPASS
 #define GEN_PASS_DEF_SPMDCHUNKTEMPORARIESPASS
@@ -131,6 +135,28 @@ struct FindAttentionPass
     : FalliblePass<FindAttentionPass, spmd::impl::SpmdFindAttentionPassBase> {
   LogicalResult run(ModuleOp module) {
     return rewriteWholeProgram(module, findAttention);
+  }
+};
+
+struct LocalizePass
+    : FalliblePass<LocalizePass, spmd::impl::SpmdLocalizePassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteWholeProgram(module, localize);
+  }
+};
+
+struct DispatchRowsPass
+    : FalliblePass<DispatchRowsPass, spmd::impl::SpmdDispatchRowsPassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteWholeProgram(
+        module, [](func::FuncOp function) { dispatchRows(function); });
+  }
+};
+
+struct StackMatricesPass
+    : FalliblePass<StackMatricesPass, spmd::impl::SpmdStackMatricesPassBase> {
+  LogicalResult run(ModuleOp module) {
+    return rewriteWholeProgram(module, stackMatrices);
   }
 };
 

@@ -1,6 +1,7 @@
 //===- StoredStrategy.cpp - The strategy that an op holds -----------------===//
 
 #include "Spmd/Plan/StoredStrategy.h"
+#include "Spmd/Rules/Shardable.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -9,12 +10,22 @@ void spmd::writeStrategy(Operation *op, const Strategy &strategy,
                          const Mesh &mesh) {
   Sharding factors;
   factors.dims.assign(strategy.axes.begin(), strategy.axes.end());
+  // A sharding cannot have an axis twice.
+  AxesAttr routed;
+  if (Axes seen; llvm::any_of(strategy.axes, [&](const Axes &axes) {
+        bool isRepeat = seen.overlaps(axes);
+        seen.append(axes);
+        return isRepeat;
+      }))
+    routed = mesh.getAttr(std::exchange(
+        factors.dims[getShardingRule(op).routing->destination], {}));
   factors.partial = strategy.pending;
   factors.combiner = strategy.pendingCombiner;
   op->setDiscardableAttr(
       kStrategyAttr,
       StrategyAttr::get(op->getContext(), mesh.getAttr(factors),
-                        strategy.pending.empty() ? 0 : strategy.linearSet));
+                        strategy.pending.empty() ? 0 : strategy.linearSet,
+                        routed));
 }
 
 std::optional<Strategy>
@@ -25,6 +36,8 @@ spmd::readStrategy(Operation *op, const ShardingRule &rule, const Mesh &mesh) {
   Sharding factors = mesh.resolve(attr.getFactors(), rule.factors.size());
   Strategy strategy(rule);
   strategy.axes.assign(factors.dims.begin(), factors.dims.end());
+  if (attr.getRouted() && rule.routing)
+    strategy.axes[rule.routing->destination] = mesh.resolve(attr.getRouted());
   strategy.pending = factors.partial;
   strategy.linearSet = attr.getLinear();
   bool isLinear = factors.combiner == Combiner::Sum &&

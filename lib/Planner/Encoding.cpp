@@ -14,6 +14,8 @@ static constexpr double kCostPerSecond = 1e12;
 
 /// For one op. An edge has the square of it.
 static constexpr size_t kMaxStrategies = 64;
+/// The ops of experts have to agree on a route, so each needs nearly all.
+static constexpr size_t kMaxExpertStrategies = 128;
 /// Weighs a reshard whose result fusion would keep in memory unseen.
 static constexpr double kRereadPenalty = 16;
 
@@ -53,6 +55,7 @@ Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
   for (auto [number, node] : llvm::enumerate(graph.nodes))
     if (node.rule->isLibraryCall)
       addOperandCopies(number);
+  addRoutes();
 }
 
 const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
@@ -97,7 +100,10 @@ const std::vector<Strategy> &Encoding::getChoices(const Graph::Node &node,
     if (choices.front() == first)
       return choices;
   return known.emplace_back(
-      getStrategies(*node.rule, own, first, pendingSets, kMaxStrategies));
+      getStrategies(*node.rule, own, first, pendingSets,
+                    node.rule->routing && node.rule->routing->hasExperts
+                        ? kMaxExpertStrategies
+                        : kMaxStrategies));
 }
 
 /// The time of an op's arithmetic, its memory traffic and its own
@@ -456,6 +462,42 @@ void Encoding::addOperandCopies(unsigned number) {
       {number, unsigned(problem.nodes.size()), known->second});
   problem.nodes.push_back(std::move(twin));
   initial.push_back(0);
+}
+
+void Encoding::addRoutes() {
+  struct Hub {
+    unsigned node;
+    std::vector<SmallVector<Axes, 4>> routes;
+    DenseMap<const void *, unsigned> matrices;
+  };
+  std::map<Shape, Hub> hubs;
+  for (auto [number, node] : llvm::enumerate(graph.nodes)) {
+    Shape key = getSlotsKey(*node.rule);
+    if (key.empty())
+      continue;
+    auto [entry, isNew] = hubs.try_emplace(key);
+    Hub &hub = entry->second;
+    if (isNew) {
+      hub.node = problem.nodes.size();
+      for (const Strategy &strategy : *strategies[number])
+        if (auto route = getRoute(*node.rule, strategy);
+            !llvm::is_contained(hub.routes, route))
+          hub.routes.push_back(route);
+      problem.nodes.push_back({std::vector<Cost>(hub.routes.size()),
+                               std::vector<int64_t>(hub.routes.size())});
+      initial.push_back(0);
+    }
+    auto [matrix, isNewMatrix] =
+        hub.matrices.try_emplace(strategies[number], problem.matrices.size());
+    if (isNewMatrix) {
+      std::vector<Cost> &costs = problem.matrices.emplace_back();
+      for (const Strategy &strategy : *strategies[number])
+        for (auto own = getRoute(*node.rule, strategy);
+             const auto &route : hub.routes)
+          costs.push_back(own == route ? 0 : solver::kForbidden);
+    }
+    problem.edges.push_back({unsigned(number), hub.node, matrix->second});
+  }
 }
 
 Plan Encoding::decode(ArrayRef<unsigned> choices) const {

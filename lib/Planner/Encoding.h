@@ -76,6 +76,8 @@ private:
   /// Charges a library call for the copies of its operands that it needs while
   /// it runs.
   void addOperandCopies(unsigned node);
+  /// Adds a node that chooses the route of all the ops that share slots.
+  void addRoutes();
   /// Adds a node that may take any form of `source` or of `targets`.
   End addRelay(unsigned tensor, End source, ArrayRef<End> targets,
                bool marksOriginals);

@@ -177,7 +177,7 @@ FailureOr<Outcome> LayoutSearch::plan(const Layout &layout) const {
   chunkTemporaries(*variant,
                    getMaxTemporaryBytes(limits.budget,
                                         mesh.getNumDevices() / layout.stages));
-  rewriteForPlanning(*variant);
+  rewriteForPlanning(*variant, mesh);
   if (layout.stages > 1) {
     StringAttr axis = space.choosesMesh ? mesh.getAttr().getNames().front()
                                         : options.stageAxis;

@@ -36,6 +36,8 @@ MeshAttr Layout::getMesh(MLIRContext *mlirContext, int64_t nodeSize) const {
   // With its nodes as an axis of their own, data parallelism can treat them
   // differently.
   int64_t inner = context * tensor == 1 && data % nodeSize == 0 ? nodeSize : 1;
+  if (experts > 1 && experts < data)
+    inner = experts;
   char name = 'x';
   for (int64_t size : {data / inner, inner, context, tensor}) {
     if (size == 1)
@@ -53,7 +55,9 @@ public:
       : space(space), cluster(space.cluster), model(model), layout(layout),
         replicas(layout.data * layout.context),
         devices(space.mesh.getNumDevices()),
-        parts(layout.microbatches * replicas) {}
+        parts(layout.microbatches * replicas),
+        denseShare(1 - model.expertShare),
+        ownShare(denseShare + model.expertShare / layout.experts) {}
   /// `criticalWork` is that of the layout's `LayerSplit`.
   double getSeconds(double criticalWork) const;
   double getBytes() const;
@@ -66,6 +70,16 @@ private:
                            {kind, Axis{0, int32_t(stride), int32_t(size)},
                             int64_t(bytes)});
   }
+  /// To gather a device's part of `bytes` of weights from its replicas.
+  double getGathering(double bytes) const {
+    return getCall(CollectiveKind::AllGather, layout.tensor, replicas,
+                   denseShare * bytes) +
+           (model.expertShare == 0 ? 0
+                                   : getCall(CollectiveKind::AllGather,
+                                             layout.tensor * layout.experts,
+                                             replicas / layout.experts,
+                                             (ownShare - denseShare) * bytes));
+  }
   /// Of one layer and one micro-batch.
   double getLayerSeconds() const;
 
@@ -76,6 +90,8 @@ private:
   /// `parts` is the number of pieces into which the batch is cut, in time and
   /// over devices.
   int64_t replicas, devices, parts;
+  /// Of a layer's weights, those of no expert, and all that one device uses.
+  double denseShare, ownShare;
 };
 } // namespace
 
@@ -90,13 +106,16 @@ double Estimator::getLayerSeconds() const {
   Type type = Float32Type::get(space.mesh.getAttr().getContext());
   double compute =
       std::max(model.layerSeconds / model.numLayers / parts / layout.tensor,
-               cluster.getComputeSeconds(0, type, traffic)) +
+               cluster.getComputeSeconds(0, type, ownShare * traffic)) +
       model.numKernels *
           cluster.getComputeSeconds({.elementType = type, .isKernel = true});
 
   double needed =
       kCallsPerProduct * model.numProducts *
       getCall(AllGather, 1, layout.tensor, model.carriedBytes / parts);
+  needed += (model.isTraining ? 4 : 2) *
+            getCall(AllToAll, layout.context * layout.tensor, layout.experts,
+                    model.routedBytes / parts);
   // A split sequence sends its keys, and about as much again to even out the
   // causal work.
   double prefetched = 0;
@@ -105,8 +124,7 @@ double Estimator::getLayerSeconds() const {
                     model.keyBytes * layout.context / parts / layout.tensor);
   if (layout.shardsWeights)
     prefetched +=
-        passes * kCallsPerLayer *
-        getCall(AllGather, layout.tensor, replicas, weights / kCallsPerLayer);
+        passes * kCallsPerLayer * getGathering(weights / kCallsPerLayer);
   if (!cluster.canOverlap())
     return compute + needed + prefetched;
   return std::max(compute + kExposedIfNeeded * needed +
@@ -124,8 +142,7 @@ double Estimator::getSeconds(double criticalWork) const {
   // once.
   double once = layout.shardsWeights
                     ? 0
-                    : (model.isTraining ? 3 : 1) *
-                          getCall(AllGather, layout.tensor, replicas, local);
+                    : (model.isTraining ? 3 : 1) * getGathering(local);
   if (layout.stages == 1)
     return m * model.numLayers * layer + model.otherSeconds / devices + once;
 
@@ -164,14 +181,16 @@ double Estimator::getBytes() const {
                        : m > 1 || p > 1  ? model.gradientBytes /
                                                std::max(model.weightBytes, 1.0)
                                          : 1);
-  double weights = copies *
-                   (model.weightBytes / p + 2 * model.otherWeightBytes) /
-                   layout.tensor;
+  double weights =
+      copies * (ownShare * model.weightBytes / p + 2 * model.otherWeightBytes) /
+      layout.tensor;
   if (layout.shardsWeights)
-    weights =
-        weights / replicas +
-        2 * (model.weightBytes / model.numLayers + model.otherWeightBytes) /
-            layout.tensor;
+    weights = copies * (model.weightBytes / p + 2 * model.otherWeightBytes) /
+                  layout.tensor / replicas +
+              2 *
+                  (ownShare * model.weightBytes / model.numLayers +
+                   model.otherWeightBytes) /
+                  layout.tensor;
   double held = layout.schedule == SchedulePolicy::GPipe
                     ? m
                     : std::min(m, layout.schedule == SchedulePolicy::Interleaved
@@ -242,6 +261,23 @@ static void addFrontier(std::vector<Layout> some, std::vector<Layout> &all) {
       all.push_back(layout);
 }
 
+/// Adds `layout` to `all` with each way of placing its weights.
+static void addEstimates(const LayoutSpace &space, const ModelProfile &profile,
+                         double criticalWork, Layout layout,
+                         std::vector<Layout> &all) {
+  for (int64_t experts : getDivisors(
+           std::gcd(layout.data, std::max<int64_t>(profile.numExperts, 1)))) {
+    for (bool shardsWeights : {false, true}) {
+      std::tie(layout.experts, layout.shardsWeights) =
+          std::pair(experts, shardsWeights);
+      Estimator estimator(space, profile, layout);
+      layout.seconds = estimator.getSeconds(criticalWork);
+      layout.bytes = estimator.getBytes();
+      all.push_back(layout);
+    }
+  }
+}
+
 std::vector<Layout> spmd::rankLayouts(const LayoutSpace &space,
                                       ArrayRef<ModelProfile> profiles) {
   const PlannerOptions &options = space.options;
@@ -272,16 +308,11 @@ std::vector<Layout> spmd::rankLayouts(const LayoutSpace &space,
               if (model.tokensPerExample % (rest / tensor / data) != 0 &&
                   space.choosesMesh && !options.asksForStages())
                 continue;
-              for (auto [number, profile] : llvm::enumerate(profiles)) {
-                for (bool shardsWeights : {false, true}) {
-                  Layout &layout = some.emplace_back(
-                      Layout{stages, data, rest / tensor / data, tensor, count,
-                             interleave, schedule, number, shardsWeights});
-                  Estimator estimator(space, profile, layout);
-                  layout.seconds = estimator.getSeconds(criticalWork);
-                  layout.bytes = estimator.getBytes();
-                }
-              }
+              for (auto [number, profile] : llvm::enumerate(profiles))
+                addEstimates(space, profile, criticalWork,
+                             {stages, data, rest / tensor / data, tensor, count,
+                              interleave, schedule, number},
+                             some);
             }
           });
       addFrontier(std::move(some), all);

@@ -26,6 +26,8 @@ struct Layout {
   size_t profile = 0;
   /// Whether the estimate gathers the weights for each use, as FSDP does.
   bool shardsWeights = false;
+  /// Over how many of the data-parallel devices the experts are split.
+  int64_t experts = 1;
   double seconds = 0, bytes = 0;
 
   MeshAttr getMesh(MLIRContext *context, int64_t nodeSize) const;

@@ -9,14 +9,19 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// Whether `value` is a row of a stack that neither loop over layers makes, as
-/// a weight is.
-static bool isWeightRow(Value value, const LayerLoops &layers) {
+/// The gather of which `value` is a cast or a reshape, or null.
+static GatherOp findWeightRead(Value value) {
   Operation *op = value.getDefiningOp();
   while (op && !isa<GatherOp>(op) && op->getNumOperands() != 0 &&
          (sharesMemory(op) || isInlinable(op)))
     op = op->getOperand(0).getDefiningOp();
-  auto read = dyn_cast_or_null<GatherOp>(op);
+  return dyn_cast_or_null<GatherOp>(op);
+}
+
+/// Whether `value` is a row of a stack that neither loop over layers makes, as
+/// a weight is.
+static bool isWeightRow(Value value, const LayerLoops &layers) {
+  GatherOp read = findWeightRead(value);
   return read && reachesOneRow(read) &&
          read.getTable().getDefiningOp() != layers.forward;
 }
@@ -32,6 +37,12 @@ static void addLayerOp(ModelProfile &profile, Operation *op,
                        const LayerLoops &layers) {
   bool isForward = layers.forward->isAncestor(op);
   auto isWeight = [&](Value value) { return isWeightRow(value, layers); };
+  if (auto routed = dyn_cast<RoutedMatmulOp>(op); routed && isForward) {
+    profile.numExperts = std::gcd(profile.numExperts, routed.getNumGroups());
+    // The first product of a layer takes the rows that travel.
+    if (profile.routedBytes == 0)
+      profile.routedBytes = getNumBytes(routed.getLhs().getType());
+  }
   if (hasMatmul(op) && llvm::any_of(op->getOperands(), isWeight)) {
     ++profile.numProducts;
     if (ArrayRef<int64_t> shape =
@@ -48,6 +59,15 @@ static void addLayerOp(ModelProfile &profile, Operation *op,
     profile.gradientBytes +=
         4 * llvm::product_of(getShape(read.getTable()), 1.0);
   }
+}
+
+static double countExpertBytes(const LayerLoops &layers) {
+  double bytes = 0;
+  layers.forward->walk([&](RoutedMatmulOp op) {
+    if (isWeightRow(op.getRhs(), layers))
+      bytes += getNumBytes(findWeightRead(op.getRhs()).getTable().getType());
+  });
+  return bytes;
 }
 
 FailureOr<ModelProfile> ModelProfile::get(func::FuncOp function,
@@ -101,6 +121,8 @@ FailureOr<ModelProfile> ModelProfile::get(func::FuncOp function,
       profile.tokensPerExample =
           std::max(profile.tokensPerExample,
                    llvm::product_of(getShape(carried).drop_back()) / batch);
+  profile.expertShare = std::min(
+      countExpertBytes(layers) / std::max(profile.weightBytes, 1.0), 1.0);
   for (Type type : function.getArgumentTypes())
     profile.argumentBytes += getNumBytes(type);
   return profile;

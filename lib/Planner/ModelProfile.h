@@ -29,6 +29,11 @@ struct ModelProfile {
   int64_t featureDivisor = 0, tokensPerExample = 1;
   /// The weights of all layers as they are read, and the same in f32.
   double weightBytes = 0, gradientBytes = 0;
+  /// The share of those that belongs to experts, what divides their numbers,
+  /// and the rows that one layer routes to them.
+  double expertShare = 0;
+  int64_t numExperts = 0;
+  double routedBytes = 0;
   /// The weights that matmuls read outside the layers.
   double otherWeightBytes = 0;
   double argumentBytes = 0;

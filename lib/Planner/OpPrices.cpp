@@ -52,8 +52,15 @@ SmallVector<Residence> spmd::getResidences(const Graph &graph,
 double spmd::getOpSeconds(const Graph::Node &node, const Strategy &strategy,
                           ArrayRef<Residence> residences,
                           const Resharder &resharder) {
-  Work work =
-      getLocalWork(*node.rule, strategy, residences, node.op->getContext());
+  // A warp or a few vectors do this many at once, so splitting them saves
+  // nothing.
+  constexpr double kPointsAtOnce = 32;
+  const ShardingRule &rule = *node.rule;
+  Work work = getLocalWork(
+      rule,
+      rule.flops == 0 && rule.getNumPoints() <= kPointsAtOnce ? Strategy(rule)
+                                                              : strategy,
+      residences, node.op->getContext());
   return node.count * (resharder.getCluster().getComputeSeconds(work) +
                        getInternalSeconds(*node.rule, strategy, resharder));
 }

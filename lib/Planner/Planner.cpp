@@ -16,6 +16,7 @@
 #include "Spmd/Utils/Program.h"
 #include "Variants.h"
 
+#include "Spmd/Transforms/Localize.h"
 #include "mlir/IR/Threading.h"
 
 using namespace mlir;
@@ -131,7 +132,7 @@ static bool isWorthHiding(func::FuncOp function) {
 
 FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
   OwningOpRef<func::FuncOp> rewritten = program.clone();
-  bool isRewritten = rewriteForPlanning(*rewritten);
+  bool isRewritten = rewriteForPlanning(*rewritten, mesh);
   std::vector<std::unique_ptr<ShardingSearch>> searches;
   for (MeshAttr attr : meshes.get(batch))
     if (!searches.emplace_back(
@@ -174,9 +175,12 @@ FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
   }
   // The result is never worse than propagation's.
   if (program == function) {
-    if (isRewritten)
-      searches.front() = ShardingSearch::create(program, searches.front()->mesh,
-                                                cluster, limits);
+    if (isRewritten) {
+      OwningOpRef<func::FuncOp> propagated = program.clone();
+      dispatchRows(*propagated, !choosesMesh && mesh.getNumDevices() > 1);
+      searches.front() = ShardingSearch::create(
+          *propagated, searches.front()->mesh, cluster, limits);
+    }
     if (failed(addPropagated(*searches.front(), outcomes[first])))
       return failure();
   }

@@ -6,6 +6,7 @@
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/Rewrites.h"
 
+#include "Spmd/Transforms/Localize.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/Process.h"
 
@@ -36,13 +37,15 @@ static constexpr double kHiddenShare = 0.5;
 /// A solve of fewer nodes ends too soon to need a sign of progress.
 static constexpr size_t kSlowProblem = 2000;
 
-bool spmd::rewriteForPlanning(func::FuncOp function) {
+bool spmd::rewriteForPlanning(func::FuncOp function, const Mesh &mesh) {
   // They ran before its stages were formed.
   if (getPipelineAttr(function))
     return false;
   bool isRewritten = splitProducts(function);
   if (isRewritten)
     simplify(function);
+  isRewritten |= mesh.getNumDevices() > 1 && stackMatrices(function);
+  isRewritten |= dispatchRows(function, mesh.getNumDevices() > 1);
   isRewritten |= hoistReductions(function);
   isRewritten |= duplicateExpansions(function);
   return isRewritten;

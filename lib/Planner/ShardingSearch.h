@@ -81,7 +81,7 @@ private:
 
 /// Applies the rewrites that give the solver more to choose from. Returns
 /// whether any did.
-bool rewriteForPlanning(func::FuncOp function);
+bool rewriteForPlanning(func::FuncOp function, const Mesh &mesh);
 
 } // namespace mlir::spmd
 

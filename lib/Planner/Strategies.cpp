@@ -50,6 +50,26 @@ static void extend(const ShardingRule &rule, const Strategy &base,
   }
 }
 
+/// Adds each way to route over `group` those of `all` whose rows it splits.
+static void addRoutings(const ShardingRule &rule, const Axes &group,
+                        std::vector<Strategy> &all) {
+  unsigned destination = rule.routing->destination;
+  for (size_t i : llvm::seq(all.size())) {
+    if (!getRowAxes(rule, all[i]).overlaps(group))
+      continue;
+    Axes minor = all[i].axes[destination], major = group;
+    major.append(minor);
+    minor.append(group);
+    for (const Axes &axes : {minor, major}) {
+      Strategy routed = all[i];
+      routed.axes[destination] = axes;
+      all.push_back(std::move(routed));
+      if (minor == major)
+        break;
+    }
+  }
+}
+
 /// On how many of the `free` groups the two differ.
 static int64_t getDistance(const Strategy &a, const Strategy &b,
                            const FreeAxes &free) {
@@ -96,6 +116,8 @@ std::vector<Strategy> spmd::getStrategies(const ShardingRule &rule,
     std::vector<Strategy> extended;
     for (const Strategy &base : all)
       extend(rule, base, group, pendingSets, extended);
+    if (rule.routing)
+      addRoutings(rule, group, extended);
     all = std::move(extended);
   }
   llvm::erase_if(all, [&](const Strategy &strategy) {

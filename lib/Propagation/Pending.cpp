@@ -74,7 +74,8 @@ std::pair<double, const Option *> Deferrer::getBest(ArrayRef<Option> makers,
 std::optional<Strategy> Deferrer::getPendingStrategy(unsigned number) {
   const Graph::Node &node = graph.nodes[number];
   const ShardingRule &rule = *node.rule;
-  if (!node.op || node.pin || node.outputs.size() != 1)
+  if (!node.op || node.pin || node.outputs.size() != 1 ||
+      !getRoutedAxes(rule, plan.strategies[number]).empty())
     return std::nullopt;
   for (auto [set, operands] : llvm::enumerate(rule.linearSets)) {
     for (unsigned operand : operands) {

@@ -1,6 +1,7 @@
 //===- Propagation.cpp - Choose each op's strategy in turn ----------------===//
 
 #include "Spmd/Propagation/Propagation.h"
+#include <map>
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -35,10 +36,36 @@ static double getMirrorSeconds(const ShardingRule &rule,
   return seconds;
 }
 
+/// The time of sending rows to their destinations, or back.
+static double getRoutingSeconds(const ShardingRule &rule,
+                                const Strategy &strategy,
+                                const Cluster &cluster) {
+  Axes routed = getRoutedAxes(rule, strategy).sorted();
+  if (routed.empty())
+    return 0;
+  double seconds = 0,
+         skew = std::min<double>(rule.routing->skew, routed.getSize());
+  for (const TensorRule &tensor :
+       llvm::concat<const TensorRule>(rule.operands, rule.results)) {
+    if (!tensor.travels)
+      continue;
+    Type element = tensor.type.getElementType();
+    double bytes = skew * getByteWidth(element);
+    for (const DimRule &dim : tensor.dims)
+      bytes *= getDimAxes(dim, strategy).getBlockSize(dim.size);
+    // The rows are put in order at both ends, and the host reads the counts.
+    seconds +=
+        cluster.getSeconds({CollectiveKind::AllToAll, routed, int64_t(bytes)}) +
+        cluster.getComputeSeconds(0, element, 2 * bytes) +
+        cluster.getLatency({CollectiveKind::AllGather, routed});
+  }
+  return seconds;
+}
+
 double spmd::getInternalSeconds(const ShardingRule &rule,
                                 const Strategy &strategy,
                                 const Resharder &resharder) {
-  double seconds = 0;
+  double seconds = getRoutingSeconds(rule, strategy, resharder.getCluster());
   for (auto [i, operand] : llvm::enumerate(rule.operands))
     seconds += getExchangeSeconds(getOperandExchange(rule, strategy, i),
                                   operand.type, resharder);
@@ -133,6 +160,27 @@ static void addRelocations(const ShardingRule &rule, const Strategy &base,
   }
 }
 
+/// Strategies that keep the rows as `base` has them, and send them to where a
+/// tensor of `situation` has the destination.
+static void addRoutings(const Situation &situation, Strategy base,
+                        SmallVectorImpl<Strategy> &candidates) {
+  const ShardingRule &rule = *situation.rule;
+  unsigned destination = rule.routing->destination;
+  for (auto [i, sharding] : llvm::enumerate(situation.shardings)) {
+    if (!sharding)
+      continue;
+    for (auto [dim, axes] :
+         llvm::zip(situation.getTensor(i).dims, sharding->dims)) {
+      if (!llvm::is_contained(dim.factors, destination))
+        continue;
+      base.axes[destination] = axes;
+      if (!getRoutedAxes(rule, base).empty() && isValid(rule, base) &&
+          !llvm::is_contained(candidates, base))
+        candidates.push_back(base);
+    }
+  }
+}
+
 /// Tries letting each tensor have its way first.
 static Strategy choose(const Situation &situation, Resharder &resharder) {
   const ShardingRule &rule = *situation.rule;
@@ -164,6 +212,9 @@ static Strategy choose(const Situation &situation, Resharder &resharder) {
     if (!left.empty())
       addRelocations(rule, strategy, left, candidates);
   }
+  if (rule.routing)
+    for (size_t i : llvm::seq(candidates.size()))
+      addRoutings(situation, candidates[i], candidates);
   if (candidates.size() <= 1)
     return candidates.empty() ? Strategy(rule) : candidates.front();
   std::vector<std::tuple<double, int64_t, size_t>> ranks;
@@ -178,6 +229,22 @@ static Strategy choose(const Situation &situation, Resharder &resharder) {
       least = std::min(
           least, seconds += getInternalSeconds(rule, candidates[i], resharder));
   return candidates[std::get<2>(*llvm::min_element(ranks))];
+}
+
+/// Gives the ops that share slots the route of their first product, which has
+/// seen both the tokens and the experts.
+static void agreeOnRoutes(const Graph &graph, Plan &plan) {
+  std::map<Shape, SmallVector<Axes, 4>> routes;
+  for (bool isProduct : {true, false}) {
+    for (auto [node, strategy] : llvm::zip(graph.nodes, plan.strategies)) {
+      Shape key = getSlotsKey(*node.rule);
+      if (key.empty() || node.rule->isProduct != isProduct)
+        continue;
+      auto first =
+          routes.try_emplace(key, getRoute(*node.rule, strategy)).first;
+      strategy = withRoute(*node.rule, strategy, first->second);
+    }
+  }
 }
 
 Plan spmd::propagate(const Graph &graph, Resharder &resharder) {
@@ -215,6 +282,7 @@ Plan spmd::propagate(const Graph &graph, Resharder &resharder) {
         shardings[tensor] =
             settle(plan.getProduced(graph, tensor), shardings[tensor]);
   }
+  agreeOnRoutes(graph, plan);
   deferReductions(graph, plan, resharder);
   return plan;
 }

@@ -32,8 +32,9 @@ static bool hasData(Value value) {
 
 static bool combinesElements(Operation *op) {
   auto generic = dyn_cast<linalg::GenericOp>(op);
-  return generic ? generic.getNumReductionLoops() != 0
-                 : isa<AttentionOp, ReduceOp>(op);
+  return generic
+             ? generic.getNumReductionLoops() != 0
+             : isa<AttentionOp, GroupedMatmulOp, ReduceOp, RoutedMatmulOp>(op);
 }
 
 /// `argument`, and what is made of it alone, as by casts, slices and gathers.
@@ -55,6 +56,8 @@ static llvm::SetVector<Value> findCopies(BlockArgument argument) {
 }
 
 static bool isReadAsWeight(OpOperand &use) {
+  if (isa<GroupedMatmulOp, RoutedMatmulOp>(use.getOwner()))
+    return use.getOperandNumber() == 1;
   auto generic = dyn_cast<linalg::GenericOp>(use.getOwner());
   return generic ? use.getOperandNumber() == 1 && isContraction(generic)
                  : use.getOperandNumber() == 0 && isa<GatherOp>(use.getOwner());

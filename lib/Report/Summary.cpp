@@ -10,6 +10,7 @@
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 
+#include "Spmd/Plan/StoredStrategy.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "llvm/Support/FormatVariadic.h"
 
@@ -54,6 +55,8 @@ private:
   /// With the FLOPs of the forward products that have each.
   SmallVector<std::pair<Parallelism, double>, 0> votes;
   llvm::SetVector<Value> recomputedWeights;
+  /// The most axes that split the experts of a routed product.
+  Axes experts;
   bool recomputesAttention = false;
   double forwardFlops = 0, recomputedFlops = 0;
 };
@@ -112,6 +115,9 @@ void Summarizer::addProduct(Operation *op, double flops) {
     if (product && isContraction(product) &&
         purposes.get(op->getOperand(side)).purpose == Purpose::Weights)
       weight = side;
+  if (isa<GroupedMatmulOp, RoutedMatmulOp>(op) &&
+      purposes.get(op->getOperand(1)).purpose == Purpose::Weights)
+    weight = 1;
   auto attention = dyn_cast<AttentionOp>(op);
   if (op->hasAttr(kRecomputedAttr) || isCheckpointed(op)) {
     recomputedFlops += flops;
@@ -127,7 +133,14 @@ void Summarizer::addProduct(Operation *op, double flops) {
       origin && origin.getPhase() == Phase::Backward)
     return;
   forwardFlops += flops;
-  if (!weight)
+  if (isa<RoutedMatmulOp>(op)) {
+    ShardingRule rule = getShardingRule(op);
+    if (std::optional<Strategy> strategy = readStrategy(op, rule, mesh))
+      if (Axes own = strategy->axes[rule.routing->destination];
+          own.getSize() > experts.getSize())
+        experts = own;
+  }
+  if (!weight || !product)
     return;
   Parallelism own = classify(product, *weight);
   auto *same =
@@ -162,9 +175,11 @@ void Summarizer::describeParallelism(
     add("optimizer state sharded (ZeRO-1)", optimizer);
   add("context parallel", usual.context);
   add("tensor parallel", usual.tensor);
+  add("expert parallel", experts);
   add("replicated", mesh.getAxes()
                         .without(replicas)
                         .without(usual.tensor)
+                        .without(experts)
                         .without(getStageAxes(function, mesh)));
 }
 
@@ -210,7 +225,8 @@ void spmd::recordSummary(func::FuncOp planned, const Mesh &mesh) {
   Summarizer summarizer(planned, mesh);
   walkProgram(planned.front(), [&](Operation *op) {
     auto generic = dyn_cast<GenericOp>(op);
-    if (generic ? generic.getNumReductionLoops() == 0 : !isa<AttentionOp>(op))
+    if (generic ? generic.getNumReductionLoops() == 0
+                : !isa<AttentionOp, GroupedMatmulOp, RoutedMatmulOp>(op))
       return;
     double flops = getArithmetic(op).flops;
     for (Operation *outer = op->getParentOp(); outer != planned;

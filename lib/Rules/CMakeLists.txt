@@ -1,13 +1,17 @@
 add_spmd_library(SpmdRules
   AttentionRules.cpp
+  ExpertRules.cpp
   ForeignRules.cpp
   IndexingRules.cpp
   LinalgRules.cpp
   Linearity.cpp
+  LowerBounds.cpp
   OpaqueRules.cpp
   Progressions.cpp
+  Routing.cpp
   Shardable.cpp
   ShardingRule.cpp
+  Slots.cpp
   StageRules.cpp
   Storage.cpp
   SummaryRules.cpp

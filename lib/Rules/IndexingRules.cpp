@@ -7,8 +7,10 @@
 //===----------------------------------------------------------------------===//
 
 #include "Models.h"
+#include "Routing.h"
 #include "Spmd/Rules/Lookups.h"
 #include "Spmd/Rules/Progressions.h"
+#include "mlir/Dialect/Func/IR/FuncOps.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -48,6 +50,28 @@ static void describeIndexing(ShardingRule &rule, ArrayAttr maps,
 static void describeByLoops(TensorRule &tensor) {
   for (auto [loop, dim] : llvm::enumerate(tensor.dims))
     dim.factors = {unsigned(loop)};
+}
+
+/// With fewer indices on a device, the host's wait for their counts takes
+/// longer than routing them could save.
+static constexpr int64_t kLeastRoutedRows = 128;
+
+/// Lets a lookup of whole rows send each index to the device that has its row.
+static void allowRouting(LookupOpInterface op, ShardingRule &rule) {
+  // XLA has no ragged all-to-all for CPUs, so it would send more and not less.
+  auto function = op->getParentOfType<func::FuncOp>();
+  if (!takesRows(op) || getRank(op->getOperand(1)) == 0 ||
+      op->hasAttr(kKeepsOrderAttr) || op->hasAttr(kLoadAttr) ||
+      getShape(op->getOperand(0))[0] >= INT32_MAX / 2 || !function ||
+      function->hasAttr(kOnXlaAttr))
+    return;
+  rule.routing = {.destination = unsigned(rule.factors.size() - 1),
+                  .rows = llvm::to_vector<3>(
+                      llvm::seq<unsigned>(getRank(op->getOperand(1)))),
+                  .skew = getSkew(op),
+                  .leastRows = kLeastRoutedRows};
+  rule.operands[1].travels = true;
+  (isa<GatherOp>(op) ? rule.results[0] : rule.operands[2]).travels = true;
 }
 
 /// Makes the index operands from `first` on relative to this device's block.
@@ -103,6 +127,7 @@ static ShardingRule getGatherRule(GatherOp op) {
                    operands.take_front(), operands.drop_front(),
                    Factor::Reduced);
   describeByLoops(rule.results[0]);
+  allowRouting(op, rule);
   if (op.getType().getElementType().isInteger(1))
     rule.combiner = Combiner::Max;
   else
@@ -111,6 +136,8 @@ static ShardingRule getGatherRule(GatherOp op) {
 }
 
 static Values buildGather(GatherOp op, LocalBuilder &local) {
+  if (!getRoutedAxes(local.rule, local.strategy).empty())
+    return {buildRoutedLookup(local)};
   shiftIndices(local, 1, op.getIndices().size());
   return cloneLookup(local);
 }
@@ -225,6 +252,7 @@ static ShardingRule getIndexedUpdateRule(ScatterOp op) {
       rule.factors[loop] = {loops[loop], combiner && !accumulatesInF16(op)
                                              ? Factor::Reduced
                                              : Factor::Whole};
+  allowRouting(op, rule);
   return rule;
 }
 
@@ -240,6 +268,8 @@ static ShardingRule getScatterRule(ScatterOp op) {
 static Values buildScatter(ScatterOp op, LocalBuilder &local) {
   if (!local.rule.operands[0].isTable)
     return {buildSliceUpdate(op, local)};
+  if (!getRoutedAxes(local.rule, local.strategy).empty())
+    return {buildRoutedLookup(local)};
   shiftIndices(local, op.getTables().size(), op.getIndices().size());
   if (!getFactorAxes(local.rule, local.strategy, Factor::Reduced).empty()) {
     Type type = getElementTypeOrSelf(op.getResult(0));

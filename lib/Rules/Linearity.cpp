@@ -54,11 +54,9 @@ SmallVector<SmallVector<unsigned, 2>, 2> spmd::getLinearSets(Block &body) {
   };
 
   // Terms of both signs that are multiplied by infinity, or divided by zero,
-  // add up to NaN. Data is often zero, so only a constant divisor will do.
+  // add up to NaN. Data is often zero, so a divisor has to be shown not to be.
   mlir::detail::constant_float_predicate_matcher isInfinite{
       [](const APFloat &value) { return value.isInfinity(); }};
-  mlir::detail::constant_float_predicate_matcher isNonZero{
-      [](const APFloat &value) { return value.isNonZero(); }};
   using namespace arith;
   for (Operation &op : body.without_terminator()) {
     auto x = llvm::map_to_vector<3>(op.getOperands(), getForm);
@@ -80,7 +78,7 @@ SmallVector<SmallVector<unsigned, 2>, 2> spmd::getLinearSets(Block &body) {
       if (!matchPattern(op.getOperand(0), isInfinite))
         addScaled(form, x[1], x[0]);
     } else if (isa<DivFOp>(op)) {
-      if (matchPattern(op.getOperand(1), isNonZero))
+      if (isNonZero(op.getOperand(1)))
         addScaled(form, x[0], x[1]);
     } else if (isa<NegFOp, ExtFOp>(op)) {
       // Other casts would round or wrap each term instead of the sum.

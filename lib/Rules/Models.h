@@ -11,6 +11,7 @@ namespace mlir::spmd {
 void attachLinalgRules(MLIRContext &context);
 void attachTensorRules(MLIRContext &context);
 void attachAttentionRules(MLIRContext &context);
+void attachExpertRules(MLIRContext &context);
 void attachIndexingRules(MLIRContext &context);
 void attachOpaqueRules(MLIRContext &context);
 void attachStageRules(MLIRContext &context);
@@ -18,6 +19,9 @@ void attachSummaryRules(MLIRContext &context);
 
 /// The sets of `body`'s arguments in which what it yields is linear.
 SmallVector<SmallVector<unsigned, 2>, 2> getLinearSets(Block &body);
+
+/// Whether the ops that make `scalar` show that it is never zero.
+bool isNonZero(Value scalar);
 
 template <typename OpT, auto HowStored>
 struct StorageModel

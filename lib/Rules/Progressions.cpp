@@ -92,6 +92,16 @@ static Attribute foldElement(Value tensor, Shape position, Folding &folding) {
   return elements.getValues<Attribute>()[offset];
 }
 
+std::optional<int64_t> spmd::foldIndex(Value indices,
+                                       ArrayRef<int64_t> position) {
+  // The caller bounds how many elements it folds.
+  DenseMap<Value, Attribute> nothing;
+  Folding folding{nothing, 8 * kMaxOpsPerElement};
+  auto index = dyn_cast_or_null<IntegerAttr>(
+      foldElement(indices, Shape(position), folding));
+  return index ? index.getValue().trySExtValue() : std::nullopt;
+}
+
 std::optional<Progression> spmd::matchProgression(Value indices) {
   int64_t length = llvm::product_of(getShape(indices));
   if (getRank(indices) > 1 || length > kMaxLength)

@@ -145,6 +145,7 @@ void spmd::registerShardingRules(DialectRegistry &registry) {
           arith::ArithDialect *) { attachTensorRules(*context); });
   registry.addExtension(+[](MLIRContext *context, SpmdDialect *) {
     attachAttentionRules(*context);
+    attachExpertRules(*context);
     attachIndexingRules(*context);
     attachOpaqueRules(*context);
     attachStageRules(*context);
@@ -204,7 +205,8 @@ Arithmetic spmd::getArithmetic(Operation *op) {
   }
   if (auto attention = dyn_cast<AttentionOp>(op))
     return {.flops = Attention(attention).getFlops()};
-  if (op->getNumRegions() == 0 && !isForeign(op))
+  if (op->getNumRegions() == 0 && !isForeign(op) &&
+      !isa<GroupedMatmulOp, RoutedMatmulOp>(op))
     return {};
   ShardingRule rule = getShardingRule(op);
   return {rule.flops * rule.getNumPoints(),

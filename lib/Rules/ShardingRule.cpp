@@ -69,8 +69,9 @@ llvm::hash_code spmd::hash_value(const ShardingRule &rule) {
 
 Axes Strategy::getUsedAxes() const {
   Axes used = pending;
+  // Routed axes split two factors.
   for (const Axes &list : axes)
-    used.append(list);
+    used.append(used.overlaps(list) ? list.without(used) : list);
   return used;
 }
 
@@ -133,9 +134,87 @@ bool spmd::adoptSharding(const ShardingRule &rule, const TensorRule &tensor,
   return all;
 }
 
+Axes spmd::getRowAxes(const ShardingRule &rule, const Strategy &strategy) {
+  Axes axes;
+  for (unsigned row : rule.routing->rows)
+    axes.append(strategy.axes[row]);
+  return axes;
+}
+
+Axes spmd::getRoutedAxes(const ShardingRule &rule, const Strategy &strategy) {
+  if (!rule.routing)
+    return {};
+  const Axes &axes = strategy.axes[rule.routing->destination];
+  return axes.overlaps(getRowAxes(rule, strategy)) ? axes : Axes();
+}
+
+SmallVector<Axes, 4> spmd::getRoute(const ShardingRule &rule,
+                                    const Strategy &strategy) {
+  auto route = llvm::map_to_vector<4>(
+      rule.routing->rows, [&](unsigned row) { return strategy.axes[row]; });
+  route.push_back(getRoutedAxes(rule, strategy));
+  return route;
+}
+
+Strategy spmd::withRoute(const ShardingRule &rule, const Strategy &strategy,
+                         ArrayRef<Axes> route) {
+  Strategy result(rule);
+  for (auto [row, axes] : llvm::zip(rule.routing->rows, route))
+    result.axes[row] = axes;
+  unsigned destination = rule.routing->destination;
+  result.axes[destination] = route.back();
+  Axes taken = result.getUsedAxes();
+  for (auto [i, axes] : llvm::enumerate(result.axes))
+    if (!llvm::is_contained(rule.routing->rows, i) &&
+        (i != destination ||
+         (axes.empty() && rule.factors[i].kind != Factor::Whole)))
+      axes = strategy.axes[i].takeUntil(taken);
+  return result;
+}
+
+Shape spmd::getSlotsKey(const ShardingRule &rule) {
+  if (!rule.routing || rule.routing->slots == 0)
+    return {};
+  Shape key{rule.routing->slots, rule.factors[rule.routing->destination].size};
+  for (unsigned row : rule.routing->rows)
+    key.push_back(rule.factors[row].size);
+  return key;
+}
+
+static bool canRoute(const ShardingRule &rule, const Strategy &strategy) {
+  const RoutingRule &routing = *rule.routing;
+  Axes routed = getRoutedAxes(rule, strategy);
+  if (routed.empty() && routing.slots == 0)
+    return true;
+  // Padding has no id, and a reshard would drop a row in a slot there.
+  double rows = 1;
+  for (unsigned row : routing.rows) {
+    int64_t size = rule.factors[row].size, ways = strategy.axes[row].getSize();
+    if (size % ways != 0)
+      return false;
+    rows *= strategy.axes[row].getBlockSize(size);
+  }
+  // The rows of a group of devices, and their spare slots, are counted in i32.
+  constexpr double kMaxRows = 1 << 29;
+  return routed.empty() ||
+         (routed.without(getRowAxes(rule, strategy)).empty() &&
+          getRowAxes(rule, strategy).without(routed).getSize() *
+                  routed.getSize() ==
+              getRowAxes(rule, strategy).getSize() &&
+          rows >= routing.leastRows &&
+          rows * routed.getSize() * routing.skew <= kMaxRows &&
+          (!routing.hasExperts ||
+           rule.factors[routing.destination].size % routed.getSize() == 0));
+}
+
 bool spmd::isValid(const ShardingRule &rule, const Strategy &strategy) {
-  for (auto [factor, axes] : llvm::zip(rule.factors, strategy.axes))
-    if (!axes.empty() && factor.kind == Factor::Whole)
+  if (rule.routing && !canRoute(rule, strategy))
+    return false;
+  // A destination that is in no tensor can only be routed to.
+  for (auto [i, factor, axes] : llvm::enumerate(rule.factors, strategy.axes))
+    if (!axes.empty() && factor.kind == Factor::Whole &&
+        (getRoutedAxes(rule, strategy).empty() ||
+         i != rule.routing->destination))
       return false;
   for (const TensorRule &tensor :
        llvm::concat<const TensorRule>(rule.operands, rule.results)) {
@@ -179,6 +258,8 @@ static Sharding getSharding(const ShardingRule &rule, const Strategy &strategy,
   for (auto [i, factor, axes] : llvm::enumerate(rule.factors, strategy.axes))
     if (isReduced && factor.kind == Factor::Reduced && !tensor.hasFactor(i))
       partial.append(axes);
+  if (rule.routing)
+    partial = partial.without(getRoutedAxes(rule, strategy));
   Combiner combiner =
       partial.empty() ? strategy.pendingCombiner : rule.combiner;
   if (isPending)

@@ -34,7 +34,7 @@ Axes CallDescriber::getGroup(Operation *op) {
 bool CallDescriber::canJoin(Operation *first, Operation *next) {
   // Two permutes together would give a device two peers.
   return first->getName() == next->getName() &&
-         !isa<CollectivePermuteOp, TransferOp>(next) &&
+         !isa<CollectivePermuteOp, RaggedAllToAllOp, TransferOp>(next) &&
          cast<CollectiveOpInterface>(first).getCombiner() ==
              cast<CollectiveOpInterface>(next).getCombiner() &&
          getGroup(first) == getGroup(next);
@@ -50,6 +50,12 @@ CallDescriber::describe(ArrayRef<Operation *> collectives) {
     call.bytes = getNumBytes(transfer.getType());
     return {
         {call, {0, call.group.withCoordinate(0, call.group.getSize() - 1)}}};
+  }
+  if (auto ragged = dyn_cast<RaggedAllToAllOp>(collectives[0])) {
+    RankedTensorType type = ragged.getType();
+    call.bytes = ragged.getExpectedRows() *
+                 getNumBytes(type.clone(type.getShape().drop_front()));
+    return {{call}};
   }
   SmallVector<Described, 1> calls;
   for (Operation *op : collectives) {

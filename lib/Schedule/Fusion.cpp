@@ -38,8 +38,10 @@ FusionGroup::FusionGroup(ValueRange wanted, function_ref<bool(Value)> isStored)
     }
     if (isNew)
       ops.push_back(value.getDefiningOp());
+    // A kernel loads all the inputs of a body, whether it uses them or not.
+    auto generic = value.getDefiningOp<GenericOp>();
     for (OpOperand &operand : value.getDefiningOp()->getOpOperands())
-      if (isRead(operand))
+      if (isRead(operand) || (generic && generic.isDpsInput(&operand)))
         self(self, operand.get(), isAligned && isReadInPlace(operand));
   };
   for (Value value : values)

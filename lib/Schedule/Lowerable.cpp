@@ -29,6 +29,8 @@ static bool isScalarOp(Operation *op) {
 static bool canLower(Operation *op) {
   if (!op->getDialect())
     return false;
+  if (isa<CombineOp, DispatchOp, RoutedMatmulOp>(op))
+    return false;
   if (auto slice = dyn_cast<OffsetSizeAndStrideOpInterface>(op))
     return isa<tensor::ExtractSliceOp, tensor::InsertSliceOp>(op) &&
            slice.getOffsets().empty() && slice.getStrides().empty() &&

@@ -21,6 +21,7 @@
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 
+#include "Spmd/Utils/NarrowTypes.h"
 #include <deque>
 
 using namespace mlir;
@@ -50,6 +51,10 @@ private:
   void addScalarEarly(Value scalar);
   void addAttention(AttentionOp op);
   void addLibraryCall(Operation *op);
+  /// Writes an operand of a product, read through `map` over `sizes`, as a
+  /// library takes it.
+  View packOperand(OpOperand &operand, AffineMap map, const Shape &sizes,
+                   const Shape &strides);
   /// Stores the result of an inlinable op, and those that share its kernel.
   void addGroup(Operation *first);
   View addPlaced(Operation *op);
@@ -114,6 +119,7 @@ private:
 } // namespace
 
 Task &Scheduler::addTask(Kind kind, Operation *op) {
+  schedule.isRouted |= isa_and_nonnull<GroupedMatmulOp, RaggedAllToAllOp>(op);
   schedule.tasks.push_back({.kind = kind, .op = op, .count = count});
   return schedule.tasks.back();
 }
@@ -246,6 +252,16 @@ View Scheduler::addAccumulation(const Accumulation &accumulation) {
   return target;
 }
 
+View Scheduler::packOperand(OpOperand &operand, AffineMap map,
+                            const Shape &sizes, const Shape &strides) {
+  Type type = getLibraryType(operand.getOwner());
+  View packed = allocate(operand.get(),
+                         llvm::product_of(sizes) * getByteWidth(type), strides);
+  evaluate(operand.get(), packed, map, sizes);
+  schedule.tasks.back().storedType = type;
+  return packed;
+}
+
 void Scheduler::addProduct(GenericOp op) {
   using enum ProductLayout::Operand;
   Shape sizes = getLoopSizes(op);
@@ -262,7 +278,9 @@ void Scheduler::addProduct(GenericOp op) {
     view = getLoopView(
         view.value_or(View{0, 0, getRowMajorStrides(getShape(value))}),
         maps[i]);
-    strides = view ? view->strides : Shape(sizes.size(), -1);
+    strides = view && !isNarrow(getElementTypeOrSelf(value))
+                  ? view->strides
+                  : Shape(sizes.size(), -1);
   }
   std::optional<Accumulation> accumulation = Accumulation::match(op);
   if (accumulation) {
@@ -279,21 +297,17 @@ void Scheduler::addProduct(GenericOp op) {
     sizes[pieces.loop] /= pieces.count;
 
   auto isInPlace = [&](unsigned i) {
-    return strides[i] == natural[i] && isLinear(maps[i]);
+    return strides[i] == natural[i] && isLinear(maps[i]) &&
+           !isNarrow(getElementTypeOrSelf(op.getOperand(i)));
   };
   auto pack = [&](unsigned i, int64_t start) {
-    Value value = op.getOperand(i);
     Shape own = sizes;
     for (auto [size, stride] : llvm::zip(own, strides[i]))
       size = stride ? size : 1;
-    View packed = allocate(value,
-                           llvm::product_of(own) *
-                               getByteWidth(getElementTypeOrSelf(value)),
-                           strides[i]);
     AffineExpr loop = getAffineDimExpr(pieces.loop, op.getContext());
-    evaluate(value, packed,
-             maps[i].replace(loop, loop + start, sizes.size(), 0), own);
-    return packed;
+    return packOperand(op->getOpOperand(i),
+                       maps[i].replace(loop, loop + start, sizes.size(), 0),
+                       own, strides[i]);
   };
   SmallVector<View, 0> sources;
   for (unsigned i : {Lhs, Rhs})
@@ -352,8 +366,23 @@ void Scheduler::addAttention(AttentionOp op) {
 
 void Scheduler::addLibraryCall(Operation *op) {
   SmallVector<View, 0> sources;
-  for (Value operand : llvm::make_filter_range(op->getOperands(), isTensor))
-    sources.push_back(getView(operand, /*dense=*/true));
+  for (OpOperand &use : op->getOpOperands()) {
+    Value operand = use.get();
+    if (!isTensor(operand))
+      continue;
+    if (isa<GroupedMatmulOp>(op) && isNarrow(getElementTypeOrSelf(operand))) {
+      Shape shape(getShape(operand));
+      sources.push_back(
+          packOperand(use, Builder(op).getMultiDimIdentityMap(shape.size()),
+                      shape, getRowMajorStrides(shape)));
+      continue;
+    }
+    // Our own routines take any address, such as that of one layer's weights.
+    std::optional<View> view = findView(operand, /*takesRows=*/true);
+    bool isInPlace = !isForeign(op) && view &&
+                     view->strides == getRowMajorStrides(getShape(operand));
+    sources.push_back(isInPlace ? *view : getView(operand, /*dense=*/true));
+  }
   Task &task = addTask(Kind::LibraryCall, op);
   task.sources = sources;
   for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
@@ -415,12 +444,17 @@ Operation *Scheduler::addCollectives(Operation *first) {
       targets.push_back(sources.emplace_back(copy(op->getOperand(0))));
       continue;
     }
-    auto exchange = dyn_cast<ExchangeOpInterface>(op);
-    for (Value source :
-         exchange ? exchange.getSources() : op->getOperands().take_front())
+    OperandRange inputs = op->getOperands().take_front();
+    Value dest;
+    if (auto exchange = dyn_cast<ExchangeOpInterface>(op))
+      std::tie(inputs, dest) =
+          std::pair(exchange.getSources(), exchange.getDest());
+    else if (auto ragged = dyn_cast<RaggedAllToAllOp>(op))
+      std::tie(inputs, dest) =
+          std::pair(op->getOperands().drop_back(), ragged.getDest());
+    for (Value source : inputs)
       sources.push_back(getView(source, /*dense=*/true));
-    targets.push_back(exchange ? copy(exchange.getDest())
-                               : allocate(op->getResult(0)));
+    targets.push_back(dest ? copy(dest) : allocate(op->getResult(0)));
   }
   for (auto [source, target] : llvm::zip(sources, targets))
     if (isa<AllReduceOp>(first) && !isAsync)
@@ -489,6 +523,8 @@ int64_t Scheduler::countRuns(Operation *op) {
     return getMostOfStages([&](int64_t stage) {
       return pipeline->getTotal(action.getField(), stage);
     });
+  if (op->hasAttr(kRareAttr))
+    return 0;
   std::optional<int64_t> trips = getTripCount(op);
   schedule.isExact &= trips.has_value();
   return llvm::SaturatingMultiply<uint64_t>(count, trips.value_or(1)) &
@@ -602,6 +638,8 @@ void Scheduler::addOp(Operation *op) {
   default:
     if (auto attention = dyn_cast<AttentionOp>(op))
       return addAttention(attention);
+    if (isa<GroupedMatmulOp>(op))
+      return addLibraryCall(op);
     auto generic = dyn_cast<GenericOp>(op);
     return generic && isContraction(generic) && !fusion.isSparseProduct(generic)
                ? addProduct(generic)

@@ -212,6 +212,7 @@ void Simulator::run(Simulation &simulation) {
 
 Simulation::Simulation(const Schedule &schedule, const Mesh &mesh,
                        const Cluster &cluster)
-    : peakBytes(schedule.getPeakBytes()), isExact(schedule.isExact) {
+    : peakBytes(schedule.getPeakBytes()), isExact(schedule.isExact),
+      isRouted(schedule.isRouted) {
   Simulator(schedule, mesh, cluster).run(*this);
 }

@@ -87,6 +87,9 @@ static Work getLibraryCallWork(const Task &task, int64_t device) {
   for (Value value :
        llvm::concat<Value>(ValueRange(task.op->getOperands()), results))
     work.bytes += isTensor(value) ? getNumBytes(value.getType()) : 0;
+  // Each group is a product of its own.
+  if (auto grouped = dyn_cast<GroupedMatmulOp>(task.op))
+    work.numLaunches = grouped.getSizes().getType().getNumElements();
   // A sum is read and written, in its own type.
   if (Value result = task.op->getResult(0); task.sum)
     work.bytes += 2 * llvm::product_of(getShape(result), 1.0) *

@@ -76,9 +76,20 @@ Error checkCompatible(const StoredTensor &stored, const TensorSpec &expected) {
     return makeError("it is {0}, but the program takes {1}", stored.spec.str(),
                      expected.str());
   DType from = stored.spec.dtype, to = expected.dtype;
-  if (stored.isUntyped && from != to)
+  bool isByte = getByteWidth(from) == 1;
+  if (stored.isUntyped &&
+      !(isByte ? is_contained(
+                     {DType::F8E4M3FN, DType::F8E5M2, DType::I4, DType::U4}, to)
+               : from == to))
     return makeError("its elements are untyped and are read only as {0}, but "
                      "the program takes {1}",
+                     isByte ? "floats of 8 bits or integers of 4"
+                            : getName(from),
+                     getName(to));
+  if (is_contained({DType::I8, DType::U8}, from) && isFloat(to) &&
+      getByteWidth(to) == 1)
+    return makeError("its {0} elements could be numbers or the bits of 8-bit "
+                     "floats; save them as {1}",
                      getName(from), getName(to));
   // Tools that lack a 16-bit float often store its bits as integers.
   if (is_contained({DType::I16, DType::U16}, from) && isFloat(to))
@@ -107,7 +118,7 @@ void Converter::convert(int64_t first, int64_t count, HostTensor target) {
     if (copyElement(block, isFromFloat, target, isToFloat, i) ||
         !misfit.empty())
       continue;
-    if (!mayRound || std::isinf(target.getAsDouble(i)))
+    if (!mayRound || !std::isfinite(target.getAsDouble(i)))
       misfit = describeElement(block, i, stored.spec.shape, first + i);
   }
 }
@@ -141,8 +152,9 @@ Error Converter::finish(Note note) const {
          (rounds() ? " by rounding" : "") +
          (misfit.empty()
               ? ""
-              : "; values too large became infinite, the first being " +
-                    misfit));
+              : formatv("; values too large became {0}, the first being {1}",
+                        type == DType::F8E4M3FN ? "NaN" : "infinite", misfit)
+                    .str()));
   return Error::success();
 }
 

@@ -43,10 +43,12 @@ std::string describeDifference(const HostTensor &have, const HostTensor &want) {
 }
 
 double getTolerance(DType type) {
-  return type == DType::BF16  ? 3e-2
-         : type == DType::F16 ? 4e-3
-         : type == DType::F32 ? 1e-4
-                              : 1e-10;
+  return type == DType::F8E5M2     ? 1e-1
+         : type == DType::F8E4M3FN ? 5e-2
+         : type == DType::BF16     ? 3e-2
+         : type == DType::F16      ? 4e-3
+         : type == DType::F32      ? 1e-4
+                                   : 1e-10;
 }
 
 } // namespace mlir::spmd

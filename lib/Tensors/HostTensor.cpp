@@ -8,6 +8,7 @@
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/MemAlloc.h"
 
+#include "llvm/Support/MathExtras.h"
 #include <cstring>
 
 using namespace llvm;
@@ -27,8 +28,14 @@ static auto visitStorageType(DType dtype, Visitor visitor) {
   case DType::I64:
     return visitor(int64_t());
   case DType::Bool:
+  case DType::I4:
+  case DType::U4:
   case DType::U8:
     return visitor(uint8_t());
+  case DType::F8E4M3FN:
+    return visitor(Float8E4M3FN());
+  case DType::F8E5M2:
+    return visitor(Float8E5M2());
   case DType::U16:
     return visitor(uint16_t());
   case DType::U32:
@@ -57,6 +64,10 @@ static T load(const char *data, int64_t position) {
 template <typename T>
 static void store(char *data, int64_t position, T value) {
   std::memcpy(data + position * sizeof(T), &value, sizeof(T));
+}
+
+static bool isNibble(DType dtype) {
+  return dtype == DType::I4 || dtype == DType::U4;
 }
 
 int64_t getByteWidth(DType dtype) {
@@ -96,6 +107,14 @@ StringRef getName(DType dtype) {
     return "f32";
   case DType::F64:
     return "f64";
+  case DType::F8E4M3FN:
+    return "f8E4M3FN";
+  case DType::F8E5M2:
+    return "f8E5M2";
+  case DType::I4:
+    return "i4";
+  case DType::U4:
+    return "ui4";
   }
   llvm_unreachable("unknown DType");
 }
@@ -112,12 +131,17 @@ HostTensor::HostTensor(TensorSpec spec)
               std::free) {}
 
 double HostTensor::getAsDouble(int64_t position) const {
+  if (isNibble(spec.dtype))
+    return getAsInteger(position);
   return visitStorageType(spec.dtype, [&]<typename T>(T) {
     return static_cast<double>(load<T>(data(), position));
   });
 }
 
 int64_t HostTensor::getAsInteger(int64_t position) const {
+  if (isNibble(spec.dtype))
+    return spec.dtype == DType::I4 ? SignExtend64<4>(data()[position])
+                                   : data()[position] & 15;
   return visitStorageType(spec.dtype, [&]<typename T>(T) -> int64_t {
     if constexpr (std::is_integral_v<T>)
       return load<T>(data(), position);
@@ -137,6 +161,8 @@ void HostTensor::setInteger(int64_t position, int64_t value) {
   assert(!isFloat(spec.dtype) && "not an integer tensor");
   if (spec.dtype == DType::Bool)
     value &= 1;
+  else if (isNibble(spec.dtype))
+    value &= 15;
   visitStorageType(spec.dtype, [&]<typename T>(T) {
     if constexpr (std::is_integral_v<T>)
       store(data(), position, static_cast<T>(value));

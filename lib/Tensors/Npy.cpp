@@ -15,13 +15,14 @@ constexpr StringLiteral magic = "\x93NUMPY";
 constexpr uint64_t maxPreambleBytes = 12;
 constexpr uint64_t maxHeaderBytes = 65535;
 
-/// NumPy has no bf16, so ml_dtypes saves it as two untyped bytes.
+/// The types that NumPy lacks are saved by ml_dtypes as untyped bytes.
 constexpr std::pair<DType, StringLiteral> typeCodes[] = {
-    {DType::Bool, "b1"}, {DType::I8, "i1"},   {DType::I16, "i2"},
-    {DType::I32, "i4"},  {DType::I64, "i8"},  {DType::U8, "u1"},
-    {DType::U16, "u2"},  {DType::U32, "u4"},  {DType::U64, "u8"},
-    {DType::F16, "f2"},  {DType::BF16, "V2"}, {DType::F32, "f4"},
-    {DType::F64, "f8"}};
+    {DType::Bool, "b1"}, {DType::I8, "i1"},       {DType::I16, "i2"},
+    {DType::I32, "i4"},  {DType::I64, "i8"},      {DType::U8, "u1"},
+    {DType::U16, "u2"},  {DType::U32, "u4"},      {DType::U64, "u8"},
+    {DType::F16, "f2"},  {DType::BF16, "V2"},     {DType::F32, "f4"},
+    {DType::F64, "f8"},  {DType::F8E4M3FN, "V1"}, {DType::F8E5M2, "V1"},
+    {DType::I4, "V1"},   {DType::U4, "V1"},       {DType::F8E5M2, "f1"}};
 
 bool isNpy(StringRef contents) { return contents.starts_with(magic); }
 
@@ -34,7 +35,7 @@ static Error applyDescr(StringRef descr, StoredTensor &tensor) {
     if (code != known)
       continue;
     tensor.spec.dtype = dtype;
-    tensor.isUntyped = dtype == DType::BF16;
+    tensor.isUntyped = known.starts_with("V");
     return Error::success();
   }
   if (code.starts_with("O"))

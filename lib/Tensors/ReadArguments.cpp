@@ -152,6 +152,8 @@ static Expected<ArgumentReader> openTensor(const TensorCatalog &catalog,
     return stored.takeError();
   if (Error error = checkCompatible(*stored, expected))
     return error;
+  if (stored->isUntyped)
+    stored->spec.dtype = expected.dtype;
   return [stored = std::move(*stored), type = expected.dtype, subject,
           note](function_ref<void(ReadRunFn)> use) -> Error {
     Expected<SharedBytes> bytes = stored.fetch();

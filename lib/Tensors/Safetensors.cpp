@@ -14,11 +14,23 @@ namespace mlir::spmd {
 constexpr uint64_t lengthBytes = 8;
 
 constexpr std::pair<DType, StringLiteral> typeNames[] = {
-    {DType::Bool, "BOOL"}, {DType::I8, "I8"},     {DType::I16, "I16"},
-    {DType::I32, "I32"},   {DType::I64, "I64"},   {DType::U8, "U8"},
-    {DType::U16, "U16"},   {DType::U32, "U32"},   {DType::U64, "U64"},
-    {DType::F16, "F16"},   {DType::BF16, "BF16"}, {DType::F32, "F32"},
-    {DType::F64, "F64"}};
+    {DType::Bool, "BOOL"},
+    {DType::I8, "I8"},
+    {DType::I16, "I16"},
+    {DType::I32, "I32"},
+    {DType::I64, "I64"},
+    {DType::U8, "U8"},
+    {DType::U16, "U16"},
+    {DType::U32, "U32"},
+    {DType::U64, "U64"},
+    {DType::F16, "F16"},
+    {DType::BF16, "BF16"},
+    {DType::F32, "F32"},
+    {DType::F64, "F64"},
+    {DType::F8E4M3FN, "F8_E4M3"},
+    {DType::F8E5M2, "F8_E5M2"},
+    // The format has no integers of 4 bits.
+    {DType::U4, "U8"}};
 
 namespace {
 struct HeaderEntry {

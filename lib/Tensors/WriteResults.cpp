@@ -49,6 +49,11 @@ static Error writeFile(StringRef path, ArrayRef<NamedTensor> tensors,
     return makeError("a .npy file holds one tensor, but there are {0}; use a "
                      "folder, .npz or .safetensors",
                      tensors.size());
+  if (!isSingleArray && !path.ends_with_insensitive(".npz"))
+    for (const NamedTensor &tensor : tensors)
+      if (tensor.spec.dtype == DType::I4)
+        return makeError("safetensors has no i4 for {0}; use a folder or .npz",
+                         tensor.name);
   std::vector<int64_t> offsets;
   std::optional<Error> content;
   auto write = [&](raw_fd_ostream &os) {

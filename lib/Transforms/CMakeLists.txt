@@ -1,7 +1,11 @@
 add_spmd_library(SpmdTransforms
+  Dimensions.cpp
+  DispatchRows.cpp
   DuplicateExpansions.cpp
   HoistReductions.cpp
+  MapLoops.cpp
   SplitProducts.cpp
+  StackMatrices.cpp
   Stacks.cpp
   Attention/Algebra.cpp
   Attention/Build.cpp
@@ -14,6 +18,14 @@ add_spmd_library(SpmdTransforms
   Layers/Repeats.cpp
   Layers/RollLayers.cpp
   Layers/RolledLoop.cpp
+  Localize/Counts.cpp
+  Localize/DenseGroups.cpp
+  Localize/IndexValues.cpp
+  Localize/KnownIndices.cpp
+  Localize/Localize.cpp
+  Localize/SortEnds.cpp
+  Localize/Unflatten.cpp
+  Localize/UnsortRows.cpp
   Prepare/Accumulators.cpp
   Prepare/Bounds.cpp
   Prepare/Keys.cpp

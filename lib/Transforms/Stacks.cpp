@@ -2,6 +2,9 @@
 
 #include "Stacks.h"
 #include "Spmd/Rules/Progressions.h"
+#include "Spmd/Rules/Shardable.h"
+#include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 
@@ -153,4 +156,96 @@ Value spmd::accumulateRows(Value stack, Value sum) {
   for (StringRef name : {kAccumulatesAttr, kKeepsOrderAttr})
     write->setAttr(name, b.getUnitAttr());
   return stack;
+}
+
+void spmd::stackEscapingValues(scf::ForOp loop, Value written, Value read) {
+  SmallVector<Value> escaping;
+  auto isOutside = [body = loop.getBody()](OpOperand &use) {
+    return !body->findAncestorOpInBlock(*use.getOwner());
+  };
+  auto consider = [&](ValueRange values) {
+    for (Value value : values)
+      if (llvm::any_of(value.getUses(), isOutside))
+        escaping.push_back(value);
+  };
+  consider(loop.getBody()->getArguments());
+  for (Operation &op : *loop.getBody())
+    consider(op.getResults());
+  loop = addStacks(loop, escaping, written);
+  for (auto [value, stack] :
+       llvm::zip(escaping, loop.getResults().take_back(escaping.size())))
+    for (OpOperand &use : llvm::make_early_inc_range(value.getUses()))
+      if (isOutside(use)) {
+        ImplicitLocOpBuilder b(use.getOwner()->getLoc(), use.getOwner());
+        use.set(buildRowRead(b, stack, read));
+      }
+}
+
+/// Replaces `value`, and the reshapes of it, by reshapes of `source`.
+static void replaceByReshapes(Value value, Value source) {
+  Operation *op = value.getDefiningOp();
+  for (Operation *user : llvm::to_vector(value.getUsers()))
+    if (isReshape(user))
+      replaceByReshapes(user->getResult(0), source);
+  ImplicitLocOpBuilder b(op->getLoc(), op);
+  if (!value.use_empty())
+    value.replaceAllUsesWith(buildReshape(b, source, getShape(value)));
+  op->erase();
+}
+
+/// Whether `op` is a reshape, or a broadcast that only adds dimensions of
+/// size 1.
+static bool keepsRowMajorOrder(Operation *op) {
+  auto generic = dyn_cast_or_null<linalg::GenericOp>(op);
+  if (!generic || !isRearrangement(generic))
+    return isReshape(op);
+  AffineMap map = generic.getIndexingMapsArray().front();
+  return map.isProjectedPermutation() &&
+         getNumBytes(op->getOperand(0).getType()) ==
+             getNumBytes(op->getResult(0).getType()) &&
+         llvm::is_sorted(
+             llvm::map_range(llvm::seq(map.getNumResults()), [&](unsigned i) {
+               return map.getDimPosition(i);
+             }));
+}
+
+OpenStacks::OpenStacks(func::FuncOp function) : function(function) {
+  walkProgram(function.front(), [&](Operation *op) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    SmallVector<Stack> stacks = loop ? findStacks(loop) : SmallVector<Stack>();
+    if (stacks.empty())
+      return;
+    loops.push_back({loop.getBody(), stacks.front().write.getIndices().front(),
+                     stacks.front().reads.front().getIndices().front()});
+    llvm::SetVector<Operation *> rows;
+    for (Stack &stack : stacks) {
+      Value row = stack.write.getUpdates().front();
+      for (Operation *maker; keepsRowMajorOrder(maker = row.getDefiningOp());
+           row = maker->getOperand(0))
+        rows.insert(maker);
+      for (GatherOp read : stack.reads)
+        replaceByReshapes(read, row);
+    }
+    removeStacks(loop, stacks);
+    for (Operation *row : rows)
+      if (row->use_empty())
+        row->erase();
+  });
+}
+
+void OpenStacks::close() {
+  GeneratedValues generated(function.front());
+  for (auto [body, written, read] : loops) {
+    // What is the same in every iteration is made again where it is needed.
+    for (Operation &op : llvm::make_early_inc_range(body->without_terminator()))
+      if (op.getNumResults() == 1 && generated.contains(op.getResult(0)) &&
+          isMovable(&op) && llvm::none_of(op.getOperands(), [&](Value operand) {
+            return operand.getParentBlock() == body;
+          }))
+        op.moveBefore(body->getParentOp());
+    stackEscapingValues(cast<scf::ForOp>(body->getParentOp()), written, read);
+  }
+  eraseDeadOps(function.front());
+  removeUnreadStacks(function);
+  simplify(function);
 }

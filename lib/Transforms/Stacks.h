@@ -41,6 +41,27 @@ SmallVector<Stack> findStacks(scf::ForOp loop);
 /// whose last results those stacks are.
 scf::ForOp addStacks(scf::ForOp loop, ArrayRef<Value> values, Value index);
 
+/// Has `loop` stack, at the index `written`, the values of its body that the
+/// backward loop uses. That reads them at the index `read`.
+void stackEscapingValues(scf::ForOp loop, Value written, Value read);
+
+/// Lets backward loops use the values of their forward loops directly, so that
+/// a rewrite can follow them as it would in unrolled layers. The function is
+/// not valid until `close` has stacked what is used then.
+class OpenStacks {
+public:
+  explicit OpenStacks(func::FuncOp function);
+  void close();
+
+private:
+  struct Loop {
+    Block *body;
+    Value written, read;
+  };
+  func::FuncOp function;
+  SmallVector<Loop> loops;
+};
+
 /// Replaces `loop` by one without `stacks`, which nothing reads any more.
 void removeStacks(scf::ForOp loop, ArrayRef<Stack> stacks);
 

@@ -1,11 +1,14 @@
 add_spmd_library(SpmdUtils
   Builders.cpp
+  Counting.cpp
   ErrorFile.cpp
   ExpandAttention.cpp
+  ExpandRagged.cpp
   ExpandStages.cpp
   Foreign.cpp
   Instructions.cpp
   Matchers.cpp
+  NarrowTypes.cpp
   Origin.cpp
   Program.cpp
   Rows.cpp

@@ -2,6 +2,7 @@
 
 #include "Spmd/Utils/Structured.h"
 
+#include "Spmd/Utils/NarrowTypes.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -79,7 +80,10 @@ TypedAttr spmd::getNeutralValue(Combiner combiner, Type type) {
       return FloatAttr::get(type, 1.0);
     default:
       return FloatAttr::get(
-          type, APFloat::getInf(semantics, combiner == Combiner::Max));
+          type,
+          APFloat::semanticsHasInf(semantics)
+              ? APFloat::getInf(semantics, combiner == Combiner::Max)
+              : APFloat::getLargest(semantics, combiner == Combiner::Max));
     }
   }
   unsigned width = type.isIndex() ? 64 : type.getIntOrFloatBitWidth();
@@ -203,8 +207,11 @@ bool spmd::isContraction(linalg::LinalgOp op) {
   Value rhs = narrow(product->getOperand(1));
   if (lhs != body.getArgument(0))
     std::swap(lhs, rhs);
+  // Gradients in f8 have another format than what they are multiplied by.
   return lhs == body.getArgument(0) && rhs == body.getArgument(1) &&
-         lhs.getType() == rhs.getType();
+         (lhs.getType() == rhs.getType() ||
+          (isFloat8(lhs.getType()) && isFloat8(rhs.getType()))) &&
+         !isNarrow(sum.getType());
 }
 
 bool spmd::isOptionalRounding(Operation *op) {
@@ -255,4 +262,14 @@ bool spmd::isPlainReduction(Operation *op) {
                           [](Value next, Value running) {
                             return matchCombiner(next, running).has_value();
                           });
+}
+
+bool spmd::isReshape(Operation *op) {
+  return isa_and_nonnull<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
+}
+
+Value spmd::skipReshapes(Value value) {
+  while (isReshape(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
 }

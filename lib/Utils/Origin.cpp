@@ -164,6 +164,8 @@ static StringRef getAction(Operation *op, const Clues &clues) {
       })
       .Case([](GatherOp) { return "lookup"; })
       .Case([](AttentionOp) { return "attention"; })
+      .Case<GroupedMatmulOp, RoutedMatmulOp>(
+          [](auto) { return "grouped matmul"; })
       .Case([&](ReduceOp) { return prefer("reduction"); })
       .Case([&](ScanOp) { return prefer("running reduction"); })
       .Case([](ConstraintOp) { return "annotation"; })

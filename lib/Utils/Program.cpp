@@ -4,6 +4,7 @@
 #include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Utils/Origin.h"
 
+#include "Spmd/Utils/NarrowTypes.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/IRMapping.h"
@@ -42,12 +43,13 @@ LogicalResult spmd::verifySupportedType(Type type, Location loc) {
                           << "real and imaginary parts as two tensors";
   if (isa<IndexType, Float16Type, BFloat16Type, Float32Type, Float64Type>(
           type) ||
+      isNarrow(type) ||
       (type.isInteger() && llvm::is_contained({1u, 8u, 16u, 32u, 64u},
                                               type.getIntOrFloatBitWidth())))
     return success();
   return emitError(loc) << "type " << type << " is not supported; use tensors "
-                        << "of f16, bf16, f32, f64, i1, or integers of 8 to 64 "
-                        << "bits";
+                        << "of f8E4M3FN, f8E5M2, f16, bf16, f32, f64, or "
+                           "integers of 1, 4, 8, 16, 32 or 64 bits";
 }
 
 bool spmd::isElidedConstant(Operation *op) {

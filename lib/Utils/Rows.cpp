@@ -49,3 +49,15 @@ Value spmd::buildIndexTensor(ImplicitLocOpBuilder &b, Value scalar) {
                                 at, at.getI32Type(), scalar);
                           });
 }
+
+bool spmd::takesRows(LookupOpInterface lookup) {
+  SmallVector<AffineMap> maps = getLookupMaps(lookup);
+  if (maps.size() != 2 || lookup->getNumResults() != 1)
+    return false;
+  ArrayRef<AffineExpr> loops = AffineMap::getMultiDimIdentityMap(
+                                   maps[0].getNumDims(), lookup.getContext())
+                                   .getResults();
+  unsigned rank = maps[1].getNumResults();
+  return maps[1].getResults() == loops.take_front(rank) &&
+         maps[0].getResults().drop_front() == loops.drop_front(rank);
+}

@@ -139,6 +139,8 @@ class Job:
         planning |= {"microbatches": options.microbatches, "recompute": options.recompute}
         planning |= {"stages": options.stages, "interleave": options.interleave}
         planning["schedule"] = options.schedule
+        if options.skew != 1:
+            planning["skew"] = options.skew
         if options.stage_axis is not None:
             planning["stage-axis"] = options.stage_axis
         if options.backend == "xla":

@@ -64,6 +64,8 @@ def jit(program: Any = None, /, **options: Any) -> Any:
         stage_axis: With `mesh`, the axis that holds pipeline stages.
         interleave: How many chunks of layers each stage has.
         schedule: The order in which stages work.
+        skew: How many times its even share of the tokens the busiest device is expected to get,
+            where they are routed to experts. More are still served, but more slowly.
         backend: "cpu" for threads, "mpi" under mpirun, or "cuda". With "xla", a function
             runs on JAX's own devices, by default all of them, and returns `jax.Array`s.
         timeout: The seconds for which a rank may wait or stall.

@@ -19,13 +19,14 @@ from numpy.typing import NDArray
 
 from ._array import Array, hold
 from ._jax_arguments import Argument, Parameters
+from ._jax_lowering import lower
 from ._jax_meshes import (
     add_sharding,
     find_typed_spec,
     free_unsplit_program,
     trace_under_mesh,
 )
-from ._jax_storage import is_complex, is_key, to_stored
+from ._jax_storage import from_stored, is_complex, is_key, split_complex, to_stored
 from ._options import Options
 from ._program import Program, Tensor
 from ._sharded import Call, Sharded
@@ -321,10 +322,10 @@ class ShardedFunction(Sharded):
         kinds, nesting = jax.tree.flatten(outputs)
 
         def nest_results(leaves: Sequence[Any]) -> Any:
-            # JAX takes no key that it did not make.
+            # JAX takes no key that it did not make, and an `Array` holds no complex numbers.
             return nesting.unflatten(
-                jax.random.wrap_key_data(leaf.numpy(), dtype=kind.dtype)
-                if isinstance(leaf, Array) and is_key(kind)
+                from_stored(leaf.numpy(), kind)
+                if isinstance(leaf, Array) and (is_key(kind) or is_complex(kind))
                 else leaf
                 for leaf, kind in zip(leaves[: len(kinds)], kinds, strict=True)
             )
@@ -343,7 +344,7 @@ class ShardedFunction(Sharded):
 
     def _lower(self, traced: Any) -> Any:
         # For a CPU, JAX spells out what other platforms have kernels for.
-        return traced.lower(lowering_platforms=("cpu",))
+        return lower(split_complex(traced), "cpu")
 
     def _to_host(self, value: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
         if isinstance(value, jax.ShapeDtypeStruct):
@@ -352,13 +353,15 @@ class ShardedFunction(Sharded):
             value = value[...]
         if isinstance(value, jax.Array) and is_key(value):
             value = jax.random.key_data(value)
+        if np.iscomplexobj(value):
+            value = np.stack([np.real(value), np.imag(value)], -1)
         return np.asarray(value, dtype)
 
     def _hand_over(self, program: Program, results: list[Array]) -> Any:
         for result in results:
             result._acts_as_jax = True
         for ref, result in zip(list_refs(program.constants)[::-1], results[::-1], strict=False):
-            ref[...] = result.numpy()
+            ref[...] = from_stored(result.numpy(), ref)
         return program.nest_results(results)
 
 

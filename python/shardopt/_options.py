@@ -26,6 +26,7 @@ class Keywords(TypedDict, total=False):
     stage_axis: str | None
     interleave: int | Literal["auto"]
     schedule: Literal["auto", "1f1b", "interleaved", "zero-bubble", "gpipe"]
+    skew: float
     backend: Literal["cpu", "mpi", "cuda", "xla"]
     timeout: float
     library_path: str | os.PathLike[str] | None
@@ -65,6 +66,9 @@ class Options:
             ("auto", "1f1b", "interleaved", "zero-bubble", "gpipe"),
         )
         self.recompute = _choose("recompute", given.get("recompute", "auto"), ("auto", "none"))
+        self.skew = given.get("skew", 1.0)
+        if not isinstance(self.skew, int | float) or not self.skew >= 1:
+            raise ValueError(f"skew is {self.skew!r}; expected a number of 1 or more")
         self.memory_budget = given.get("memory_budget")
         self.library_path = given.get("library_path")
         self.timeout = given.get("timeout", 300.0)

@@ -99,7 +99,7 @@ def write_annotated(program: Program, annotations: Annotations, is_generic: bool
         results = [describe(tensor.pin) for tensor in program.results]
         for tensors, all_attributes in (program.arguments, arguments), (program.results, results):
             for attributes, tensor in zip(all_attributes, tensors, strict=True):
-                if tensor.dtype.kind == "u":
+                if tensor.dtype.name.startswith("uint"):
                     attributes["spmd.unsigned"] = ir.UnitAttr.get()
 
         main.attributes["arg_attrs"] = join(arguments, len(signature.inputs))

@@ -98,7 +98,16 @@ class _Nest:
         return pytree.tree_unflatten([leaves[i] for i in range(len(leaves))], self._structure)
 
 
+def _is_complex(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.is_complex()
+
+
 def _describe_tensor(name: str, path: tuple[str, ...], value: Any, pin: Dims | None) -> Tensor:
+    if _is_complex(value):
+        pin = None if pin is None else (*pin, ())
+        return Tensor(
+            name, path, (*value.shape, 2), to_numpy_type(value.dtype.to_real(), name), pin
+        )
     return Tensor(name, path, tuple(value.shape), to_numpy_type(value.dtype, name), pin)
 
 
@@ -125,7 +134,12 @@ class ShardedModule(Sharded):
         Until then, each call sends them, as PyTorch does not always know when one has changed.
         """
         self._placed = [
-            replace(weight, value=hold(np.array(to_numpy(weight.value), order="C")))
+            replace(
+                weight,
+                value=weight.value.clone()
+                if _is_complex(weight.value)
+                else hold(np.array(to_numpy(weight.value), order="C")),
+            )
             for weight in _list_weights(self._module)
         ]
         return self
@@ -144,7 +158,9 @@ class ShardedModule(Sharded):
         key = (
             nest.key,
             tuple(weight.names for weight in weights),
-            tuple((tuple(one.shape), to_numpy_type(one.dtype, "a tensor")) for one in values),
+            tuple(
+                (_describe_tensor("a tensor", (), one, None), _is_complex(one)) for one in values
+            ),
             tuple(module.training for module in self._module.modules()),
             torch.get_default_dtype(),
             torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu"),
@@ -184,9 +200,12 @@ class ShardedModule(Sharded):
             return by_name, nest.fill(values[len(names) :])
 
         outputs: list[Any] = []
+        given = [weight.value for weight in weights] + nest.pick(pytree.tree_leaves(tree))
 
         def forward(*tensors: Any) -> list[Any]:
-            by_name, (args, kwargs) = nest_arguments(tensors)
+            pairs = zip(tensors, map(_is_complex, given), strict=True)
+            whole = [torch.view_as_complex(one) if is_pair else one for one, is_pair in pairs]
+            by_name, (args, kwargs) = nest_arguments(whole)
             # The call leaves in this what the module has assigned.
             after = dict(by_name)
             with keeping_attributes(self._module):
@@ -195,6 +214,8 @@ class ShardedModule(Sharded):
                 raise CompileError(
                     f"the module assigns to {changed[0]}, which would be lost; return the new value"
                 )
+            if any(map(_is_complex, pytree.tree_leaves(output))):
+                raise CompileError("a result is complex; return torch.view_as_real of it")
             described = self._describe_tree(
                 "result", output, self._options.out_shardings, "out_shardings"
             )

@@ -20,12 +20,15 @@ from torch_mlir.extras.fx_decomp_util import get_decomposition_table
 from torch_mlir.extras.fx_importer import FxImporter
 
 from ._errors import CompileError, Frame
+from ._torch_complex import OnPairs, find_unsupported, has_complex
 from ._torch_rewrites import widen_bytes
 
+# PyTorch and NumPy share none of these, so they cross as integers.
+_AS_BITS = {torch.bfloat16: "int16", torch.float8_e4m3fn: "int8", torch.float8_e5m2: "int8"}
 _NUMPY_TYPES: dict[Any, np.dtype[Any]] = {
     getattr(torch, name): np.dtype(name)
     for name in "bool uint8 int8 int16 int32 int64 float16 float32 float64".split()
-} | {torch.bfloat16: np.dtype(ml_dtypes.bfloat16)}
+} | {kind: np.dtype(getattr(ml_dtypes, str(kind).removeprefix("torch."))) for kind in _AS_BITS}
 _TORCH_TYPES = {value: key for key, value in _NUMPY_TYPES.items()}
 
 
@@ -40,15 +43,16 @@ def to_numpy(tensor: Any) -> NDArray[Any]:
     """Shares the tensor's memory where it can."""
     if tensor.is_meta:
         raise TypeError("a call needs values; only report and partition_specs take meta tensors")
-    # PyTorch and NumPy share no bf16.
-    is_short = tensor.dtype == torch.bfloat16
-    bits = (tensor.detach().view(torch.int16) if is_short else tensor).numpy(force=True)
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
+    kind = _AS_BITS.get(tensor.dtype)
+    bits = (tensor.detach().view(getattr(torch, kind)) if kind else tensor).numpy(force=True)
     return np.asarray(bits).view(_NUMPY_TYPES[tensor.dtype])
 
 
 def to_torch(value: NDArray[Any]) -> Any:
     dtype = _TORCH_TYPES[value.dtype]
-    return torch.from_numpy(value.view(np.int16) if dtype == torch.bfloat16 else value).view(dtype)
+    return torch.from_numpy(value.view(_AS_BITS.get(dtype, value.dtype))).view(dtype)
 
 
 class _TracingData(TorchFunctionMode):
@@ -86,15 +90,17 @@ def export(
     """The linalg module of `function`, which takes and gives tensors."""
     with FakeTensorMode(allow_non_fake_inputs=True):
         fakes = tuple(torch.empty(shape, dtype=_TORCH_TYPES[dtype]) for shape, dtype in types)
-    # A fused attention has other strides than its decomposition, on which later views fail.
-    with warnings.catch_warnings(), torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
-        # PyTorch warns of its own use of what it has deprecated.
-        warnings.simplefilter("ignore", FutureWarning)
-        program = torch.export.export(_Flat(function), fakes, strict=False)
-        if any(isinstance(constant, FakeTensor) for constant in program.constants.values()):
-            raise CompileError("the module uses a tensor that torch.export could not follow")
-        program = program.run_decompositions(get_decomposition_table())
+    program = _trace(function, fakes)
     _check(program, names)
+    if has_complex(program):
+        if node := find_unsupported(program):
+            raise CompileError(
+                f"{node.target} is not supported on complex numbers; compute the real and "
+                "imaginary parts as two tensors",
+                _locate(node),
+            )
+        with torch.fx.traceback.preserve_node_meta():
+            program = _trace(OnPairs(program).run, fakes)
     widen_bytes(program)
     module = _lower(program)
 
@@ -107,6 +113,17 @@ def export(
             _locate(next(drawing, None)),
         )
     return module
+
+
+def _trace(function: Callable[..., Sequence[Any]], fakes: tuple[Any, ...]) -> Any:
+    # A fused attention has other strides than its decomposition, on which later views fail.
+    with warnings.catch_warnings(), torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
+        # PyTorch warns of its own use of what it has deprecated.
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.export.export(_Flat(function), fakes, strict=False)
+        if any(isinstance(constant, FakeTensor) for constant in program.constants.values()):
+            raise CompileError("the module uses a tensor that torch.export could not follow")
+        return program.run_decompositions(get_decomposition_table())
 
 
 def _check(program: Any, names: Sequence[str]) -> None:

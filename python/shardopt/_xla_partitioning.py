@@ -16,6 +16,8 @@ from jax.extend.core import jaxpr_as_fun
 from jax.interpreters import mlir
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from . import _jax_lowering
+
 TARGET = "CustomSPMDPartitioning"
 # A custom call that has no rule of its own, and that the compiler does not read as attention.
 _KERNEL = re.compile(r"custom_call @(?!__cudnn\$fmha)(?!.*sdy\.sharding_rule)")
@@ -39,9 +41,8 @@ def _lower_call(rule: Any, *values: Any, **params: Any) -> Any:
 
 
 def lower(traced: Any, platform: str) -> Any:
-    rules = ((custom_partitioning.custom_partitioning_p, _lower_call),)
-    parameters = mlir.LoweringParameters(override_lowering_rules=rules)
-    return traced.lower(lowering_platforms=(platform,), _private_parameters=parameters)
+    rule = custom_partitioning.custom_partitioning_p, _lower_call
+    return _jax_lowering.lower(traced, platform, rule)
 
 
 def lower_locally(call: Any, axis_names: tuple[str, ...], platforms: tuple[str, ...]) -> Any:
@@ -76,5 +77,6 @@ def lower_locally(call: Any, axis_names: tuple[str, ...], platforms: tuple[str, 
 
 def _find_dtype(element: Any) -> Any:
     names = "bool bfloat16 float16 float32 float64 complex64 complex128".split()
-    names += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    names += ["float8_e4m3fn", "float8_e5m2"]
+    names += [f"{sign}int{bits}" for sign in ("", "u") for bits in (4, 8, 16, 32, 64)]
     return next(one for one in map(np.dtype, names) if mlir.dtype_to_ir_type(one) == element)

@@ -261,8 +261,7 @@ void CudaDevice::start(int64_t number, void *const *buffers) {
           : 0;
   Round selected;
   for (const Round &planned : plan.rounds[number]) {
-    const Round &round =
-        collective.isPointToPoint ? selected = planned.select(memory) : planned;
+    const Round &round = planned.complete(collective, device, memory, selected);
     for (const Copy &copy : round.before)
       gpu->copy(stream, copy, memory);
     if (!round.messages.empty() || !round.natives.empty())
@@ -304,6 +303,14 @@ int64_t CudaDevice::fetch(const void *scalar, int64_t bytes) {
   CALL_DRIVER(cuMemcpyDtoHAsync, fetched, toDevice(scalar), bytes, compute);
   drain();
   return *fetched;
+}
+
+void CudaDevice::fetchAll(const char *memory, int64_t bytes,
+                          const std::function<void(const char *)> &use) {
+  ++numFetched;
+  // A copy to memory that is not pinned would wait with no deadline.
+  drain();
+  read(memory, bytes, use);
 }
 
 void CudaDevice::launch(int64_t kernel, int64_t blocks, int64_t threads,

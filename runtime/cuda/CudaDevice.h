@@ -50,6 +50,8 @@ public:
                 void *result) override;
   void attend(int64_t attention, void *const *tensors) override;
   int64_t fetch(const void *scalar, int64_t bytes) override;
+  void fetchAll(const char *memory, int64_t bytes,
+                const std::function<void(const char *)> &use) override;
   void launch(int64_t kernel, int64_t blocks, int64_t threads,
               std::span<int64_t> parameters) override;
 

@@ -47,9 +47,10 @@ bool cuda::isNativeToNccl(const Collective &collective, const Part &part) {
   using enum ElementType;
   if (collective.kind == Kind::AllGather)
     return true;
-  // NCCL lacks the first two, and would overflow f16 part-way through a sum.
-  // Its maximum and minimum drop NaN.
-  if (part.type == Bool || part.type == I16 || part.type == F16)
+  // NCCL lacks some types, and would overflow f16 and f8 part-way through a
+  // sum. Its maximum and minimum drop NaN.
+  if (part.type == Bool || part.type == I16 || part.type == F16 ||
+      part.type > F64)
     return false;
   return part.type < F16 || collective.combiner == Combiner::Sum ||
          collective.combiner == Combiner::Product;

@@ -43,10 +43,9 @@ void MessageDevice::communicate(int64_t collective,
   std::vector<SpmdMessage> messages;
   std::vector<const char *> terms;
   Round selected;
-  bool isPointToPoint = manifest.collectives[collective].isPointToPoint;
   for (const Round &planned : plan.rounds[collective]) {
-    const Round &round =
-        isPointToPoint ? selected = planned.select(memory) : planned;
+    const Round &round = planned.complete(manifest.collectives[collective],
+                                          device, memory, selected);
     runCopies(round.before);
     messages.clear();
     for (const Message &message : round.messages)

@@ -9,6 +9,7 @@
 #include "../Elements.h"
 #include "HostDevice.h"
 
+#include "../Ragged.h"
 #include <map>
 #include <sys/prctl.h>
 
@@ -78,6 +79,7 @@ private:
   void await(int64_t peer, const std::atomic<int64_t> &counter, int64_t count,
              bool spins);
   void runPart(const Collective &collective, size_t index);
+  void receiveRuns(const Collective &collective);
   void sendAndReceive(int64_t number, const char *source, char *target,
                       Clock::time_point started);
   /// With `--delay`, waits until a link that begins at `start` has carried
@@ -215,6 +217,21 @@ void ThreadDevice::runPart(const Collective &collective, size_t index) {
   }
 }
 
+void ThreadDevice::receiveRuns(const Collective &collective) {
+  const Axes &members = collective.ragged.front().members;
+  std::span<char *const> own = (*slots)[device].buffers;
+  for (int64_t i = 0; i < members.getSize(); ++i) {
+    int64_t peer = members.getMember(device, i);
+    std::span<char *const> other = (*slots)[peer].buffers;
+    Run from = getRun(collective, other[2], members.getCoordinate(device)),
+        to = getRun(collective, own[3], i);
+    if (from.bytes != to.bytes)
+      throw Failure(nameRank(peer) + " sends " + std::to_string(from.bytes) +
+                    " bytes; expected " + std::to_string(to.bytes));
+    copy(own[1] + to.offset, other[0] + from.offset, to.bytes);
+  }
+}
+
 void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
                                Clock::time_point started) {
   const Collective &collective = manifest.collectives[number];
@@ -231,8 +248,11 @@ void ThreadDevice::communicate(int64_t number, std::span<char *const> buffers,
       throw Failure(nameRank(member) + " is in collective " +
                     std::to_string((*slots)[member].collective) +
                     "; the members of a group must take the same branch");
-  for (size_t part = 0; part < collective.parts.size(); ++part)
-    runPart(collective, part);
+  if (!collective.ragged.empty())
+    receiveRuns(collective);
+  else
+    for (size_t part = 0; part < collective.parts.size(); ++part)
+      runPart(collective, part);
   if (!delays.empty()) {
     // A real link would not be late because this thread was.
     for (int64_t i = 0; i < collective.group.getSize(); ++i)

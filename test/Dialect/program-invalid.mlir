@@ -43,8 +43,8 @@ func.func @complex(%a: tensor<8xcomplex<f32>>) {
 
 // -----
 
-// expected-error @below {{type 'i4' is not supported; use tensors of f16, bf16, f32, f64, i1, or integers of 8 to 64 bits}}
-func.func @narrow(%a: tensor<8xi4>) {
+// expected-error @below {{type 'i2' is not supported; use tensors of f8E4M3FN, f8E5M2, f16, bf16, f32, f64, or integers of 1, 4, 8, 16, 32 or 64 bits}}
+func.func @narrow(%a: tensor<8xi2>) {
   return
 }
 

@@ -53,11 +53,11 @@ func.func @by_batch(%a: tensor<8x3x3xf32> {sdy.sharding = #sdy.sharding<@mesh, [
 // CHECK-LABEL: func.func @whole
 // CHECK-DAG: "stablehlo.rng_bit_generator"{{.*}}#stablehlo<rng_algorithm DEFAULT>
 // CHECK-DAG: stablehlo.all_gather
-// CHECK-DAG: "chlo.ragged_dot"{{.*}} -> tensor<8x6xf32>
+// CHECK-DAG: "stablehlo.custom_call"{{.*}}"mix"{{.*}} -> tensor<8x6xf32>
 func.func @whole(%x: tensor<8x6xf32> {sdy.sharding = #rows}, %w: tensor<2x6x6xf32>, %state: tensor<2xui64>) -> tensor<8x6xf32> {
   // REMARK: opaque.mlir:[[# @LINE + 1]]:{{.*}} 'stablehlo.rng_bit_generator' has no sharding rule or batch dimension to split, so it runs whole
   %next, %sizes = stablehlo.rng_bit_generator %state, algorithm = DEFAULT : (tensor<2xui64>) -> (tensor<2xui64>, tensor<2xui32>)
-  %0 = "chlo.ragged_dot"(%x, %w, %sizes) : (tensor<8x6xf32>, tensor<2x6x6xf32>, tensor<2xui32>) -> tensor<8x6xf32>
+  %0 = stablehlo.custom_call @mix(%x, %w, %sizes) : (tensor<8x6xf32>, tensor<2x6x6xf32>, tensor<2xui32>) -> tensor<8x6xf32>
   return %0 : tensor<8x6xf32>
 }
 

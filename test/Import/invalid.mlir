@@ -65,10 +65,10 @@ func.func @exact_exponential(%a: tensor<f32>) {
 
 // -----
 
-func.func @algorithm_of_8_bits(%a: tensor<2xf32>) {
-  // expected-error @+1 {{an algorithm whose 'lhs_precision_type' is f16, bf16, tf32, f32 or f64}}
+func.func @algorithm_of_another_format(%a: tensor<2xf32>) {
+  // expected-error @+1 {{an algorithm whose 'lhs_precision_type' is f8E4M3FN, f8E5M2, f16, bf16, tf32, f32 or f64}}
   %0 = stablehlo.dot_general %a, %a, contracting_dims = [0] x [0],
-      algorithm = <lhs_precision_type = f8E5M2, rhs_precision_type = f8E5M2, accumulation_type = f32,
+      algorithm = <lhs_precision_type = f8E5M2FNUZ, rhs_precision_type = f8E5M2, accumulation_type = f32,
       lhs_component_count = 1, rhs_component_count = 1, num_primitive_operations = 1,
       allow_imprecise_accumulation = false> : (tensor<2xf32>, tensor<2xf32>) -> tensor<f32>
   return

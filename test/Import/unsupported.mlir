@@ -76,8 +76,8 @@ func.func @torch_sort_of_no_dimension(%x: tensor<7xf32>) {
 
 // -----
 
-func.func @function_without_a_line(%x: tensor<f32>) -> tensor<f8E4M3FN> {
-  // expected-error @+1 {{type 'f8E4M3FN' is not supported}}
-  %0 = stablehlo.convert %x : (tensor<f32>) -> tensor<f8E4M3FN>
-  return %0 : tensor<f8E4M3FN>
+func.func @function_without_a_line(%x: tensor<f32>) -> tensor<f4E2M1FN> {
+  // expected-error @+1 {{type 'f4E2M1FN' is not supported}}
+  %0 = stablehlo.convert %x : (tensor<f32>) -> tensor<f4E2M1FN>
+  return %0 : tensor<f4E2M1FN>
 } loc(unknown)

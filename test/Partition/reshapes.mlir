@@ -31,8 +31,15 @@ func.func @uneven_flatten(%a: tensor<6x4xf32> {sdy.sharding = #rows}) -> (tensor
 }
 
 // No sharding of the flat tensor matches columns, so rows are split instead.
-// CHECK: @minor_dimension_is_not_gathered: all_to_all/4 1024 x2
+// CHECK: @minor_dimension_is_not_gathered: all_to_all/4 1024 x1
 func.func @minor_dimension_is_not_gathered(%a: tensor<16x64xf32> {sdy.sharding = #columns})
+    -> (tensor<1024xf32> {sdy.sharding = #split}) {
+  %0 = stablehlo.reshape %a : (tensor<16x64xf32>) -> tensor<1024xf32>
+  return %0 : tensor<1024xf32>
+}
+
+// CHECK: @flattening_is_undone: nothing
+func.func @flattening_is_undone(%a: tensor<16x64xf32> {sdy.sharding = #columns})
     -> (tensor<16x64xf32> {sdy.sharding = #columns}) {
   %0 = stablehlo.reshape %a : (tensor<16x64xf32>) -> tensor<1024xf32>
   %1 = stablehlo.tanh %0 : tensor<1024xf32>

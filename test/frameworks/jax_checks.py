@@ -182,7 +182,7 @@ def list_refused():
         "callback": (calling, ["callback", ONLY_XLA]),
         "print": (printing, ["callback", ONLY_XLA]),
         "rbg": (rbg, ["rng_bit_generator", ONLY_XLA]),
-        "fp8": (lambda x: x.astype(jnp.float8_e4m3fn), ["f8E4M3FN", "bf16"]),
+        "fp4": (lambda x: x.astype(jnp.float4_e2m1fn), ["f4E2M1FN", "bf16"]),
     }
 
 

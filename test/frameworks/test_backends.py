@@ -34,6 +34,14 @@ assert step.last_step()["collectives"]
 np.testing.assert_allclose(have, want, atol=1e-5)
 print("agrees")
 """
+EXPERTS = f"""
+import sys
+sys.path.append({str(Path(__file__).parent)!r})
+import expert_models, shardopt
+expert_models.check(shardopt.jit, mesh={{"ep": 2}}, timeout=120, **OPTIONS)
+print("agrees")
+"""
+STEPS = pytest.mark.parametrize("script", [LOOP, EXPERTS], ids=["dense", "experts"])
 
 
 def has_mpi():
@@ -45,8 +53,9 @@ needs_mpi = pytest.mark.skipif(not has_mpi(), reason="the build or the machine h
 
 
 @needs_mpi
-def test_trains_under_mpirun(python):
-    output = python("OPTIONS = {'backend': 'mpi'}" + LOOP, MPIRUN, **AS_ROOT)
+@STEPS
+def test_trains_under_mpirun(python, script):
+    output = python("OPTIONS = {'backend': 'mpi'}" + script, MPIRUN, **AS_ROOT)
     assert output.count("agrees") == 2
 
 
@@ -81,9 +90,10 @@ OPTIONS = {}
     assert "BLAS" not in python(script + LOOP + ending)
 
 
-def test_trains_on_the_stand_in_gpu(python, root):
+@STEPS
+def test_trains_on_the_stand_in_gpu(python, root, script):
     folder = Path(os.environ.get("SPMD_BUILD_DIR", root / "build")) / "fake-gpu"
     if not (folder / "libcuda.so.1").exists():
         pytest.skip("the stand-in for a GPU is not built")
     options = {"backend": "cuda", "library_path": str(folder)}
-    assert "agrees" in python(f"OPTIONS = {options}" + LOOP, FAKE_GPU_COUNT="2")
+    assert "agrees" in python(f"OPTIONS = {options}" + script, FAKE_GPU_COUNT="2")

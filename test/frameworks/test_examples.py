@@ -50,7 +50,7 @@ def list_blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", pytest.param("docs/python.md", marks=pytest.mark.torch)]
+    "page", ["README.md", "docs/experts.md", pytest.param("docs/python.md", marks=pytest.mark.torch)]
 )
 def test_the_python_of_a_page_runs(page, root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -204,3 +204,49 @@ def test_follows_autocast():
     assert sharded(x).dtype == torch.float32
     with torch.autocast("cpu"):
         torch.testing.assert_close(sharded(x), layer(x), atol=0.03, rtol=0)
+
+
+class Rotary(nn.Module):
+    """Rotates pairs of features as complex numbers."""
+
+    def __init__(self):
+        super().__init__()
+        self.turns = torch.polar(torch.ones(8, 2), torch.randn(8, 2))
+        self.register_buffer("more", self.turns * self.turns)
+
+    def forward(self, x, given):
+        pairs = torch.view_as_complex(x.float().reshape(*x.shape[:-1], -1, 2))
+        turns = (
+            self.turns[1:7] * self.more[:6].conj() * given * torch.polar(x[0, :, :2], x[1, :, 2:])
+        )
+        return torch.view_as_real(pairs * turns.view(1, 6, 2)).flatten(2).type_as(x)
+
+
+def test_complex_numbers_become_pairs():
+    rotary, arguments = Rotary(), (torch.randn(4, 6, 4), torch.randn(6, 2, dtype=torch.complex64))
+    sharded = shardopt.jit(rotary, mesh={"x": 2}, in_shardings=(P("x"), P("x")))
+    torch.testing.assert_close(sharded(*arguments), rotary(*arguments))
+
+
+def test_weights_of_8_bits():
+    class Quantized(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("weight", torch.randn(8, 8).to(torch.float8_e4m3fn))
+
+        def forward(self, x):
+            return (x @ self.weight.float()).to(torch.float8_e5m2)
+
+    module, x = Quantized(), torch.randn(4, 8)
+    have = shardopt.jit(module, mesh={"x": 2}, in_shardings=(P("x"),))(x)
+    torch.testing.assert_close(have.float(), module(x).float())
+
+
+def test_a_split_sequence_stays_split_through_linear_layers():
+    layers = nn.Sequential(nn.Linear(8, 32), nn.GELU(), nn.Linear(32, 8))
+    x, spec = torch.randn(2, 64, 8), P(None, "x")
+    sharded = shardopt.jit(
+        layers, mesh={"x": 4}, in_shardings=(spec,), out_shardings=spec, plan="propagate"
+    )
+    torch.testing.assert_close(sharded(x), layers(x))
+    assert not sharded.last_step()["collectives"]

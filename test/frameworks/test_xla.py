@@ -11,7 +11,9 @@ import pytest
 HERE = Path(__file__).parent
 
 
-@pytest.mark.parametrize("name", ["attention", "calls", "kernels", "shard_map", "stages"])
+@pytest.mark.parametrize(
+    "name", ["attention", "calls", "experts", "kernels", "shard_map", "stages"]
+)
 def test_on_eight_devices(name):
     path = HERE / "eight_devices" / f"{name}_checks.py"
     subprocess.run(

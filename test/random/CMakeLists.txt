@@ -1,5 +1,6 @@
 add_spmd_tool(shard-random
   AttentionOp.cpp
+  Idioms.cpp
   IndexingOps.cpp
   Machine.cpp
   Ops.cpp

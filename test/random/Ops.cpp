@@ -116,7 +116,10 @@ void generator::writeOps(Writer &w, int64_t count) {
          writeScan,          writeSort,         writeTopK,
          writeGather,        writeScatter,      writeDynamicSlice,
          writeDynamicUpdate, writeLoop,         writeBranch,
-         writeAttention,     writeAttention,    writeLayers})(w);
+         writeAttention,     writeAttention,    writeLayers,
+         writeRaggedDot,     writeExperts,      writeFlattened,
+         writeKnownGather,   writeSortEnd,      writeStencil,
+         writeNarrow})(w);
     for (const Tensor &result : results)
       w.offer(result);
     count -= !results.empty();

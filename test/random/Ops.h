@@ -37,6 +37,20 @@ Tensors writeGather(Writer &w);
 Tensors writeScatter(Writer &w);
 Tensors writeDynamicSlice(Writer &w);
 Tensors writeDynamicUpdate(Writer &w);
+Tensors writeRaggedDot(Writer &w);
+
+// These write a few ops that a rewrite looks for.
+Tensors writeExperts(Writer &w);
+Tensors writeFlattened(Writer &w);
+Tensors writeKnownGather(Writer &w);
+Tensors writeSortEnd(Writer &w);
+Tensors writeStencil(Writer &w);
+Tensors writeNarrow(Writer &w);
+
+/// A right operand for `a`, which is made fit for sums of `terms` products, and
+/// the type and the bound of those sums.
+std::pair<Tensor, Tensor>
+prepareProduct(Writer &w, Tensor &a, const Shape &otherShape, int64_t terms);
 
 /// An associative op on the elements of one tensor.
 class Reduction {

@@ -59,10 +59,9 @@ std::string Reduction::writeBody() const {
   });
 }
 
-/// Makes `a` fit for a sum of `terms` products, and obtains the other side.
-/// Returns that, and a scalar like the result.
-static std::pair<Tensor, Tensor>
-prepareProduct(Writer &w, Tensor &a, const Shape &otherShape, int64_t terms) {
+std::pair<Tensor, Tensor> generator::prepareProduct(Writer &w, Tensor &a,
+                                                    const Shape &otherShape,
+                                                    int64_t terms) {
   terms = std::max<int64_t>(terms, 1);
   if (4 * terms > getLimit(a.dtype))
     a = w.convert(a, DType::F32);

@@ -88,7 +88,23 @@ TEST_F(Conversion, OtherTypesAreRefusedWhenAValueWouldChange) {
             "the f16 value 1.0009765625 at [1] does not fit in bf16");
 }
 
+TEST_F(Conversion, NarrowTypes) {
+  EXPECT_EQ(convert("<f4", 17.0f, -448.0f, DType::F8E4M3FN),
+            (Values{16, -448}));
+  EXPECT_EQ(convert("<f4", 0x1.8p-16f, 1e5f, DType::F8E5M2),
+            (Values{0x1p-15, INFINITY}));
+  EXPECT_EQ(convert<uint8_t>("<V1", 0x01, 0xfe, DType::F8E4M3FN),
+            (Values{0x1p-9, -448}));
+  EXPECT_EQ(convert<uint8_t>("<V1", 0x0f, 0x07, DType::I4), (Values{-1, 7}));
+  EXPECT_EQ(convert<int8_t>("|i1", -8, 7, DType::I4), (Values{-8, 7}));
+  EXPECT_EQ(refuse<int8_t>("|i1", 8, DType::I4),
+            "the i8 value 8 at [1] does not fit in i4");
+}
+
 TEST_F(Conversion, WhatMayBeRawBitsIsRefused) {
+  EXPECT_EQ(refuse<uint8_t>("|u1", 0x38, DType::F8E4M3FN),
+            "its ui8 elements could be numbers or the bits of 8-bit floats; "
+            "save them as f8E4M3FN");
   EXPECT_EQ(refuse<uint16_t>("<u2", 0x3F80, DType::BF16),
             "its ui16 elements could be numbers or the bits of 16-bit floats; "
             "save them as bf16");

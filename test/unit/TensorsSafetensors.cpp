@@ -29,7 +29,7 @@ TEST_F(Safetensors, MetadataOtherTensorsAndUnalignedData) {
   std::string entries = R"("__metadata__": {"a": "\")" + repeat("[", 50) +
                         R"("}, )" + entry("arg0", "3, 11") + "," +
                         entry("arg1", "1, 3", "BF16", "") + "," +
-                        entry("other", "0, 1", "F8_E4M3", "");
+                        entry("other", "0, 1", "F8_E8M0", "");
   put("a.npz",
       file(entries, "?" + pack<uint16_t>({0xC020}) + pack({1.0f, 2.0f})));
   EXPECT_EQ(read("a.npz", {twoFloats, {DType::BF16, {}}}),

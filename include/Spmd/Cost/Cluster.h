@@ -34,6 +34,8 @@ struct Work {
   /// Whether it is a whole kernel, which has to be launched, and not one op's
   /// share of one.
   bool isKernel = false;
+  /// If so, how many launches it takes.
+  int64_t numLaunches = 1;
 };
 
 /// A host compiler's own prices. Each method is told what the cluster would

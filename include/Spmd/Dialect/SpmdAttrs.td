@@ -195,6 +195,8 @@ def Spmd_StrategyAttr : Spmd_Attr<"Strategy", "strategy"> {
     It is a sharding of the op's factors, which for a linalg op are its loops.
     Partial axes are those over which a sum stays pending through the op, and
     `linear` then says which of its sets of linear operands carries that sum.
+    `routed` lists axes that split the experts, or the rows of a table, although
+    they split the tokens too. Each token then travels to its expert and back.
 
     ```mlir
     spmd.mesh @m = <x = 2>
@@ -205,8 +207,13 @@ def Spmd_StrategyAttr : Spmd_Attr<"Strategy", "strategy"> {
     }
     ```
   }];
-  let parameters = (ins "ShardingAttr":$factors, DefaultValuedParameter<"unsigned", "0">:$linear);
-  let assemblyFormat = "`<` qualified($factors) (`,` `linear` `=` $linear^)? `>`";
+  let parameters = (ins "ShardingAttr":$factors, DefaultValuedParameter<"unsigned", "0">:$linear,
+                        OptionalParameter<"AxesAttr">:$routed);
+  let builders = [AttrBuilder<(ins "ShardingAttr":$factors, "unsigned":$linear),
+                              [{ return $_get($_ctxt, factors, linear, AxesAttr()); }]>];
+  let assemblyFormat = [{
+    `<` qualified($factors) (`routed` $routed^)? (`,` `linear` `=` $linear^)? `>`
+  }];
 }
 
 def Spmd_PipelineAttr : Spmd_Attr<"Pipeline", "pipeline"> {

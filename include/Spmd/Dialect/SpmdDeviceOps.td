@@ -182,4 +182,34 @@ def Spmd_CollectivePermuteOp : Spmd_ExchangeOp<"collective_permute", "Permute"> 
   }];
 }
 
+def Spmd_RaggedAllToAllOp : Spmd_CollectiveOp<"ragged_all_to_all", "AllToAll",
+    [AllTypesMatch<["dest", "result"]>, AllTypesMatch<["sends", "receives"]>]> {
+  let summary = "Sends each member of a group a run of rows whose length is data";
+  let description = [{
+    Members are numbered by their coordinate over the axes. This device sends member i its
+    rows from `sends[0, i]` up to `sends[1, i]`. What member i sends to it replaces the rows of
+    `dest` from `receives[0, i]` up to `receives[1, i]`, which must be as many.
+    `expected_rows` is how many the cost model expects the busiest member to move.
+
+    ```mlir
+    spmd.mesh @m = <x = 2>
+    func.func @route(%rows: tensor<4x8xf32>, %slots: tensor<6x8xf32>,
+                     %sends: tensor<2x2xi32>, %receives: tensor<2x2xi32>) -> tensor<6x8xf32> {
+      %0 = spmd.ragged_all_to_all %rows[%sends] into %slots[%receives] @m {x}
+          {expected_rows = 4} : tensor<4x8xf32>, tensor<2x2xi32> -> tensor<6x8xf32>
+      return %0 : tensor<6x8xf32>
+    }
+    ```
+  }];
+  let arguments = (ins Spmd_Tensor:$input, StaticShapeTensorOf<[I32]>:$sends,
+                       StaticShapeTensorOf<[I32]>:$receives, Spmd_Tensor:$dest,
+                       FlatSymbolRefAttr:$mesh, Spmd_AxesAttr:$axes,
+                       ConfinedAttr<I64Attr, [IntNonNegative]>:$expected_rows,
+                       UnitAttr:$joined, UnitAttr:$async);
+  let assemblyFormat = [{
+    $input `[` $sends `]` `into` $dest `[` $receives `]` $mesh `` $axes (`async` $async^)?
+    attr-dict `:` type($input) `,` type($sends) `->` type($dest)
+  }];
+}
+
 #endif // SPMD_DIALECT_SPMDDEVICEOPS_TD

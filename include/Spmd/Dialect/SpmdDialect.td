@@ -15,7 +15,7 @@ def Spmd_Dialect : Dialect {
     shaped tensors. This dialect adds three groups of ops to them: annotations
     of the whole program (`mesh`, `constraint`, `reshard`); tensor ops that
     linalg cannot express analyzably (`gather`, `scatter`, `reduce`, `scan`,
-    `sort`); and the ops of the per-device program (the collectives, `slice`,
+    `sort`, and those of attention and of experts); and the ops of the per-device program (the collectives, `slice`,
     `coordinate`).
 
     It also defines these attributes on other ops:
@@ -37,6 +37,8 @@ def Spmd_Dialect : Dialect {
     | `spmd.commutative` | a reduce or a scan | Its body may take the elements in any order. |
     | `spmd.on_xla` | a function | It is planned for [XLA as its engine](xla.md). |
     | `spmd.copies_results` | a function | Its caller keeps a copy of each result that replaces no argument, and `peak_bytes` counts those. |
+    | `spmd.skew` | a function | How many times its even share of the tokens the busiest device is expected to get, where they are [routed](experts.md). |
+    | `spmd.rare` | a loop | It is expected not to run, and so has no price. |
     | `spmd.phase` | an op, a call or a function | `"forward"` or `"backward"`, for all the ops in it. |
     | `spmd.origin` | an op | Where it comes from in the user's program. |
     | `spmd.reason` | a collective, or a function | Why it is needed, or why some of its work is outside its loop over micro-batches, as a sentence. |

@@ -5,6 +5,7 @@
 
 include "Spmd/Dialect/SpmdAttrs.td"
 include "Spmd/Dialect/SpmdDeviceOps.td"
+include "Spmd/Dialect/SpmdExpertOps.td"
 include "Spmd/Dialect/SpmdStageOps.td"
 include "Spmd/Dialect/SpmdTensorOps.td"
 

@@ -20,7 +20,7 @@ def SpmdToStableHloPass : Pass<"spmd-to-stablehlo", "ModuleOp"> {
     Option<"cudnn", "cudnn", "bool", "false",
            "Call cuDNN for the attention that it takes, which needs an NVIDIA GPU of compute capability 8.0 or more">,
     Option<"cpu", "cpu", "bool", "false",
-           "For CPU devices: widen the bf16 operands of a product in f32 first, since XLA lacks some such kernels there">,
+           "For CPU devices, where XLA lacks some kernels: widen the bf16 operands of a product in f32 first, and use no ragged ops">,
     Option<"gloo", "gloo", "bool", "false",
            "For CPU devices under jax.distributed: send each reduce-scatter as an all-to-all, since gloo's own can give wrong sums">,
   ];

@@ -14,6 +14,9 @@ struct Progression {
 /// Succeeds if `indices`, of rank 0 or 1, are constants at even distances.
 std::optional<Progression> matchProgression(Value indices);
 
+/// One element of an integer tensor, if it follows from constants.
+std::optional<int64_t> foldIndex(Value indices, ArrayRef<int64_t> position);
+
 /// The value in each iteration of `index`, an integer tensor of rank 0, if it
 /// follows from constants and the counters that `loop` carries.
 std::optional<Shape> foldInEachIteration(scf::ForOp loop, Value index);

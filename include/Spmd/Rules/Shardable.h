@@ -8,6 +8,11 @@
 
 namespace mlir::spmd {
 
+/// Tensors of a per-device program that several of its ops have use for, by
+/// the value that they come from and by what they are.
+using SharedTensors =
+    DenseMap<std::tuple<Value, Block *, Attribute>, SmallVector<Value>>;
+
 /// What an op is given to build one device's part of itself.
 class LocalBuilder {
 public:
@@ -28,6 +33,8 @@ public:
   SmallVector<Value> operands;
   /// For each operand, whether its windows have been cut out for it.
   SmallVector<bool> isCutOut;
+  /// Null if nothing is kept.
+  SharedTensors *shared = nullptr;
 
   RankedTensorType getResultType(unsigned result = 0) const;
   bool isSplit(unsigned factor) const { return !strategy.axes[factor].empty(); }

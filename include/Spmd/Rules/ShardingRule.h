@@ -70,6 +70,8 @@ struct TensorRule {
   bool isAccumulator = false;
   /// Only the elements that indices pick are touched.
   bool isTable = false;
+  /// Its rows are sent between devices if the op is routed.
+  bool travels = false;
 
   bool hasFactor(unsigned factor) const {
     return llvm::any_of(dims, [&](const DimRule &dim) {
@@ -77,6 +79,27 @@ struct TensorRule {
     });
   }
   bool operator==(const TensorRule &) const = default;
+};
+
+/// Says that data picks one index of the factor `destination` for each row, as
+/// a router picks an expert for a token. Axes that split the rows may then
+/// split the destination as well. The op is *routed* over those: a row travels
+/// to the device that has its index.
+struct RoutingRule {
+  unsigned destination;
+  SmallVector<unsigned, 3> rows;
+  /// How many times its even share the busiest destination gets.
+  double skew = 1;
+  /// Routing needs a device to have this many rows.
+  int64_t leastRows = 1;
+  /// Whether the destinations are experts, which must be split evenly for it.
+  bool hasExperts = false;
+  /// If the rows are in slots, how many there are in all. Where a row's slot is
+  /// depends on the strategy, so all ops with the same slots need the same
+  /// `getRoute`.
+  int64_t slots = 0;
+
+  bool operator==(const RoutingRule &) const = default;
 };
 
 struct ShardingRule {
@@ -100,6 +123,7 @@ struct ShardingRule {
   /// The work at each point of the factors: FLOPs at the rate of a matrix
   /// product, and other arithmetic in simple instructions.
   double flops = 0, instructions = 0;
+  std::optional<RoutingRule> routing;
 
   /// With these tensors, every dimension whole.
   static ShardingRule whole(TypeRange operands, TypeRange results);
@@ -143,6 +167,22 @@ bool adoptSharding(const ShardingRule &rule, const TensorRule &tensor,
                    const Sharding &sharding, Strategy &strategy);
 /// Whether every dimension of the op can be cut as `strategy` says.
 bool isValid(const ShardingRule &rule, const Strategy &strategy);
+
+/// The axes that split the rows of an op with a `RoutingRule`.
+Axes getRowAxes(const ShardingRule &rule, const Strategy &strategy);
+/// The axes over which rows travel. They are all those of the destination, or
+/// none.
+Axes getRoutedAxes(const ShardingRule &rule, const Strategy &strategy);
+
+/// What decides the slot of each row: the axes of each factor of the rows, and
+/// then the routed ones.
+SmallVector<Axes, 4> getRoute(const ShardingRule &rule,
+                              const Strategy &strategy);
+/// A strategy with `route`, and as much of `strategy` as goes with that.
+Strategy withRoute(const ShardingRule &rule, const Strategy &strategy,
+                   ArrayRef<Axes> route);
+/// Equal for the ops that need the same route, and empty for one with no slots.
+Shape getSlotsKey(const ShardingRule &rule);
 
 Axes getDimAxes(const DimRule &dim, const Strategy &strategy);
 /// The axes of the factors of this kind.

@@ -91,6 +91,8 @@ struct Task {
   FusionGroup group;
   AffineMap map;
   Shape sizes;
+  /// If set, the type that the values of `group` are widened to.
+  Type storedType;
   /// If the routine is the GEMM of BLAS, its arguments.
   std::optional<spmd_runtime::Product> product;
   /// If that GEMM adds to a sum in place, the sum. It is then the target, in
@@ -131,6 +133,8 @@ struct Schedule {
   int64_t copiedBytes = 0;
   /// Whether every `count` is known.
   bool isExact = true;
+  /// Whether data says how many rows are sent or multiplied.
+  bool isRouted = false;
 
   const Buffer &getHome(unsigned buffer) const {
     return buffers[buffers[buffer].leader];

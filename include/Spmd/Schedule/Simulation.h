@@ -52,6 +52,8 @@ struct Simulation {
   std::optional<PipelineSimulation> pipeline;
   /// Whether every trip count is known.
   bool isExact = true;
+  /// Whether data says how many rows are sent or multiplied.
+  bool isRouted = false;
 
   double getStepSeconds() const {
     return computeSeconds + exposedSeconds + bubbleSeconds;

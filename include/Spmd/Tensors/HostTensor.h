@@ -12,7 +12,8 @@
 
 namespace mlir::spmd {
 
-/// How elements are stored. A `Bool` is one byte that holds 0 or 1.
+/// How elements are stored. A `Bool` is one byte that holds 0 or 1, and an
+/// integer of 4 bits is the low half of one.
 enum class DType {
   Bool,
   I8,
@@ -26,7 +27,11 @@ enum class DType {
   F16,
   BF16,
   F32,
-  F64
+  F64,
+  F8E4M3FN,
+  F8E5M2,
+  I4,
+  U4
 };
 
 int64_t getByteWidth(DType dtype);

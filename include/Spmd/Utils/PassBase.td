@@ -69,6 +69,8 @@ defvar Spmd_PlanningOptions = [
            clEnumValN(SchedulePolicy::Interleaved, "interleaved", "The same, with a pass's time for each send"),
            clEnumValN(SchedulePolicy::ZeroBubble, "zero-bubble", "Fill the bubble with the gradients of weights"),
            clEnumValN(SchedulePolicy::GPipe, "gpipe", "All forward passes first"))}]>,
+  Option<"skew", "skew", "double", "0",
+         "How many times its even share of routed tokens the busiest device gets; by default, 1">,
   Option<"engine", "engine", "Engine", "Engine::Runtime", "What will run the plan",
          [{::llvm::cl::values(
            clEnumValN(Engine::Runtime, "runtime", "Our own runtime"),

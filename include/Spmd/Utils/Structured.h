@@ -53,6 +53,10 @@ bool isMatrixProduct(linalg::GenericOp op);
 /// The indices of a gather or scatter, and its maps.
 MutableOperandRange getLookupIndices(Operation *lookup);
 SmallVector<AffineMap> getLookupMaps(Operation *lookup);
+/// Whether `lookup` has one index, whose dimensions are its first loops, and
+/// which picks whole rows along the first dimension of one table.
+bool takesRows(LookupOpInterface lookup);
+
 /// Whether `lookup` reads or writes one whole row of its table, as `scan` does,
 /// and keeps a dimension of size 1 for it.
 bool reachesOneRow(LookupOpInterface lookup);
@@ -110,6 +114,10 @@ Value buildIota(ImplicitLocOpBuilder &b, ArrayRef<int64_t> shape, Type type,
 /// Collapses and expands only the dimensions that change.
 Value buildReshape(ImplicitLocOpBuilder &b, Value input,
                    ArrayRef<int64_t> shape);
+bool isReshape(Operation *op);
+/// What `value` is a reshape of, through any number of them.
+Value skipReshapes(Value value);
+
 /// `starts` and `steps` default to zeros and ones.
 Value buildExtractSlice(ImplicitLocOpBuilder &b, Value input,
                         ArrayRef<int64_t> sizes, ArrayRef<int64_t> starts = {},

@@ -32,8 +32,8 @@ static Value getSelector(Operation *op) {
 static bool computes(Operation *op) {
   if (auto generic = dyn_cast<linalg::GenericOp>(op))
     return !generic.getInputs().empty() && !isRearrangement(generic);
-  return isa<AttentionOp, GatherOp, OpaqueOp, ReduceOp, ScanOp, ScatterOp,
-             SortOp>(op);
+  return isa<AttentionOp, GatherOp, GroupedMatmulOp, OpaqueOp, ReduceOp, ScanOp,
+             ScatterOp, SortOp>(op);
 }
 
 static Shape prepend(Shape first, ArrayRef<int64_t> rest) {

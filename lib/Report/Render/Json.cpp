@@ -192,7 +192,7 @@ static void printTotals(json::OStream &out, const Findings &findings) {
   const Simulation &simulation = findings.simulation;
   out.attribute("matmul_flops", simulation.matmulFlops);
   out.attribute("peak_bytes", simulation.peakBytes);
-  out.attribute("exact", simulation.isExact);
+  out.attribute("exact", simulation.isExact && !simulation.isRouted);
   out.attribute("compute_seconds", simulation.computeSeconds);
   out.attribute("communication_seconds", simulation.communicationSeconds);
   out.attribute("exposed_seconds", simulation.exposedSeconds);

@@ -214,6 +214,9 @@ Sentences spmd::summarize(const Findings &findings) {
                 formatSeconds(simulation.getStepSeconds())));
   if (!simulation.isExact)
     all.push_back("a loop of unknown length, and each branch, is counted once");
+  if (simulation.isRouted)
+    all.push_back("routed rows are counted as expected; the counters give what "
+                  "a step really moved");
   return all;
 }
 

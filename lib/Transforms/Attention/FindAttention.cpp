@@ -47,34 +47,6 @@ static void hoistInputs(Operation *op) {
     }
 }
 
-/// Has `loop` stack the values of its body that the backward loop now uses, at
-/// the indices of `model`.
-static void stackEscapingValues(scf::ForOp loop, Stack model) {
-  Value written = model.write.getIndices().front(),
-        read = model.reads.front().getIndices().front();
-  SmallVector<Value> escaping;
-  auto isOutside = [body = loop.getBody()](OpOperand &use) {
-    return !body->findAncestorOpInBlock(*use.getOwner());
-  };
-  auto consider = [&](ValueRange values) {
-    for (Value value : values)
-      if (llvm::any_of(value.getUses(), isOutside))
-        escaping.push_back(value);
-  };
-  consider(loop.getBody()->getArguments());
-  for (Operation &op : *loop.getBody())
-    consider(op.getResults());
-
-  loop = addStacks(loop, escaping, written);
-  for (auto [value, stack] :
-       llvm::zip(escaping, loop.getResults().take_back(escaping.size())))
-    for (OpOperand &use : llvm::make_early_inc_range(value.getUses()))
-      if (isOutside(use)) {
-        ImplicitLocOpBuilder b(use.getOwner()->getLoc(), use.getOwner());
-        use.set(buildRowRead(b, stack, read));
-      }
-}
-
 void spmd::findAttention(func::FuncOp function) {
   Dataflow dataflow(function);
   SmallVector<Match, 0> matches;
@@ -112,7 +84,8 @@ void spmd::findAttention(func::FuncOp function) {
     hoistInputs(replacement.getDefiningOp());
 
   for (auto &[loop, stacks] : dataflow.stacks)
-    stackEscapingValues(loop, stacks.front());
+    stackEscapingValues(loop, stacks.front().write.getIndices().front(),
+                        stacks.front().reads.front().getIndices().front());
   eraseDeadOps(function.front());
   removeUnreadStacks(function);
   simplify(function);

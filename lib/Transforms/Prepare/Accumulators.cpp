@@ -27,10 +27,6 @@ static BlockArgument getElementUsedOnce(OpOperand &use) {
   return element.hasOneUse() ? element : BlockArgument();
 }
 
-static bool isReshape(Operation *op) {
-  return isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp>(op);
-}
-
 /// Whether the owner of `use` only widens the elements, perhaps after reshapes.
 static bool isWidenedNext(OpOperand &use) {
   Operation *user = use.getOwner();
@@ -75,7 +71,8 @@ static void roundInUser(OpOperand &use, Type narrow) {
 /// is a reduction with one result that does only that to it.
 static Operation *findAccumulation(Operation *op) {
   if (op->getNumResults() != 1 ||
-      !isa<Float16Type, BFloat16Type>(getElementTypeOrSelf(op->getResult(0))))
+      !isa<Float16Type, BFloat16Type, Float8E4M3FNType, Float8E5M2Type>(
+          getElementTypeOrSelf(op->getResult(0))))
     return nullptr;
   // Widening any other table would copy it. Its rule keeps it from being split.
   auto scatter = dyn_cast<ScatterOp>(op);

@@ -216,6 +216,10 @@ static Values rewriteEmpty(ImplicitLocOpBuilder &b, Operation *op) {
       .Case([](tensor::InsertSliceOp insert) -> Values {
         return {insert.getDest()};
       })
+      .Case<GroupedMatmulOp, RoutedMatmulOp>([&](auto product) -> Values {
+        return {buildSplat(b, getShape(product),
+                           b.getZeroAttr(product.getType().getElementType()))};
+      })
       .Case([&](GatherOp gather) -> Values {
         return {buildSplat(
             b, gather.getType().getShape(),

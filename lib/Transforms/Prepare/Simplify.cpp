@@ -76,9 +76,12 @@ static bool coversLoops(ArrayRef<AffineMap> maps) {
 static void foldBody(Block &body) {
   for (Operation &op : llvm::make_early_inc_range(body.without_terminator())) {
     if (op.getNumOperands() == 0 ||
-        !llvm::all_of(op.getOperands(), [](Value value) {
-          return value.getDefiningOp<arith::ConstantOp>() != nullptr;
-        }))
+        !llvm::all_of(op.getOperands().take_front(
+                          isa<arith::SelectOp>(op) ? 1 : op.getNumOperands()),
+                      [](Value value) {
+                        return value.getDefiningOp<arith::ConstantOp>() !=
+                               nullptr;
+                      }))
       continue;
     OpBuilder b(&op);
     SmallVector<Value> folded;

@@ -44,6 +44,11 @@ static Candidate price(Value value, const Residuals &residuals,
   if (!op || isControlFlow(op) || hasForeignEffects(op) ||
       residuals.checkpoints.contains(value))
     return candidate;
+  // With other rounding, a router could choose other experts the second time.
+  if (llvm::any_of(value.getUsers(), [&](Operation *user) {
+        return isa<RoutedMatmulOp>(user) && user->getOperands().back() == value;
+      }))
+    return candidate;
   double read = 0;
   for (OpOperand &operand : op->getOpOperands())
     if (isTensor(operand.get()) && isRead(operand) &&

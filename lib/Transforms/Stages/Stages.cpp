@@ -5,6 +5,7 @@
 #include "Spmd/Transforms/TimeSplit.h"
 #include "StageBuilder.h"
 
+#include "Spmd/Transforms/Localize.h"
 #include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
@@ -75,6 +76,7 @@ LogicalResult spmd::formPipeline(func::FuncOp function, const Mesh &mesh,
     findOrRollLayers(function);
   if (failed(splitIntoMicrobatches(function, microbatches, /*needsLoop=*/true)))
     return failure();
+  dispatchRows(function);
   if (llvm::Error error = splitIntoStages(function, mesh, options))
     return emitError(function.getLoc())
            << "cannot split @" << function.getName()

@@ -11,6 +11,9 @@ using namespace mlir::spmd;
 static bool canSplitInTime(Operation *op, const ShardingRule &rule,
                            unsigned number) {
   const Factor &factor = rule.factors[number];
+  // Sizes and slots count on all the rows and groups being there.
+  if (factor.isOrdered && isa<GroupedMatmulOp, RoutedMatmulOp>(op))
+    return false;
   // An index may pick a row of any iteration.
   if (auto lookup = dyn_cast<LookupOpInterface>(op);
       lookup && number >= getRank(lookup.getRows().front()))

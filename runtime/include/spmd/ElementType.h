@@ -11,11 +11,25 @@
 
 namespace spmd_runtime {
 
-enum class ElementType { Bool, I8, I16, I32, I64, F16, BF16, F32, F64 };
+/// An `I4` is the low half of a byte.
+enum class ElementType {
+  Bool,
+  I8,
+  I16,
+  I32,
+  I64,
+  F16,
+  BF16,
+  F32,
+  F64,
+  F8E4M3FN,
+  F8E5M2,
+  I4
+};
 enum class Combiner { Sum, Max, Min, Product };
 
 inline int64_t getByteWidth(ElementType type) {
-  constexpr int64_t widths[] = {1, 1, 2, 4, 8, 2, 2, 4, 8};
+  constexpr int64_t widths[] = {1, 1, 2, 4, 8, 2, 2, 4, 8, 1, 1, 1};
   return widths[int(type)];
 }
 

@@ -25,7 +25,7 @@
 namespace spmd_runtime {
 
 /// What `encode` writes. `decode` reads every earlier version too.
-constexpr int64_t kManifestVersion = 4;
+constexpr int64_t kManifestVersion = 5;
 
 /// What a compiled library exports: its `SpmdProgram`, and a word with the
 /// level of x86-64 that its code needs.
@@ -143,6 +143,22 @@ struct Part {
   }
 };
 
+/// What a ragged all-to-all adds to a collective. Its first part has the shape
+/// of a row. The source and the target of its second part are the runs that a
+/// rank sends and receives: in 32 bits, a start for each member, and then an
+/// end.
+struct Ragged {
+  /// Numbers the members for those runs.
+  Axes members;
+  int64_t sourceRows, targetRows;
+  /// What the cost model took the busiest member to move.
+  int64_t expectedRows;
+
+  void visit(auto &fields) {
+    fields(members, sourceRows, targetRows, expectedRows);
+  }
+};
+
 struct Collective {
   Kind kind;
   Axes group;
@@ -157,12 +173,21 @@ struct Collective {
   /// source, and its peer a null target.
   bool isPointToPoint = false;
 
+  /// It has one element if this is a ragged all-to-all, and otherwise none.
+  std::vector<Ragged> ragged;
+
+  /// Of such a one.
+  int64_t getRowBytes() const {
+    return getProduct(parts.front().block) * getByteWidth(parts.front().type);
+  }
   /// Its size, as the report counts it.
   int64_t getBytes() const;
   void visit(auto &fields) {
     fields(kind, group, combiner, parts, farthest, isOverlapped);
     if (fields.version >= 4)
       fields(isPointToPoint);
+    if (fields.version >= 5)
+      fields(ragged);
   }
 };
 
@@ -251,6 +276,8 @@ inline std::optional<Piece> Part::findPiece(int64_t sender,
 }
 
 inline int64_t Collective::getBytes() const {
+  if (!ragged.empty())
+    return ragged.front().expectedRows * getRowBytes();
   // Each tensor of an exchange counts as the most that one pair sends of it.
   int64_t bytes = 0, largest = 0;
   std::map<std::pair<int64_t, int64_t>, int64_t> byPair;

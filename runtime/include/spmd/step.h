@@ -21,6 +21,13 @@ SPMD_API void spmdStart(SpmdRank *rank, int64_t collective,
 SPMD_API void spmdWait(SpmdRank *rank, int64_t collective);
 SPMD_API void spmdMultiply(SpmdRank *rank, int64_t product, const void *lhs,
                            const void *rhs, void *result);
+/// A grouped product, as one product for each group. `tensors` are the result,
+/// the two operands, the sizes of the groups, and their start or null. The
+/// loops of its batch are the batch proper and then the groups, which divide
+/// the rows: the loop `k` if each group has a result of its own, and otherwise
+/// `m`.
+SPMD_API void spmdMultiplyGroups(SpmdRank *rank, int64_t product,
+                                 void *const *tensors);
 /// `tensors` are in the order of `Attention::Tensor`, and null if absent.
 SPMD_API void spmdAttend(SpmdRank *rank, int64_t attention,
                          void *const *tensors);

@@ -135,14 +135,14 @@ static std::string describeArguments(std::span<SpmdShards *const> arguments) {
          std::to_string(uint32_t(hashBytes(origins.data(), origins.size())));
 }
 
-SpmdStatus spmdCreateShards(SpmdSession *session, int64_t index,
-                            const void *whole, SpmdShards **result) {
-  SpmdTensorInfo info;
-  if (SpmdStatus status = spmdDescribeArgument(session, index, &info))
-    return status;
+/// `fill` sets argument `index`.
+static SpmdStatus createShards(SpmdSession *session, int64_t index,
+                               std::string origin,
+                               const std::function<SpmdStatus()> &fill,
+                               SpmdShards **result) {
   const Tensor &tensor = session->manifest.arguments[index];
   auto shards = std::make_unique<SpmdShards>(*session, tensor);
-  shards->origin = describeValues(static_cast<const char *>(whole), info.bytes);
+  shards->origin = std::move(origin);
   if (SpmdStatus status = catchFailures(*session, "allocating shards", [&] {
         for (auto &[number, rank] : session->ranks)
           shards->blocks[number] =
@@ -153,12 +153,33 @@ SpmdStatus spmdCreateShards(SpmdSession *session, int64_t index,
   std::map<int64_t, char *> own;
   for (auto &[number, rank] : session->ranks)
     own[number] = std::exchange(rank.own[index], shards->blocks[number].get());
-  SpmdStatus status = spmdSetArgument(session, index, whole);
+  SpmdStatus status = fill();
   for (auto &[number, rank] : session->ranks)
     rank.own[index] = own[number];
   if (!status)
     *result = shards.release();
   return status;
+}
+
+SpmdStatus spmdCreateShards(SpmdSession *session, int64_t index,
+                            const void *whole, SpmdShards **result) {
+  SpmdTensorInfo info;
+  if (SpmdStatus status = spmdDescribeArgument(session, index, &info))
+    return status;
+  return createShards(
+      session, index,
+      describeValues(static_cast<const char *>(whole), info.bytes),
+      [&] { return spmdSetArgument(session, index, whole); }, result);
+}
+
+SpmdStatus spmdReadShards(SpmdSession *session, int64_t index, SpmdMover read,
+                          void *context, SpmdShards **result) {
+  SpmdTensorInfo info;
+  if (SpmdStatus status = spmdDescribeArgument(session, index, &info))
+    return status;
+  return createShards(
+      session, index, "what was read for arg" + std::to_string(index),
+      [&] { return spmdReadArgument(session, index, read, context); }, result);
 }
 
 void spmdDestroyShards(SpmdShards *shards) { delete shards; }
@@ -225,6 +246,24 @@ SpmdStatus spmdAssembleShards(SpmdSession *session, const SpmdShards *shards,
     rank.device->read(locate(rank), bytes, [&](const char *local) {
       std::copy_n(local, bytes, static_cast<char *>(whole));
     });
+  });
+}
+
+SpmdStatus spmdCopyBlock(SpmdSession *session, const SpmdShards *shards,
+                         int64_t device, void *block, int64_t bytes) {
+  if (const char *obstacle = findObstacle(*session, *shards))
+    return new SpmdError{std::string("the shards ") + obstacle};
+  if (!shards->blocks.contains(device))
+    return new SpmdError{"device " + std::to_string(device) +
+                         " is no rank of this process"};
+  if (int64_t own = shards->tensor.getLocalBytes(); own != bytes)
+    return new SpmdError{"a block has " + std::to_string(own) + " bytes, not " +
+                         std::to_string(bytes)};
+  return catchFailures(*session, "copying a block", [&] {
+    session->ranks.at(device).device->read(
+        shards->blocks.at(device).get(), bytes, [&](const char *local) {
+          std::copy_n(local, bytes, static_cast<char *>(block));
+        });
   });
 }
 

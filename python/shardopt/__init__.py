@@ -6,7 +6,7 @@ print(step.report(x, w))
 """
 
 from ._array import Array
-from ._entry import attention, calibrate, jit, place
+from ._entry import attention, calibrate, jit, load, place, save, train_step
 from ._errors import CompileError, DonatedError, Error, RunError, SetupError
 from ._report import Report
 from ._runtime import Counters
@@ -27,5 +27,8 @@ __all__ = [
     "attention",
     "calibrate",
     "jit",
+    "load",
     "place",
+    "save",
+    "train_step",
 ]

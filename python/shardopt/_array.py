@@ -3,14 +3,15 @@
 import importlib
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ._errors import DonatedError
-from ._runtime import LOCK, Session, Shards
-from ._sharding import P, Sharding
+from ._runtime import LOCK, Reader, Session, Shards
+from ._sharding import P, Sharding, count_devices
 
 
 def _on_host(name: str) -> Callable[..., Any]:
@@ -25,7 +26,28 @@ def _computed(name: str) -> Callable[..., Any]:
     return compute
 
 
-class Array:
+@dataclass(frozen=True)
+class Shard:
+    """What one rank holds of an array."""
+
+    device: int
+    index: tuple[slice, ...]
+    # It is 0 on the first of the ranks that hold the same.
+    replica_id: int
+    _fetch: Callable[[], NDArray[Any]] = field(repr=False)
+
+    @property
+    def data(self) -> NDArray[Any]:
+        return self._fetch()
+
+
+class _Advising(type):
+    def __repr__(cls) -> str:
+        # A library that refuses a type, as Orbax does, prints it.
+        return "<class 'shardopt.Array'; convert it with np.asarray, or use shardopt.save and load>"
+
+
+class Array(metaclass=_Advising):
     """A result, or what `place` gives. Its value never changes.
 
     A call of a sharded function uses it where it lies. Anything else copies it to the
@@ -34,7 +56,9 @@ class Array:
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], weak_type: bool) -> None:
         self.shape, self.dtype, self.weak_type = shape, dtype, weak_type
-        # The value is in one of these: on the host, or in each sharding that a call has needed.
+        # The value is in one of these: still to be read, on the host, or in each sharding that a
+        # call has needed.
+        self._reader: Reader | None = None
         self._host: NDArray[Any] | None = None
         self._copies: list[tuple[Sharding, Shards]] = []
         # A token of the program that made it, and which result it was.
@@ -57,11 +81,47 @@ class Array:
     @property
     def spec(self) -> P | None:
         """How it was first split, or None if it is not on the ranks."""
-        return self._sharding.to_spec() if self._sharding else None
+        return self.sharding.to_spec() if self.sharding else None
+
+    @property
+    def sharding(self) -> Sharding | None:
+        """Its `mesh` and its `spec`, or None if it is not on the ranks."""
+        return self._copies[0][0] if self._copies else None
+
+    @property
+    def addressable_shards(self) -> list[Shard]:
+        """Those of this process's ranks.
+
+        An array that is not on the ranks has one, which is whole.
+        """
+        self._check_value()
+        if not self._copies:
+            return [Shard(0, tuple(map(slice, [0] * self.ndim, self.shape)), 0, self._fetch)]
+        sharding, shards = self._copies[0]
+
+        def describe(device: int) -> Shard:
+            index, replica = sharding.locate(self.shape, device)
+            real: Any = (*(slice(one.stop - one.start) for one in index), ...)
+            padded = sharding.shard_shape(self.shape)
+            return Shard(
+                device, index, replica, lambda: shards.copy_block(device, padded, self.dtype)[real]
+            )
+
+        if shards.session.num_processes > 1:
+            return [describe(shards.session.process_index)]
+        return list(map(describe, range(count_devices(sharding.mesh))))
 
     @property
     def is_donated(self) -> bool:
-        return self._host is None and not self._copies
+        """Whether its value is gone, by donation or by `delete`."""
+        return self._host is None and self._reader is None and not self._copies
+
+    def is_deleted(self) -> bool:
+        return self.is_donated
+
+    def delete(self) -> None:
+        """Frees its memory now."""
+        self._reader, self._host, self._copies = None, None, []
 
     def numpy(self) -> NDArray[Any]:
         """The whole value, read-only."""
@@ -77,17 +137,19 @@ class Array:
     def _to_operand(self) -> Any:
         return self.__jax_array__() if self._acts_as_jax else self.numpy()
 
-    @property
-    def _sharding(self) -> Sharding | None:
-        return self._copies[0][0] if self._copies else None
-
     def _check_value(self, name: str = "the array") -> None:
         if self.is_donated:
-            raise DonatedError(f"{name} was donated to an earlier call; use that call's result")
+            raise DonatedError(
+                f"{name} was donated to an earlier call, or deleted; use that call's result"
+            )
 
     def _fetch(self) -> NDArray[Any]:
         with LOCK:
             self._check_value()
+            if self._reader:
+                whole = np.empty(self.shape, self.dtype)
+                self._reader(0, whole.reshape(-1))
+                return whole
             if self._host is not None:
                 return self._host.copy()
             return self._copies[0][1].assemble(self.shape, self.dtype)
@@ -99,13 +161,14 @@ class Array:
         """Its shards for an argument. They go through the host only the first time."""
         if shards := self._find(session, index):
             return shards
-        shards = session.split(index, self._fetch() if self._host is None else self._host)
+        # A process with all the ranks needs every element, which one read gives soonest.
+        if self._reader and session.num_processes > 1:
+            shards = session.read(index, self._reader, self.dtype)
+        else:
+            shards = session.split(index, self._fetch() if self._host is None else self._host)
         self._copies.append((sharding, shards))
-        self._host = None
+        self._reader = self._host = None
         return shards
-
-    def _donate(self) -> None:
-        self._host, self._copies = None, []
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -165,4 +228,11 @@ def hold(value: NDArray[Any], weak_type: bool = False, acts_as_jax: bool = False
     """An array of `value`, which nobody may change afterwards."""
     array = Array(value.shape, value.dtype, weak_type)
     array._host, array._acts_as_jax = value, acts_as_jax
+    return array
+
+
+def defer(shape: tuple[int, ...], dtype: np.dtype[Any], reader: Reader) -> Array:
+    """An array of which each process reads only its own part, once a call needs that."""
+    array = Array(shape, dtype, weak_type=False)
+    array._reader = reader
     return array

@@ -1,6 +1,7 @@
 """The entry points, which load a framework only when it is used."""
 
 import functools
+import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -12,7 +13,8 @@ from ._options import Keywords, Options
 
 if TYPE_CHECKING:
     from ._jax import ShardedFunction
-    from ._torch import ShardedModule
+    from ._torch.module import ShardedModule
+    from ._torch.training import TrainStep
 
 
 class _ForFunction(Keywords, FunctionKeywords, total=False):
@@ -36,6 +38,12 @@ def _needing(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise SetupError(f"{error}; install it with: pip install 'shardopt[{extra}]'") from None
+
+
+def _read_torch_options(options: Mapping[str, Any]) -> Options:
+    if options.get("backend") == "xla":
+        raise ValueError("backend='xla' runs only JAX functions; use 'cpu', 'mpi' or 'cuda'")
+    return Options(cast(Keywords, options))
 
 
 @overload
@@ -81,13 +89,11 @@ def jit(program: Any = None, /, **options: Any) -> Any:
     # Whoever holds a module has imported PyTorch.
     torch = sys.modules.get("torch")
     if torch and isinstance(program, torch.nn.Module):
-        if options.get("backend") == "xla":
-            raise ValueError("backend='xla' runs only JAX functions; use 'cpu', 'mpi' or 'cuda'")
         with _needing("torch"):
-            from ._torch import ShardedModule
+            from ._torch.module import ShardedModule
         shardings = options.pop("parameter_shardings", {})
         keep_results = options.pop("keep_results", False)
-        return ShardedModule(program, Options(cast(Keywords, options)), shardings, keep_results)
+        return ShardedModule(program, _read_torch_options(options), shardings, keep_results)
 
     if not callable(program):
         raise TypeError(f"expected a function or a torch.nn.Module, not {program!r}")
@@ -100,6 +106,59 @@ def jit(program: Any = None, /, **options: Any) -> Any:
 
         return XlaFunction(program, cast(Keywords, options), parameters)
     return ShardedFunction(program, Options(cast(Keywords, options)), parameters)
+
+
+def train_step(
+    model: _Module,
+    optimizer: Any,
+    loss: Callable[..., Any],
+    /,
+    *,
+    max_grad_norm: float | None = None,
+    parameter_shardings: Mapping[str, Any] | None = None,
+    **options: Unpack[Keywords],
+) -> "TrainStep":
+    """Makes the forward pass, the backward pass and the update of a PyTorch model one sharded
+    program.
+
+    Args:
+        optimizer: `torch.optim`'s SGD, Adam or AdamW. Its groups are read at every step.
+        loss: Takes the model and a batch, and gives a scalar, or a tuple that begins with one.
+        max_grad_norm: Clips the gradients, as `clip_grad_norm_` does.
+        parameter_shardings, options: As for `jit`.
+    """
+    with _needing("torch"):
+        from ._torch.training import TrainStep
+    return TrainStep(
+        model,
+        optimizer,
+        loss,
+        _read_torch_options(options),
+        parameter_shardings or {},
+        max_grad_norm,
+    )
+
+
+def save(state: Any, folder: str | os.PathLike[str]) -> None:
+    """Writes a checkpoint of sharded safetensors, in which each process writes only what it holds.
+
+    `state` is a pytree of arrays, or what `train_step` or `jit` made of a PyTorch module.
+    """
+    from . import _saving
+
+    _saving.save(state, folder)
+
+
+def load(folder: str | os.PathLike[str], target: Any = None) -> Any:
+    """Opens a checkpoint, or a model's folder from Hugging Face. A rank reads its part at the first
+    call.
+
+    What `train_step` or `jit` made of a module is restored in place. For a pytree of arrays or of
+    their shapes, this gives a like one, and with no target, a dict of all the tensors.
+    """
+    from . import _saving
+
+    return _saving.load(folder, target)
 
 
 def place(tree: Any) -> Any:

@@ -29,7 +29,7 @@ class Frame(NamedTuple):
     def is_users(self) -> bool:
         path = Path(self.filename)
         is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-        return not is_installed and path.parent != Path(__file__).parent
+        return not is_installed and not path.is_relative_to(Path(__file__).parent)
 
 
 class CompileError(Error):

@@ -60,7 +60,7 @@ class Executable:
         ]
         for tensor, array in arrays:
             if tensor.is_donated:
-                array._donate()
+                array.delete()
 
         results = []
         for index, shards in enumerate(session.run(arguments)):

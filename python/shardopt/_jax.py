@@ -17,6 +17,7 @@ from jax.extend.mlir import ir
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 from numpy.typing import NDArray
 
+from . import _jax_libraries
 from ._array import Array, hold
 from ._jax_arguments import Argument, Parameters
 from ._jax_lowering import lower
@@ -358,6 +359,7 @@ class ShardedFunction(Sharded):
         return np.asarray(value, dtype)
 
     def _hand_over(self, program: Program, results: list[Array]) -> Any:
+        _jax_libraries.register()
         for result in results:
             result._acts_as_jax = True
         for ref, result in zip(list_refs(program.constants)[::-1], results[::-1], strict=False):
@@ -366,6 +368,8 @@ class ShardedFunction(Sharded):
 
 
 def place(tree: Any) -> Any:
+    _jax_libraries.register()
+
     def place_leaf(value: Any) -> Any:
         kind = find_type(value)
         if isinstance(value, Array) or is_key(kind):

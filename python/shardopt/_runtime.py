@@ -21,6 +21,10 @@ from ._options import Options
 
 # A session is for one thread at a time, and so is MPI, which all sessions share.
 LOCK = threading.RLock()
+# Fills a vector with the elements of a tensor from a row-major position on.
+Reader = Callable[[int, NDArray[Any]], None]
+# Those that span several processes.
+SHARED_SESSIONS: "weakref.WeakSet[Session]" = weakref.WeakSet()
 
 
 @dataclass
@@ -57,6 +61,7 @@ class _TensorInfo(ctypes.Structure):
 
 
 _STATUS, _HANDLE, _HANDLES = c_void_p, c_void_p, POINTER(c_void_p)
+_MOVER = ctypes.CFUNCTYPE(None, c_void_p, c_int64, c_int64, c_void_p)
 # The result, and then the parameters.
 _FUNCTIONS: dict[str, list[Any]] = {
     "spmdGetErrorMessage": [c_char_p, _STATUS],
@@ -70,6 +75,11 @@ _FUNCTIONS: dict[str, list[Any]] = {
     "spmdDescribeArgument": [_STATUS, _HANDLE, c_int64, POINTER(_TensorInfo)],
     "spmdDescribeResult": [_STATUS, _HANDLE, c_int64, POINTER(_TensorInfo)],
     "spmdCreateShards": [_STATUS, _HANDLE, c_int64, c_void_p, _HANDLES],
+    "spmdReadShards": [_STATUS, _HANDLE, c_int64, _MOVER, c_void_p, _HANDLES],
+    "spmdCopyBlock": [_STATUS, _HANDLE, _HANDLE, c_int64, c_void_p, c_int64],
+    "spmdGetProcessIndex": [c_int64, _HANDLE],
+    "spmdGetNumProcesses": [c_int64, _HANDLE],
+    "spmdBroadcast": [_STATUS, _HANDLE, c_void_p, c_int64],
     "spmdDestroyShards": [None, _HANDLE],
     "spmdCanServeAsArgument": [c_int, _HANDLE, c_int64, _HANDLE],
     "spmdRunStepOnShards": [_STATUS, _HANDLE, _HANDLES, _HANDLES],
@@ -115,15 +125,25 @@ class Shards:
     """A tensor on the ranks."""
 
     def __init__(self, session: "Session", handle: c_void_p, size: int) -> None:
-        self.handle, self._session, self._size = handle, session, size
+        self.handle, self.session, self._size = handle, session, size
         _own(self, _load().spmdDestroyShards, handle)
 
     def assemble(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
         whole = np.empty(shape, dtype)
         _check_size(whole, self._size)
-        _check(_load().spmdAssembleShards(self._session.handle, self.handle, whole.ctypes.data))
-        self._session.counters.bytes_from_ranks += whole.nbytes
+        _check(_load().spmdAssembleShards(self.session.handle, self.handle, whole.ctypes.data))
+        self.session.counters.bytes_from_ranks += whole.nbytes
         return whole
+
+    def copy_block(self, device: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+        block = np.empty(shape, dtype)
+        with LOCK:
+            _check(
+                _load().spmdCopyBlock(
+                    self.session.handle, self.handle, device, block.ctypes.data, block.nbytes
+                )
+            )
+        return block
 
 
 def _check_size(whole: NDArray[Any], size: int) -> None:
@@ -152,6 +172,10 @@ class Session:
             runtime.spmdGetNumArguments, runtime.spmdDescribeArgument
         )
         self._result_sizes = self._measure(runtime.spmdGetNumResults, runtime.spmdDescribeResult)
+        self.process_index: int = runtime.spmdGetProcessIndex(self._handle)
+        self.num_processes: int = runtime.spmdGetNumProcesses(self._handle)
+        if self.num_processes > 1:
+            SHARED_SESSIONS.add(self)
 
     @property
     def handle(self) -> c_void_p:
@@ -166,6 +190,34 @@ class Session:
         _check(_load().spmdCreateShards(self.handle, index, whole.ctypes.data, byref(handle)))
         self.counters.bytes_to_ranks += whole.nbytes
         return Shards(self, handle, whole.nbytes)
+
+    def read(self, index: int, reader: Reader, dtype: np.dtype[Any]) -> Shards:
+        """Asks `reader` for only what the ranks of this process hold."""
+        errors: list[BaseException] = []
+
+        def move(_: int, first: int, count: int, data: int) -> None:
+            # An exception cannot cross the runtime's frames.
+            try:
+                if not errors:
+                    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(data)
+                    reader(first, np.frombuffer(memoryview(memory), dtype))
+            except BaseException as error:
+                errors.append(error)
+
+        handle = c_void_p()
+        _check(_load().spmdReadShards(self.handle, index, _MOVER(move), None, byref(handle)))
+        shards = Shards(self, handle, self._argument_sizes[index])
+        if errors:
+            raise errors[0]
+        self.counters.bytes_to_ranks += self._argument_sizes[index]
+        return shards
+
+    def broadcast(self, number: int) -> int:
+        """That of process 0, once every process has called this."""
+        word = c_int64(number)
+        with LOCK:
+            _check(_load().spmdBroadcast(self.handle, byref(word), ctypes.sizeof(word)))
+        return word.value
 
     def accepts(self, index: int, shards: Shards) -> bool:
         return bool(_load().spmdCanServeAsArgument(self.handle, index, shards.handle))

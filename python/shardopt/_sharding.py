@@ -47,12 +47,46 @@ Dims: TypeAlias = tuple[tuple[str | Part, ...] | None, ...]
 
 @dataclass(frozen=True)
 class Sharding:
+    """Which axes of a mesh split each dimension of a tensor."""
+
     mesh: Mesh
     dims: Dims
 
     @property
     def is_split(self) -> bool:
         return any(self.dims)
+
+    def _list_parts(self, dim: tuple[str | Part, ...] | None) -> list[tuple[int, int]]:
+        """The stride among the devices, and the size, of each axis."""
+        strides = {name: count_devices(self.mesh[i:]) for i, (name, _) in enumerate(self.mesh)}
+        parts = (
+            Part(axis, 1, dict(self.mesh)[axis]) if isinstance(axis, str) else axis
+            for axis in dim or ()
+        )
+        return [(strides[name] // (before * size), size) for name, before, size in parts]
+
+    def shard_shape(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """With the padding that makes all shards alike."""
+        counts = (math.prod(size for _, size in self._list_parts(dim)) for dim in self.dims)
+        return tuple(-(-size // count) for size, count in zip(shape, counts, strict=True))
+
+    def locate(self, shape: tuple[int, ...], device: int) -> tuple[tuple[slice, ...], int]:
+        """The elements that `device` holds, and how many devices before it hold them too."""
+        index, rest = [], device
+        for dim, size, block in zip(self.dims, shape, self.shard_shape(shape), strict=True):
+            number = 0
+            for stride, count in self._list_parts(dim):
+                number = number * count + device // stride % count
+            index.append(slice(min(number * block, size), min((number + 1) * block, size)))
+        for stride, count in sorted(
+            (part for dim in self.dims for part in self._list_parts(dim)), reverse=True
+        ):
+            rest = rest // (stride * count) * stride + rest % stride
+        return tuple(index), rest
+
+    @property
+    def spec(self) -> P:
+        return self.to_spec()
 
     def to_spec(self, shape: tuple[int, ...] | None = None) -> P:
         """Ends each dimension at what a spec cannot say: a part of an axis.

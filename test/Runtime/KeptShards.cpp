@@ -3,6 +3,7 @@
 #include "Fixture.h"
 
 #include <memory>
+#include <numeric>
 
 using namespace spmd_runtime;
 
@@ -55,6 +56,25 @@ TEST_F(KeptShards, KeepTheirValueThroughLaterSteps) {
     scale *= 3;
   }
   EXPECT_EQ(spmdGetCopiedBytes(session), 4 * 8);
+}
+
+TEST_F(KeptShards, AreReadAndCopiedInParts) {
+  ASSERT_EQ(create(), "");
+  auto read = [](void *, int64_t first, int64_t count, void *run) {
+    std::iota(static_cast<float *>(run), static_cast<float *>(run) + count,
+              float(5 + first));
+  };
+  SpmdShards *made = nullptr;
+  ASSERT_EQ(consume(spmdReadShards(session, 0, read, nullptr, &made)), "");
+  Shards shards(made, spmdDestroyShards);
+  Floats block(2);
+  int64_t own = spmdGetProcessIndex(session);
+  EXPECT_EQ(consume(spmdCopyBlock(session, made, own, block.data(), 8)), "");
+  EXPECT_EQ(block, (Floats{5, 6}));
+  EXPECT_EQ(consume(spmdCopyBlock(session, made, own, block.data(), 4)),
+            "a block has 8 bytes, not 4");
+  EXPECT_EQ(consume(spmdCopyBlock(session, made, 99, block.data(), 8)),
+            "device 99 is no rank of this process");
 }
 
 TEST_F(KeptShards, GiveTheirMemoryToAnAliasedResult) {

@@ -45,12 +45,40 @@ def test_gpt2_generates_what_transformers_does():
     assert counters.compilations == 2 and step.last_step()["peak_bytes"] < 0.35 * weights
 
 
+@pytest.mark.torch
+def test_fine_tuning_follows_pytorch(tmp_path):
+    import finetune_smollm as example
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    losses, tokenizer = example.finetune(tmp_path, steps=2)
+    model = AutoModelForCausalLM.from_pretrained(example.MODEL, dtype=torch.float32)
+    optimizer, batch = (
+        example.make_optimizer(model),
+        tokenizer(example.TEXTS, padding=True, return_tensors="pt"),
+    )
+    for loss in losses:
+        optimizer.zero_grad()
+        (want := example.get_loss(model, batch)).backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        assert loss == pytest.approx(want.item(), rel=2e-3)
+    assert losses[-1] < 0.7 * losses[0]
+
+
 def list_blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/experts.md", pytest.param("docs/python.md", marks=pytest.mark.torch)]
+    "page",
+    [
+        "README.md",
+        "docs/experts.md",
+        "docs/python.md",
+        pytest.param("docs/pytorch.md", marks=pytest.mark.torch),
+        "docs/checkpoints.md",
+    ],
 )
 def test_the_python_of_a_page_runs(page, root, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

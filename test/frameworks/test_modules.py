@@ -139,7 +139,7 @@ class Draw(nn.Module):
 @pytest.mark.parametrize(
     ("module", "words"),
     [
-        (Factor, "torch-mlir cannot"),
+        (Factor, "cholesky"),
         (Bessel, "bessel_y0"),
         (Draw, "random"),
         (Select, "depends on the data"),
@@ -250,3 +250,37 @@ def test_a_split_sequence_stays_split_through_linear_layers():
     )
     torch.testing.assert_close(sharded(x), layers(x))
     assert not sharded.last_step()["collectives"]
+
+
+@pytest.mark.parametrize("batch", [1, 8])
+def test_attention_split_by_head_sends_nothing(batch):
+    attend = Apply(lambda _, x: nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True))
+    specs = dict.fromkeys(["in_shardings", "out_shardings"], P(None, "tp"))
+    x = torch.empty(batch, 32, 512, 128, dtype=torch.bfloat16, device="meta")
+    report = shardopt.jit(attend, mesh={"tp": 8}, cluster="h100", **specs).report(x)
+    assert report["attention"] and not report["collectives"]
+
+
+def test_writes_through_views():
+    def write(_, x):
+        y = x.clone()
+        row = y[1]
+        y.T[::2].mul_(2)
+        y.diagonal().add_(row[:3])
+        y[:, -1].unsqueeze_(0).clamp_(min=0)
+        y[y > 1] = 1
+        return y, row, torch.add(x, 1, out=torch.empty(0)), x.scatter(-1, x.argmax(1, True), 1.0)
+
+    x = torch.randn(3, 4)
+    torch.testing.assert_close(
+        shardopt.jit(Apply(write), mesh={"x": 2}, in_shardings=P("x"))(x), write(None, x)
+    )
+
+
+def test_gives_placements_for_dtensor(model):
+    from torch.distributed.tensor import Replicate, Shard
+
+    sharded = shardopt.jit(model, mesh=MESH, parameter_shardings={"head.weight": P(None, "tp")})
+    assert sharded.partition_specs(torch.ones(4, 3, dtype=torch.long)).placements[
+        "embed.weight"
+    ] == (Replicate(), Shard(1))

@@ -144,6 +144,10 @@ typedef struct SpmdShards SpmdShards;
 /// Splits a whole, row-major tensor as argument `index` is split.
 SPMD_FALLIBLE spmdCreateShards(SpmdSession *session, int64_t index,
                                const void *whole, SpmdShards **shards);
+/// As above, but asks `read` for just the elements that this process holds.
+SPMD_FALLIBLE spmdReadShards(SpmdSession *session, int64_t index,
+                             SpmdMover read, void *context,
+                             SpmdShards **shards);
 SPMD_API void spmdDestroyShards(SpmdShards *shards);
 /// Whether `shards` hold a value, of the type of argument `index`, on the same
 /// ranks, and split in the same way.
@@ -161,6 +165,10 @@ SPMD_FALLIBLE spmdRunStepOnShards(SpmdSession *session,
 /// rank holds all of it, a process may call this without the others.
 SPMD_FALLIBLE spmdAssembleShards(SpmdSession *session, const SpmdShards *shards,
                                  void *whole);
+/// Copies the `bytes` that `device`, a rank of this process, holds of `shards`,
+/// with their padding. No other process takes part.
+SPMD_FALLIBLE spmdCopyBlock(SpmdSession *session, const SpmdShards *shards,
+                            int64_t device, void *block, int64_t bytes);
 /// How much of its results the session has copied into shards, on each rank.
 SPMD_API int64_t spmdGetCopiedBytes(const SpmdSession *session);
 

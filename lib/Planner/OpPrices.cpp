@@ -56,11 +56,10 @@ double spmd::getOpSeconds(const Graph::Node &node, const Strategy &strategy,
   // nothing.
   constexpr double kPointsAtOnce = 32;
   const ShardingRule &rule = *node.rule;
-  Work work = getLocalWork(
-      rule,
-      rule.flops == 0 && rule.getNumPoints() <= kPointsAtOnce ? Strategy(rule)
-                                                              : strategy,
-      residences, node.op->getContext());
+  bool isTiny = isa<linalg::GenericOp>(node.op) && rule.flops == 0 &&
+                rule.getNumPoints() <= kPointsAtOnce;
+  Work work = getLocalWork(rule, isTiny ? Strategy(rule) : strategy, residences,
+                           node.op->getContext());
   return node.count * (resharder.getCluster().getComputeSeconds(work) +
                        getInternalSeconds(*node.rule, strategy, resharder));
 }

@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,6 +55,9 @@ class Array(metaclass=_Advising):
     host, where it acts as a JAX array, or if a PyTorch module made it, a read-only NumPy one.
     """
 
+    # JAX reads this, and so does not look for the ranks among its own devices.
+    _committed = False
+
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any], weak_type: bool) -> None:
         self.shape, self.dtype, self.weak_type = shape, dtype, weak_type
         # The value is in one of these: still to be read, on the host, or in each sharding that a
@@ -81,11 +85,17 @@ class Array(metaclass=_Advising):
     @property
     def spec(self) -> P | None:
         """How it was first split, or None if it is not on the ranks."""
-        return self.sharding.to_spec() if self.sharding else None
+        return self._sharding.to_spec() if self._sharding else None
 
     @property
-    def sharding(self) -> Sharding | None:
+    def sharding(self) -> Any:
         """Its `mesh` and its `spec`, or None if it is not on the ranks."""
+        if self._sharding is None or "jax" not in sys.modules:
+            return self._sharding
+        return importlib.import_module("._jax_sharding", __package__).JaxSharding(self._sharding)
+
+    @property
+    def _sharding(self) -> Sharding | None:
         return self._copies[0][0] if self._copies else None
 
     @property

@@ -100,7 +100,7 @@ class Sharded(ABC):
 
     def _find_sharding(self, value: Any) -> Sharding | None:
         """How the ranks hold an argument already, if they do."""
-        return value.sharding if isinstance(value, Array) else None
+        return value._sharding if isinstance(value, Array) else None
 
     @abstractmethod
     def _describe(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call: ...

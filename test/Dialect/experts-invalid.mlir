@@ -9,7 +9,7 @@ func.func @mixed(%x: tensor<6x4xbf16>, %w: tensor<3x4x8xf32>, %n: tensor<3xi32>)
 // -----
 
 func.func @other_groups(%x: tensor<6x4xf32>, %w: tensor<3x4x8xf32>, %n: tensor<2xi32>) {
-  // expected-error @+1 {{'spmd.grouped_matmul' op expected}}
+  // expected-error @+1 {{has matrices of 'tensor<3x4x8xf32>'; expected 'tensor<2x4x8xf32>'}}
   %0 = spmd.grouped_matmul %x, %w sizes %n : (tensor<6x4xf32>, tensor<3x4x8xf32>, tensor<2xi32>) -> tensor<6x8xf32>
   return
 }

@@ -36,7 +36,7 @@ func.func @reduction(%x: tensor<8x6xf32> {sdy.sharding = #rows}) -> tensor<6xf32
 // CHECK-DAG: "stablehlo.triangular_solve"{{.*}}#stablehlo<transpose NO_TRANSPOSE>{{.*}} -> tensor<4x3x3xf32>
 // CHECK-DAG: "stablehlo.custom_call"{{.*}} -> tensor<4x3x3xf32>
 // CHECK-DAG: "stablehlo.fft"{{.*}}#stablehlo<fft_type RFFT>{{.*}} -> tensor<4x3x2xcomplex<f32>>
-// CHECK-DAG: "stablehlo.abs"{{.*}}(tensor<4x3x2xcomplex<f32>>) -> tensor<4x3x2xf32>
+// CHECK-DAG: "stablehlo.tanh"{{.*}}(tensor<4x3x2xcomplex<f32>>) -> tensor<4x3x2xcomplex<f32>>
 // CHECK-NOT: stablehlo.all_
 // CHECK: sdy.return
 func.func @by_batch(%a: tensor<8x3x3xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"x"}, {}, {}]>}) -> tensor<8x3x2xf32> {
@@ -46,8 +46,9 @@ func.func @by_batch(%a: tensor<8x3x3xf32> {sdy.sharding = #sdy.sharding<@mesh, [
   %2 = stablehlo.custom_call @factor(%1) {mhlo.frontend_attributes = {num_batch_dims = "1"}}
       : (tensor<8x3x3xf32>) -> tensor<8x3x3xf32>
   %3 = stablehlo.fft %2, type = RFFT, length = [3] : (tensor<8x3x3xf32>) -> tensor<8x3x2xcomplex<f32>>
-  %4 = stablehlo.abs %3 : (tensor<8x3x2xcomplex<f32>>) -> tensor<8x3x2xf32>
-  return %4 : tensor<8x3x2xf32>
+  %4 = stablehlo.tanh %3 : tensor<8x3x2xcomplex<f32>>
+  %5 = stablehlo.abs %4 : (tensor<8x3x2xcomplex<f32>>) -> tensor<8x3x2xf32>
+  return %5 : tensor<8x3x2xf32>
 }
 
 // CHECK-LABEL: func.func @whole

@@ -159,6 +159,25 @@ def test_acts_as_a_read_only_array(double):
     assert array.any()
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        jnp.zeros_like,
+        jnp.asarray,
+        lambda x: jax.lax.full_like(x, 3),
+        lambda x: jax.lax.convert_element_type(x, jnp.int32),
+        jax.vmap(jnp.sum),
+        jax.grad(lambda x: jnp.sum(x * x)),
+        jax.jit(jnp.sin, in_shardings=jnp.zeros(1).sharding),
+        lambda x: jnp.zeros(jax.eval_shape(jnp.sin, x).shape),
+    ],
+)
+def test_jax_takes_an_array_though_it_has_a_sharding(double, function):
+    array = double(np.arange(20, dtype=np.float32).reshape(5, 4))
+    assert array.sharding == double(array).sharding and array.sharding.spec == array.spec
+    np.testing.assert_array_equal(function(array), function(np.asarray(array)))
+
+
 def test_a_result_computes_as_one_of_jax_does(double):
     halves = double(np.full(3000, 0.5, jnp.bfloat16)).block_until_ready()
     assert (halves.sum(), halves.mean()) == (3008, 1)

@@ -117,3 +117,25 @@ def test_text_that_was_lowered_for_a_cpu_gets_grouped_products(draw, tmp_path):
     )
     for have, want in zip(tools.run(text, arguments), step(*arguments), strict=True):
         np.testing.assert_allclose(have, want, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "numbers"),
+    [
+        # Batch dimensions, ragged rows that have rows around them, a ragged sum, a ragged batch.
+        (((2, 9, 4), (3, 2, 4, 5), (2, 3)), ((([2], [2]), ([0], [1])), [1], [0])),
+        (((2, 9, 3, 4), (3, 5, 4), (2, 3)), ((([3], [2]), ([], [])), [1], [0])),
+        (((4, 9), (9, 5), (3,)), ((([1], [0]), ([], [])), [1], [])),
+        (((2, 4, 9), (2, 9, 5), (2, 3)), ((([2], [1]), ([0], [0])), [2], [])),
+        (((9, 2, 4), (9, 4, 5), (3,)), ((([2], [1]), ([0], [0])), [0], [])),
+    ],
+)
+def test_every_form_of_ragged_dot_general(shapes, numbers, draw):
+    def multiply(*operands):
+        return jax.lax.ragged_dot_general(*operands, jax.lax.RaggedDotDimensionNumbers(*numbers))
+
+    sizes = np.array([[4, 0, 5], [1, 6, 2]], "i4")
+    arguments = draw(*shapes[0]), draw(*shapes[1]), sizes if len(shapes[2]) == 2 else sizes[0]
+    specs = P(None, "x"), P(), P()
+    sharded = shardopt.jit(multiply, mesh={"x": 2}, in_shardings=specs, plan="propagate")
+    np.testing.assert_allclose(sharded(*arguments), multiply(*arguments), atol=1e-5)

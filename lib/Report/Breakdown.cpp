@@ -7,6 +7,8 @@
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/FormatVariadic.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -146,11 +148,13 @@ static std::vector<Breakdown::Held> fold(ArrayRef<MemoryUse::Live> all,
   return rows;
 }
 
-/// Adds up the compute of the tasks that `counts`, by source line and action.
+/// Adds up the compute of the tasks that `counts`, by source and action. The
+/// same module of every layer counts as one.
 static std::vector<Breakdown::Computed>
 sumBySource(const Schedule &schedule, const Simulation &simulation,
             function_ref<bool(const Task &)> counts) {
-  llvm::MapVector<std::pair<StringRef, StringRef>, Breakdown::Computed> sums;
+  using Key = std::tuple<StringRef, std::string, StringRef>;
+  llvm::MapVector<Key, Breakdown::Computed, std::map<Key, unsigned>> sums;
   for (const Span &span : simulation.timeline) {
     const Task &task = schedule.tasks[span.task];
     if (span.call || !counts(task))
@@ -158,9 +162,11 @@ sumBySource(const Schedule &schedule, const Simulation &simulation,
     OriginAttr origin = getOrigin(getMainOp(task)->getLoc());
     StringRef source = origin ? origin.getSource() : "unknown",
               action = origin ? origin.getAction() : "copy";
+    StringRef line = splitSource(source).first;
     Breakdown::Computed &sum =
-        sums.try_emplace({source, action},
-                         Breakdown::Computed{source.str(), action.str()})
+        sums.try_emplace(
+                {line, getPattern(source.drop_front(line.size())), action},
+                Breakdown::Computed{source.str(), action.str()})
             .first->second;
     sum.count += task.count;
     sum.flops += span.flops;

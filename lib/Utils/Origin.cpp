@@ -42,7 +42,7 @@ namespace {
 struct Clues {
   /// The first line, and the first that is not in an installed library.
   FileLineColRange line, ownLine;
-  StringRef name, action;
+  StringRef name, action, module;
   /// The last part of JAX's name stack, which is one of the two.
   StringRef primitive, callee;
   std::optional<Phase> annotatedPhase, stackPhase;
@@ -67,6 +67,7 @@ void Clues::addOuter(const Clues &outer) {
   ownLine = ownLine ? ownLine : outer.ownLine;
   name = name.empty() ? outer.name : name;
   action = action.empty() ? outer.action : action;
+  module = module.empty() ? outer.module : module;
   primitive = primitive.empty() ? outer.primitive : primitive;
   annotatedPhase = annotatedPhase ? annotatedPhase : outer.annotatedPhase;
   // What the backward pass calls belongs to it, however that was traced.
@@ -77,8 +78,14 @@ std::string Clues::getSource() const {
   FileLineColRange best = ownLine ? ownLine : line;
   if (!best)
     return "unknown";
-  return (best.getFilename().getValue() + ":" + Twine(best.getStartLine()))
-      .str();
+  std::string source =
+      (best.getFilename().getValue() + ":" + Twine(best.getStartLine())).str();
+  return module.empty() ? source : source + " in `" + module.str() + "`";
+}
+
+std::pair<StringRef, StringRef> spmd::splitSource(StringRef source) {
+  return source.consume_back("`") ? source.rsplit(" in `")
+                                  : std::pair(source, StringRef());
 }
 
 Clues ClueReader::readName(NameLoc loc) {
@@ -86,6 +93,10 @@ Clues ClueReader::readName(NameLoc loc) {
   StringRef name = loc.getName();
   if (name.consume_front("%")) {
     clues.name = name;
+    return clues;
+  }
+  if (name.consume_front("module ")) {
+    clues.module = name;
     return clues;
   }
   // A name stack reads like "jit(step)/transpose(jvp(layer))/dot_general".
@@ -312,7 +323,7 @@ void spmd::saveOrigins(ModuleOp module) {
 
 /// A location that leads messages to the source of `origin`, if that is known.
 static Location locate(OriginAttr origin, Location fallback) {
-  auto [file, digits] = origin.getSource().rsplit(':');
+  auto [file, digits] = splitSource(origin.getSource()).first.rsplit(':');
   unsigned line;
   if (digits.getAsInteger(10, line))
     return withOrigin(fallback, origin);
@@ -361,7 +372,7 @@ std::string spmd::getName(Value value) {
 std::string spmd::describe(OriginAttr origin) {
   if (!origin)
     return "an op of unknown origin";
-  StringRef source = origin.getSource();
+  StringRef source = splitSource(origin.getSource()).first;
   return ("the " + origin.getAction() + " at " +
           source.substr(source.find_last_of("/\\") + 1))
       .str();

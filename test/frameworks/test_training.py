@@ -174,6 +174,9 @@ def test_reports_on_the_meta_device_with_the_models_lines():
     assert report["attention"] and "expert parallel over 4" in str(report)
     assert "the sort" not in str(report) and "model.layers.1.mlp.experts" in str(report)
     assert any("modeling_mixtral.py" in row["source"] for row in report["compute"])
+    products = [row["module"] for row in report["compute"] if row["op"] == "matmul"]
+    assert [one for one in products if "q_proj" in one] == ["model.layers.0.self_attn.q_proj"]
+    assert " in `model.layers.0." in str(report)
     assert {row["phase"] for row in report["collectives"]} == {"forward", "backward"}
 
 

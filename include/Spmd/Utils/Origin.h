@@ -32,8 +32,11 @@ void saveOrigins(ModuleOp module);
 /// Moves those attributes, and `spmd.phase`, into locations.
 void absorbOrigins(ModuleOp module);
 
-/// The place in the user's own code that `loc` comes from, as "file:line".
+/// The place in the user's own code that `loc` comes from, as "file:line", or
+/// within a module of a model as "file:line in `module`".
 std::string getSourceLine(Location loc);
+/// The line and the module of such a place. The module may be empty.
+std::pair<StringRef, StringRef> splitSource(StringRef source);
 /// What the user calls `value`, such as "h" or "arg0"; it may be empty.
 std::string getName(Value value);
 /// For sentences: "the matmul at model.py:41", without the file's folder.

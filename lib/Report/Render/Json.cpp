@@ -4,6 +4,8 @@
 #include "Stages.h"
 #include "Tables.h"
 
+#include "Spmd/Utils/Origin.h"
+
 using namespace mlir;
 using namespace mlir::spmd;
 namespace json = llvm::json;
@@ -85,14 +87,19 @@ static json::Object toJsonWithShardings(const Entrant &entrant) {
 }
 
 static json::Object toJson(const Breakdown::Row &row, const Mesh &mesh) {
+  auto [line, module] = splitSource(row.sources.front());
+  llvm::SetVector<StringRef> lines;
+  for (StringRef source : row.sources)
+    lines.insert(splitSource(source).first);
   return withTimes(json::Object{{"kind", getName(row.call.kind)},
                                 {"axes", text(mesh.str(row.call.group))},
                                 {"group", json::Array(row.getDevices())},
                                 {"bytes", row.call.bytes},
                                 {"count", row.totals.getNumCalls()},
                                 {"phase", stringifyPhase(row.phase)},
-                                {"source", text(row.sources.front())},
-                                {"sources", convert(row.sources, text)},
+                                {"source", text(line)},
+                                {"module", text(module)},
+                                {"sources", convert(lines.getArrayRef(), text)},
                                 {"reason", text(row.reason)}},
                    row.totals);
 }
@@ -106,11 +113,11 @@ static json::Object toJson(const Breakdown::Held &held) {
 }
 
 static json::Object toJson(const Breakdown::Computed &computed) {
-  return json::Object{{"source", text(computed.source)},
-                      {"op", text(computed.action)},
-                      {"count", computed.count},
-                      {"flops", computed.flops},
-                      {"seconds", computed.seconds}};
+  auto [line, module] = splitSource(computed.source);
+  return json::Object{
+      {"source", text(line)},        {"module", text(module)},
+      {"op", text(computed.action)}, {"count", computed.count},
+      {"flops", computed.flops},     {"seconds", computed.seconds}};
 }
 
 static json::Object toJson(const Suggestion &suggestion) {

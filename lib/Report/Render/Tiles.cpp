@@ -11,7 +11,7 @@ using llvm::formatv;
 
 /// Along one side. Where there are more, each tile stands for several.
 static constexpr int64_t kMaxTiles = 32;
-static constexpr size_t kMaxCopiesDrawn = 4, kMaxTensors = 12, kTensorsARow = 6;
+static constexpr size_t kMaxCopiesDrawn = 4, kMaxTensors = 12, kTensorsARow = 4;
 
 /// Steps of the golden angle keep neighbours apart, for any number of devices.
 static std::string getColour(int64_t device) {
@@ -122,15 +122,17 @@ void spmd::drawTensors(raw_ostream &os, ArrayRef<Tiling> tilings) {
 
   constexpr double kWidth = kPictureWidth / kTensorsARow, kHeight = 196,
                    kSide = 128;
+  // Bold letters are about 8 wide, and captions must not meet.
+  constexpr size_t kMaxLetters = kWidth / 9;
   Svg svg(os, "tiles", "The tiles of each tensor, coloured by device",
           kPictureWidth,
           kHeight * llvm::divideCeil(shown.size(), kTensorsARow));
   for (auto [i, tiling] : llvm::enumerate(shown)) {
     auto [row, column] = std::div(int(i), int(kTensorsARow));
     Point top{(column + 0.5) * kWidth, row * kHeight};
-    TextStyle style{TextStyle::Middle, kFaintInk, false, 22};
+    TextStyle style{TextStyle::Middle, kFaintInk, false, kMaxLetters};
     svg.text({top.x, top.y + 16}, tiling->name,
-             {TextStyle::Middle, kInk, true, 22});
+             {TextStyle::Middle, kInk, true, kMaxLetters});
     drawTiles(svg, {top.x - kSide / 2, top.y + 24, kSide, kSide}, *tiling);
     svg.text({top.x, top.y + kSide + 40}, formatType(tiling->type), style);
     svg.text({top.x, top.y + kSide + 56}, tiling->spelling, style);

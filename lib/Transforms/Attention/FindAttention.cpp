@@ -53,7 +53,7 @@ void spmd::findAttention(func::FuncOp function) {
   // The layers of a model give one remark.
   llvm::StringSet<> said;
   auto remark = [&](Location loc, const std::string &text) {
-    if (said.insert(getSourceLine(loc) + text).second)
+    if (said.insert(splitSource(getSourceLine(loc)).first.str() + text).second)
       emitRemark(loc, text);
   };
   walkProgram(function.front(), [&](Operation *op) {

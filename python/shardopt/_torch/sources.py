@@ -63,7 +63,8 @@ class Sources:
         lines = []
         for ((frame, module), op, phase), alias in self._aliases.items():
             line = f"{quote(frame.filename)}:{frame.lineno}:0" if frame else "unknown"
-            named = f"{quote('%' + module)}({line})" if module else line
+            within = f"{quote('module ' + module)}({line})"
+            named = f"{quote('%' + module)}({within})" if module else line
             # The importer reads phases and ops from a name stack, as JAX spells one.
             scope = {"backward": "transpose(jvp())/", "forward": "jvp()/", "": ""}[phase]
             lines.append(f"{alias} = loc({quote(f'jit()/{scope}{op}')}({named}))")

@@ -3,6 +3,7 @@
 #ifndef SPMD_RUNTIME_BACKEND_H
 #define SPMD_RUNTIME_BACKEND_H
 
+#include "Contraction.h"
 #include "ProcessGroup.h"
 #include "RankThreads.h"
 
@@ -71,8 +72,11 @@ public:
   /// The runs of a ragged all-to-all are given in the host's memory.
   virtual void start(int64_t collective, void *const *buffers) = 0;
   virtual void wait(int64_t collective) = 0;
+  /// Only a CPU is given an `epilogue` that is not empty.
   virtual void multiply(const Product &product, const void *lhs,
-                        const void *rhs, void *result) = 0;
+                        const void *rhs, void *result,
+                        const Epilogue &epilogue) = 0;
+  virtual void forget(int64_t key) {}
   virtual void attend(int64_t attention, void *const *tensors) = 0;
   virtual int64_t fetch(const void *scalar, int64_t bytes) = 0;
   /// As `read`, within a step.

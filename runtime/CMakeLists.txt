@@ -9,6 +9,7 @@ spmd_install_library(SpmdManifest)
 add_library(SpmdRuntimeSources INTERFACE)
 target_sources(SpmdRuntimeSources INTERFACE
   AttentionTensors.cpp
+  Contraction.cpp
   Counters.cpp
   RankThreads.cpp
   Elements.cpp
@@ -27,10 +28,14 @@ target_sources(SpmdRuntimeSources INTERFACE
   TiledAttention.cpp
   Tiling.cpp
   Worker.cpp
+  host/BlockedProduct.cpp
   host/HostDevice.cpp
   host/HostProducts.cpp
   host/HostTiles.cpp
+  host/KeptPanels.cpp
   host/MessageBackend.cpp
+  host/Panels.cpp
+  host/SkinnyProduct.cpp
   host/ThreadBackend.cpp
   host/TileProducts.cpp
 )

@@ -3,7 +3,7 @@
 #ifndef SPMD_RUNTIME_GEMM_H
 #define SPMD_RUNTIME_GEMM_H
 
-#include "spmd/Manifest.h"
+#include "Contraction.h"
 
 namespace spmd_runtime {
 
@@ -35,8 +35,6 @@ struct Gemm {
   int64_t resultPitch;
 
 private:
-  using Stride = int64_t Loop::*;
-
   static int64_t getPitch(Loop rows, Loop columns, Stride stride) {
     if (columns.size > 1 && columns.*stride != 1)
       return 0;

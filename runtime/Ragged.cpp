@@ -88,7 +88,8 @@ int64_t spmd_runtime::multiplyGroups(Device &device, const Product &product,
       else
         device.multiply(part, locate(1, &Loop::lhs), locate(2, &Loop::rhs),
                         result + (group * groups.result + row * all.result) *
-                                     outWidth);
+                                     outWidth,
+                        /*epilogue=*/{});
       flops += part.getFlops();
       row += size;
     }

@@ -2,6 +2,7 @@
 
 #include "Session.h"
 #include "Elements.h"
+#include "spmd/Launcher.h"
 
 #include <algorithm>
 
@@ -10,6 +11,11 @@ using namespace spmd_runtime;
 static constexpr double kDefaultTimeoutSeconds = 300;
 /// Clocks count nanoseconds in 64 bits.
 static constexpr double kLongestTimeoutSeconds = 1e9;
+
+static double chooseTimeout(double seconds) {
+  return seconds > 0 ? std::min(seconds, kLongestTimeoutSeconds)
+                     : kDefaultTimeoutSeconds;
+}
 
 static std::string chooseBackend(const SpmdProgram &program,
                                  const SpmdOptions &options) {
@@ -34,6 +40,28 @@ static const SpmdProcesses *findProcesses(const std::string &backend,
   if (options.processes || (backend == "cuda" && !isLaunchedByMpi()))
     return options.processes;
   return joinMpi(health.timeout.count());
+}
+
+int64_t spmdGetLaunchedRank() {
+  std::optional<Launcher> launcher = findLauncher();
+  return launcher && launcher->count != 1 ? launcher->rank : -1;
+}
+
+SpmdStatus
+spmdShareAmongProcesses(const void *data, int64_t bytes, double timeoutSeconds,
+                        void (*receive)(void *, const void *, int64_t),
+                        void *context) {
+  return catchFailures([&] {
+    Health health(chooseTimeout(timeoutSeconds));
+    ProcessGroup processes(joinMpi(health.timeout.count()), health);
+    processes.agreeOn("compiling a program");
+    processes.broadcast(&bytes, sizeof(bytes));
+    std::vector<char> shared(bytes);
+    if (processes.getIndex() == 0)
+      std::copy_n(static_cast<const char *>(data), bytes, shared.data());
+    processes.broadcast(shared.data(), bytes);
+    receive(context, shared.data(), bytes);
+  });
 }
 
 /// Checks that all the processes have one program, and names it.
@@ -95,9 +123,7 @@ static void allocate(SpmdRank &rank, bool defersArguments) {
 SpmdSession::SpmdSession(const SpmdProgram &program, const SpmdOptions &options)
     : program(program), manifest(decodeManifest(program)),
       poisons(options.poison), backend(chooseBackend(program, options)),
-      health(options.timeoutSeconds > 0
-                 ? std::min(options.timeoutSeconds, kLongestTimeoutSeconds)
-                 : kDefaultTimeoutSeconds),
+      health(chooseTimeout(options.timeoutSeconds)),
       processes(findProcesses(backend, options, health), health),
       name(checkProcesses(*this)) {
   Setup setup{this->program, manifest, options, processes, health};

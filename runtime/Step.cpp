@@ -65,14 +65,27 @@ void spmdWait(SpmdRank *rank, int64_t collective) {
 
 void spmdMultiply(SpmdRank *rank, int64_t number, const void *lhs,
                   const void *rhs, void *result) {
+  spmdMultiplyAndFinish(rank, number, lhs, rhs, result, nullptr, nullptr);
+}
+
+void spmdMultiplyAndFinish(SpmdRank *rank, int64_t number, const void *lhs,
+                           const void *rhs, void *result,
+                           SpmdBlockKernel kernel, const int64_t *parameters) {
   const std::vector<Product> &products = rank->session->manifest.products;
   callInStep(rank, "product", number, [&](Device &device) {
     checkNumber(number, products.size());
     const Product &product = products[number];
     rank->counters.flops += product.isConvolution ? 0 : product.getFlops();
-    device.multiply(product, lhs, rhs, result);
+    Epilogue epilogue;
+    if (kernel)
+      epilogue = [=](Interval rows, Interval columns) {
+        kernel(parameters, rows.first, rows.end, columns.first, columns.end);
+      };
+    device.multiply(product, lhs, rhs, result, epilogue);
   });
 }
+
+void spmdForget(SpmdRank *rank, int64_t key) { rank->device->forget(key); }
 
 void spmdMultiplyGroups(SpmdRank *rank, int64_t number, void *const *tensors) {
   const std::vector<Product> &products = rank->session->manifest.products;

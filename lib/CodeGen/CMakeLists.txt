@@ -7,11 +7,14 @@ add_spmd_library(SpmdCodeGen
   Kernels.cpp
   Lowering.cpp
   ManifestBuilder.cpp
+  ProductCalls.cpp
   Scalars.cpp
   ToLLVM.cpp
   gpu/GpuEmitter.cpp
   gpu/Ptx.cpp
   gpu/Reductions.cpp
+  gpu/Rows.cpp
+  gpu/Scan.cpp
   gpu/Scatter.cpp
   gpu/Sort.cpp
 

@@ -36,10 +36,16 @@ class CpuEmitter : public KernelEmitter {
 public:
   using KernelEmitter::KernelEmitter;
   Launch run();
+  /// One row of a joined task.
+  void emitRow(Value row);
+  void emitEpilogue();
 
 private:
   void emitEvaluate();
   void emitReduction();
+  /// Computes the results at `loops`, with `along` innermost if it may be.
+  void emitTotals(const Reduction &reduction, std::optional<int64_t> along,
+                  Indices &loops);
   void emitByColumns(const Reduction &reduction, int64_t column);
   void emitScatter();
   void emitScan(ScanOp op);
@@ -154,19 +160,12 @@ void CpuEmitter::emitBusyNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
   Value list = emitScratch(kSifted), zero = scalars.getIndex(0),
         one = scalars.getIndex(1);
   Type word = b.getI64Type(), index = b.getIndexType();
-  auto moveTo = [&](Value point) {
-    for (int64_t loop : llvm::reverse(order)) {
-      Value size = scalars.getIndex(sizes[loop]);
-      loops[loop] = elements.addVariable(
-          loop == order.front() ? point : RemUIOp::create(b, point, size));
-      point = DivUIOp::create(b, point, size);
-    }
-  };
   auto moveToListed = [&](Value i) {
-    moveTo(scalars.convert(scalars.load(word, list, i), index));
+    moveTo(scalars.convert(scalars.load(word, list, i), index), order, sizes,
+           loops);
   };
   auto sift = [&](Value point, ValueRange listed) -> Values {
-    moveTo(point);
+    moveTo(point, order, sizes, loops);
     scalars.store(scalars.convert(point, word), list, listed[0]);
     return {AddIOp::create(b, listed[0],
                            SelectOp::create(b, probe().isBusy, one, zero))};
@@ -278,28 +277,61 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
   });
 }
 
-void CpuEmitter::emitReduction() {
-  Reduction reduction(*this);
+void CpuEmitter::emitTotals(const Reduction &reduction,
+                            std::optional<int64_t> along, Indices &loops) {
   Shape order = reduction.reduced;
-  if (std::optional<int64_t> along = reduction.findContiguousLoop();
-      along && !order.empty()) {
-    if (llvm::is_contained(reduction.kept, *along))
-      return emitByColumns(reduction, *along);
-    if (reduction.isPlain) {
-      llvm::erase(order, *along);
-      order.push_back(*along);
-    }
-  }
-  Indices loops = getZeros(reduction.sizes.size());
+  if (reduction.isPlain)
+    std::stable_partition(order.begin(), order.end(),
+                          [&](int64_t loop) { return loop != along; });
   auto advance = [&](ValueRange running) {
     Values next = reduction.accumulate(loops, running);
     if (reduction.isPlain)
       allowRegrouping(next);
     return next;
   };
-  emitParallelNest(reduction.kept, reduction.sizes, loops, [&] {
-    reduction.finish(loops, emitNest(order, reduction.sizes, loops,
-                                     reduction.getInitial(loops), advance));
+  reduction.finish(loops, emitNest(order, reduction.sizes, loops,
+                                   reduction.getInitial(loops), advance));
+}
+
+void CpuEmitter::emitReduction() {
+  Reduction reduction(*this);
+  std::optional<int64_t> along = reduction.findContiguousLoop();
+  if (!reduction.reduced.empty() && llvm::is_contained(reduction.kept, along))
+    return emitByColumns(reduction, *along);
+  Indices loops = getZeros(reduction.sizes.size());
+  emitParallelNest(reduction.kept, reduction.sizes, loops,
+                   [&] { emitTotals(reduction, along, loops); });
+}
+
+void CpuEmitter::emitRow(Value row) {
+  if (task.kind == Task::Kind::Kernel) {
+    Reduction reduction(*this);
+    Indices loops = getZeros(reduction.sizes.size());
+    moveTo(row, reduction.getResultOrder(), reduction.sizes, loops);
+    return emitTotals(reduction, reduction.findContiguousLoop(), loops);
+  }
+  auto [rows, others] = splitAtRows();
+  Indices loops = getZeros(task.sizes.size());
+  moveTo(row, rows, task.sizes, loops);
+  emitNest(others, task.sizes, loops,
+           [&] { storeTargets(evaluateGroup(loops), loops); });
+}
+
+void CpuEmitter::emitEpilogue() {
+  auto bounds = llvm::map_to_vector(
+      llvm::enum_seq_inclusive(Bound::Begin, Bound::EndColumn,
+                               llvm::force_iteration_on_noniterable_enum),
+      [&](Bound bound) { return elements.getIndexParameter(bound); });
+  Value one = scalars.getIndex(1);
+  Indices loops = getZeros(task.sizes.size());
+  emitLoop(bounds[0], bounds[1], one, {}, [&](Value row, ValueRange) {
+    moveTo(row, llvm::to_vector(llvm::seq<int64_t>(loops.size() - 1)),
+           task.sizes, loops);
+    return emitLoop(bounds[2], bounds[3], one, {}, [&](Value i, ValueRange) {
+      loops.back() = elements.addVariable(i);
+      storeTargets(evaluateGroup(loops), loops);
+      return Values();
+    });
   });
 }
 
@@ -375,7 +407,51 @@ Launch CpuEmitter::run() {
   return launch;
 }
 
-void spmd::emitCpuKernels(AddKernelFn addKernel) {
-  addKernel(
-      [](ElementEmitter &elements) { return CpuEmitter(elements).run(); });
+static Launch emitByRows(ElementEmitter &elements, ArrayRef<Task> tasks) {
+  KernelEmitter kernel(elements);
+  int64_t numRows = tasks.front().numRows, most = countLargestInput(tasks);
+  bool isSpread = most >= kLeastSpread;
+  auto getBound = [&](Bound bound, int64_t whole) {
+    return isSpread ? elements.getIndexParameter(bound)
+                    : kernel.scalars.getIndex(whole);
+  };
+  Value begin = getBound(Bound::Begin, 0), end = getBound(Bound::End, numRows);
+  kernel.emitLoop(begin, end, kernel.scalars.getIndex(1), {},
+                  [&](Value row, ValueRange) {
+                    for (const Task &task : tasks) {
+                      elements.setTask(task);
+                      CpuEmitter(elements).emitRow(row);
+                    }
+                    return Values();
+                  });
+  return {isSpread ? numRows : 1};
+}
+
+/// Only a loop that carries a value gains from several vectors at once, and
+/// they take twice as long to compile.
+static void forbidInterleaving(ImplicitLocOpBuilder &b) {
+  MLIRContext *context = b.getContext();
+  auto hint = LLVM::LoopAnnotationAttr::get(
+      context, {}, {},
+      LLVM::LoopInterleaveAttr::get(context, b.getI32IntegerAttr(1)), {}, {},
+      {}, {}, {}, {}, {}, {}, {}, {}, {}, {});
+  b.getBlock()->walk([&](scf::ForOp loop) {
+    if (loop.getNumResults() == 0)
+      loop->setAttr("loop_annotation", hint);
+  });
+}
+
+void spmd::emitCpuKernels(ArrayRef<Task> tasks, AddKernelFn addKernel) {
+  addKernel([&](ElementEmitter &elements) {
+    Launch launch = tasks.size() > 1 ? emitByRows(elements, tasks)
+                                     : CpuEmitter(elements).run();
+    forbidInterleaving(elements.b);
+    return launch;
+  });
+}
+
+Launch spmd::emitCpuEpilogue(ElementEmitter &elements) {
+  CpuEmitter(elements).emitEpilogue();
+  forbidInterleaving(elements.b);
+  return {};
 }

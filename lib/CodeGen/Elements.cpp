@@ -20,8 +20,13 @@ Indices spmd::apply(AffineMap map, ArrayRef<AffineExpr> loops) {
 
 ElementEmitter::ElementEmitter(ImplicitLocOpBuilder &b, const Mesh &mesh,
                                const Schedule &schedule, const Task &task)
-    : scalars(b, mesh, b.getBlock()->getArgument(0)), b(b), task(task),
+    : scalars(b, mesh, b.getBlock()->getArgument(0)), b(b), task(&task),
       schedule(schedule), entry(b.getBlock()) {}
+
+void ElementEmitter::setTask(const Task &next) {
+  task = &next;
+  known.clear();
+}
 
 Value ElementEmitter::getParameter(Parameter parameter, Type type) {
   size_t position = llvm::find(parameters, parameter) - parameters.begin();
@@ -280,7 +285,7 @@ Value ElementEmitter::compute(Operation *op, ArrayRef<AffineExpr> indices) {
 }
 
 const View *ElementEmitter::findLeaf(Value tensor) const {
-  for (auto [input, source] : llvm::zip(task.group.inputs, task.sources))
+  for (auto [input, source] : llvm::zip(task->group.inputs, task->sources))
     if (input.value == tensor)
       return &source;
   return nullptr;

@@ -22,16 +22,21 @@ namespace mlir::spmd {
 using Indices = SmallVector<AffineExpr>;
 using Values = SmallVector<Value>;
 
-/// The ends of the part of a loop that one core takes.
-enum class Bound { Begin, End };
+/// The ends of the part of a loop that one call takes. An epilogue takes part
+/// of two.
+enum class Bound { Begin, End, FirstColumn, EndColumn };
 
-/// A function being emitted for one task. It takes the device number, then
-/// whichever buffers and scalars it turns out to need.
+/// A function being emitted, for one task at a time. It takes the device
+/// number, then whichever buffers and scalars it turns out to need.
 class ElementEmitter {
 public:
   /// `b` stands in the entry block, which so far has just the device number.
   ElementEmitter(ImplicitLocOpBuilder &b, const Mesh &mesh,
                  const Schedule &schedule, const Task &task);
+
+  const Task &getTask() const { return *task; }
+  /// Goes on to another task of the same kernel.
+  void setTask(const Task &next);
 
   /// Each is a pointer or a word: the leader of a buffer, an extra, a scalar of
   /// the per-device program, a bound, or a constant.
@@ -80,7 +85,6 @@ public:
 
   ScalarEmitter scalars;
   ImplicitLocOpBuilder &b;
-  const Task &task;
 
 private:
   Value compute(Operation *op, ArrayRef<AffineExpr> indices);
@@ -89,6 +93,7 @@ private:
   Value getOffset(const View &view, ArrayRef<AffineExpr> indices);
   Value getParameter(Parameter parameter, Type type);
 
+  const Task *task;
   const Schedule &schedule;
   Block *entry;
   SmallVector<Parameter> parameters;

@@ -61,9 +61,11 @@ KernelLibrary::add(const Mesh &mesh, const Schedule &schedule, const Task &task,
     if (!isa<LLVM::LLVMPointerType>(argument.getType()))
       continue;
     // Buffers that share a home are one parameter, and other homes are apart.
-    function.setArgAttr(argument.getArgNumber(),
-                        LLVM::LLVMDialect::getNoAliasAttrName(),
-                        b.getUnitAttr());
+    // But LLVM would then move a load above a barrier.
+    if (!launch.sharesBuffers)
+      function.setArgAttr(argument.getArgNumber(),
+                          LLVM::LLVMDialect::getNoAliasAttrName(),
+                          b.getUnitAttr());
     function.setArgAttr(argument.getArgNumber(),
                         LLVM::LLVMDialect::getAlignAttrName(),
                         b.getI64IntegerAttr(kBufferAlignment));
@@ -81,10 +83,13 @@ LLVMFuncOp KernelLibrary::getUnpacker(const Call &call) {
   auto b = ImplicitLocOpBuilder::atBlockEnd(kernel.getLoc(), body);
   Type pointer = LLVM::LLVMPointerType::get(b.getContext()),
        word = b.getI64Type();
-  unpacker = LLVMFuncOp::create(
-      b, (kernel.getName() + "_part").str(),
-      getProcedureType(b.getContext(), {pointer, word, word}),
-      LLVM::Linkage::Internal);
+  SmallVector<Type> types{pointer};
+  for (const ElementEmitter::Parameter &parameter : call.parameters)
+    if (std::holds_alternative<Bound>(parameter))
+      types.push_back(word);
+  unpacker = LLVMFuncOp::create(b, (kernel.getName() + "_part").str(),
+                                getProcedureType(b.getContext(), types),
+                                LLVM::Linkage::Internal);
   unpacker.setNoInline(true);
   unpacker.setOptimizeNone(true);
   Block *entry = unpacker.addEntryBlock(b);

@@ -24,7 +24,8 @@ public:
   /// Makes a function with the body that `emit` gives for `task`.
   Call add(const Mesh &mesh, const Schedule &schedule, const Task &task,
            function_ref<Launch(ElementEmitter &)> emit);
-  /// A function for `spmdSpread`, which passes its words on to `call`'s.
+  /// A function for the runtime to call, which takes the words of `call`'s
+  /// parameters and then its bounds.
   LLVM::LLVMFuncOp getUnpacker(const Call &call);
   int64_t size() const { return functions.size(); }
 

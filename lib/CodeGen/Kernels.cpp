@@ -12,6 +12,14 @@ Shape spmd::getLoops(size_t count, function_ref<bool(int64_t)> keep) {
   return llvm::filter_to_vector(llvm::seq<int64_t>(count), keep);
 }
 
+int64_t spmd::countLargestInput(ArrayRef<Task> tasks) {
+  int64_t most = 0;
+  for (const Task &task : tasks)
+    for (const FusionGroup::Input &input : task.group.inputs)
+      most = std::max(most, llvm::product_of(getShape(input.value)));
+  return most;
+}
+
 int64_t spmd::countPoints(ArrayRef<int64_t> loops, ArrayRef<int64_t> sizes) {
   int64_t count = 1;
   for (int64_t loop : loops)
@@ -118,6 +126,28 @@ std::optional<int64_t> KernelEmitter::findCrossLoop() {
   if (4 * *most < llvm::product_of(task.sizes))
     return std::nullopt;
   return most - reads.begin();
+}
+
+void KernelEmitter::moveTo(Value number, ArrayRef<int64_t> order,
+                           ArrayRef<int64_t> sizes, Indices &loops) {
+  for (int64_t loop : llvm::reverse(order)) {
+    if (loop == order.front()) {
+      loops[loop] = elements.addVariable(number);
+    } else if (sizes[loop] != 1) {
+      Value size = scalars.getIndex(sizes[loop]);
+      loops[loop] =
+          elements.addVariable(arith::RemUIOp::create(b, number, size));
+      number = arith::DivUIOp::create(b, number, size);
+    }
+  }
+}
+
+std::pair<Shape, Shape> KernelEmitter::splitAtRows() const {
+  Shape rows, others;
+  for (int64_t loop : llvm::seq<int64_t>(task.sizes.size()))
+    (countPoints(rows, task.sizes) < task.numRows ? rows : others)
+        .push_back(loop);
+  return {rows, others};
 }
 
 Values KernelEmitter::startScan() {
@@ -267,6 +297,14 @@ Values Reduction::merge(ValueRange earlier, ValueRange later) const {
     values.push_back(
         kernel.scalars.emit(yielded.getDefiningOp(), {first, second}).front());
   return values;
+}
+
+Shape Reduction::getResultOrder() const {
+  Shape order;
+  for (AffineExpr index : resultMaps[0].getResults())
+    if (auto loop = dyn_cast<AffineDimExpr>(index))
+      order.push_back(loop.getPosition());
+  return order;
 }
 
 std::optional<int64_t> Reduction::findContiguousLoop() const {

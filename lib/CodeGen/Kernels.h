@@ -13,20 +13,25 @@ struct Launch {
   int64_t parts = 1, threads = 1;
   /// How much of `Extra::Scratch` it uses.
   int64_t scratchBytes = 0;
+  /// Whether a thread reads what another has written to a buffer.
+  bool sharesBuffers = false;
 };
 
 /// Adds a kernel to the current task, with the body that its argument emits.
 using AddKernelFn = function_ref<void(function_ref<Launch(ElementEmitter &)>)>;
 
-void emitCpuKernels(AddKernelFn addKernel);
-void emitGpuKernels(const Task &task, AddKernelFn addKernel);
+/// `tasks` are one task and those that are joined to it.
+void emitCpuKernels(ArrayRef<Task> tasks, AddKernelFn addKernel);
+void emitGpuKernels(ArrayRef<Task> tasks, AddKernelFn addKernel);
+/// An evaluation, for any block of its rows and of its last loop.
+Launch emitCpuEpilogue(ElementEmitter &elements);
 
 /// Loops, and the parts of each op that do not depend on how they are run.
 class KernelEmitter {
 public:
   explicit KernelEmitter(ElementEmitter &elements)
       : elements(elements), scalars(elements.scalars), b(elements.b),
-        task(elements.task) {}
+        task(elements.getTask()) {}
 
   using LoopFn = function_ref<Values(Value, ValueRange)>;
   Values emitLoop(Value begin, Value end, Value stride, ValueRange carried,
@@ -58,6 +63,12 @@ public:
   /// The loop along which an evaluation reads, if that is not the target's
   /// last.
   std::optional<int64_t> findCrossLoop();
+
+  /// Sets the loops in `order`, outermost first, to their `number`-th point.
+  void moveTo(Value number, ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+              Indices &loops);
+  /// The loops of a joined evaluation that count its rows, and the others.
+  std::pair<Shape, Shape> splitAtRows() const;
 
   /// The running values of a scan before its first element.
   Values startScan();
@@ -107,6 +118,8 @@ public:
   Values getNeutral() const;
   Values merge(ValueRange earlier, ValueRange later) const;
 
+  /// The `kept` loops, in the order of the results' dimensions.
+  Shape getResultOrder() const;
   /// The loop along which it reads most.
   std::optional<int64_t> findContiguousLoop() const;
 
@@ -127,6 +140,8 @@ void emitCpuSort(KernelEmitter &kernel, SortOp op);
 
 /// Those of 0 to `count` that `keep` accepts.
 Shape getLoops(size_t count, function_ref<bool(int64_t)> keep);
+/// The elements of the largest tensor that `tasks` read.
+int64_t countLargestInput(ArrayRef<Task> tasks);
 /// The iterations of some `loops`.
 int64_t countPoints(ArrayRef<int64_t> loops, ArrayRef<int64_t> sizes);
 

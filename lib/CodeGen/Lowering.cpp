@@ -3,13 +3,14 @@
 #include "Spmd/CodeGen/Lowering.h"
 #include "KernelLibrary.h"
 #include "ManifestBuilder.h"
+#include "ProductCalls.h"
+#include "Spmd/Dialect/Attention.h"
 #include "Spmd/Dialect/Pipeline.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 #include "ToLLVM.h"
 #include "gpu/Ptx.h"
 
-#include "Spmd/Dialect/Attention.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -26,18 +27,26 @@ public:
   StepEmitter(func::FuncOp function, const Schedule &schedule, const Mesh &mesh,
               KernelLibrary &kernels)
       : function(function), schedule(schedule), mesh(mesh), kernels(kernels),
-        manifest(function, schedule, mesh), b(function.getLoc(), function),
+        manifest(function, schedule, mesh), reused(schedule),
+        b(function.getLoc(), function),
         pointerType(LLVM::LLVMPointerType::get(b.getContext())) {}
   void run();
 
 private:
+  /// Returns how many tasks it has emitted, from that `number` on.
+  size_t emitTasks(size_t number);
   void emitTask(const Task &task);
-  void emitKernels(const Task &task);
+  void emitKernels(ArrayRef<Task> tasks);
+  Values getOperands(const KernelLibrary::Call &call);
   void emitCall(const KernelLibrary::Call &call);
   void emitScalar(const Task &task);
   void emitProgram(LLVMFuncOp step);
   void emitCollectives(const Task &task);
   void emitWait(const Task &task);
+  /// `epilogue` may be null.
+  void emitProduct(const Task &task, const Task *epilogue);
+  /// Tells the runtime which operands of products task `number` has changed.
+  void forgetOperands(int64_t number);
   void emitAttention(const Task &task);
   void emitGroupedProduct(const Task &task);
   void enter(const Task &task);
@@ -71,6 +80,7 @@ private:
   const Mesh &mesh;
   KernelLibrary &kernels;
   ManifestBuilder manifest;
+  ReusedOperands reused;
   ImplicitLocOpBuilder b;
   Type pointerType;
 
@@ -141,11 +151,7 @@ Value StepEmitter::getAddress(const View &view, Value tensor) {
                              offset);
 }
 
-void StepEmitter::emitCall(const KernelLibrary::Call &call) {
-  const Launch &launch = call.launch;
-  if (launch.parts == 0)
-    return;
-  manifest.reserveScratch(launch.scratchBytes);
+Values StepEmitter::getOperands(const KernelLibrary::Call &call) {
   Values operands{scalars->device};
   for (const ElementEmitter::Parameter &parameter : call.parameters)
     operands.push_back(
@@ -158,6 +164,15 @@ void StepEmitter::emitCall(const KernelLibrary::Call &call) {
                        [&](Bound) { return getNumber(0); },
                        [&](int64_t constant) { return getNumber(constant); }),
                    parameter));
+  return operands;
+}
+
+void StepEmitter::emitCall(const KernelLibrary::Call &call) {
+  const Launch &launch = call.launch;
+  if (launch.parts == 0)
+    return;
+  manifest.reserveScratch(launch.scratchBytes);
+  Values operands = getOperands(call);
   if (kernels.target == Target::Cuda)
     callExternal(b, "spmdLaunch", {},
                  {rank, getNumber(call.number), getNumber(launch.parts),
@@ -171,14 +186,39 @@ void StepEmitter::emitCall(const KernelLibrary::Call &call) {
     LLVM::CallOp::create(b, call.function, operands);
 }
 
-void StepEmitter::emitKernels(const Task &task) {
+void StepEmitter::emitKernels(ArrayRef<Task> tasks) {
   auto addKernel = [&](function_ref<Launch(ElementEmitter &)> emit) {
-    emitCall(kernels.add(mesh, schedule, task, emit));
+    emitCall(kernels.add(mesh, schedule, tasks.front(), emit));
   };
   if (kernels.target == Target::Cuda)
-    emitGpuKernels(task, addKernel);
+    emitGpuKernels(tasks, addKernel);
   else
-    emitCpuKernels(addKernel);
+    emitCpuKernels(tasks, addKernel);
+}
+
+void StepEmitter::emitProduct(const Task &task, const Task *epilogue) {
+  Operation *op = task.op;
+  Values operands{
+      rank,
+      getNumber(manifest.addProduct(task, reused.getKey(task.sources[0]),
+                                    reused.getKey(task.sources[1]))),
+      getAddress(task.sources[0], op->getOperand(0)),
+      getAddress(task.sources[1], op->getOperand(1)),
+      getAddress(task.targets[0], task.sum ? task.sum : op->getResult(0))};
+  if (epilogue) {
+    KernelLibrary::Call call =
+        kernels.add(mesh, schedule, *epilogue, emitCpuEpilogue);
+    operands.append({LLVM::AddressOfOp::create(b, kernels.getUnpacker(call)),
+                     storeWords(getOperands(call))});
+  }
+  callExternal(b, epilogue ? "spmdMultiplyAndFinish" : "spmdMultiply", {},
+               operands);
+}
+
+void StepEmitter::forgetOperands(int64_t number) {
+  if (kernels.target == Target::Cpu)
+    for (unsigned key : reused.getWrittenBy(number))
+      callExternal(b, "spmdForget", {}, {rank, getNumber(key)});
 }
 
 Value StepEmitter::lookUp(Operation *op, Value tick, ArrayRef<int32_t> table) {
@@ -328,9 +368,24 @@ void StepEmitter::leave(const Task &task) {
   b.setInsertionPointAfter(mapping.lookup(task.op));
 }
 
+size_t StepEmitter::emitTasks(size_t number) {
+  ArrayRef<Task> tasks = schedule.getJoinedTasks(number);
+  const Task &task = tasks.front();
+  b.setLoc(task.op->getLoc());
+  // A schedule ends with a task that does nothing, so a product has a next.
+  if (task.product && kernels.target == Target::Cpu &&
+      isEpilogue(schedule, task, schedule.tasks[number + 1])) {
+    emitProduct(task, &schedule.tasks[number + 1]);
+    return 2;
+  }
+  if (tasks.size() > 1)
+    emitKernels(tasks);
+  else
+    emitTask(task);
+  return tasks.size();
+}
+
 void StepEmitter::emitTask(const Task &task) {
-  Operation *op = task.op;
-  b.setLoc(op->getLoc());
   switch (task.kind) {
   case Kind::Evaluate:
   case Kind::Kernel:
@@ -339,15 +394,7 @@ void StepEmitter::emitTask(const Task &task) {
   case Kind::LibraryCall:
     if (task.attention)
       return emitAttention(task);
-    if (isa<GroupedMatmulOp>(op))
-      return emitGroupedProduct(task);
-    callExternal(
-        b, "spmdMultiply", {},
-        {rank, getNumber(manifest.addProduct(task)),
-         getAddress(task.sources[0], op->getOperand(0)),
-         getAddress(task.sources[1], op->getOperand(1)),
-         getAddress(task.targets[0], task.sum ? task.sum : op->getResult(0))});
-    return;
+    return task.product ? emitProduct(task, nullptr) : emitGroupedProduct(task);
   case Kind::Collective:
     return emitCollectives(task);
   case Kind::Wait:
@@ -407,8 +454,10 @@ void StepEmitter::run() {
   arena = entry->getArgument(3);
   words = LLVM::AllocaOp::create(b, pointerType, pointerType, getNumber(1), 8);
 
-  for (const Task &task : schedule.tasks)
-    emitTask(task);
+  forgetOperands(-1);
+  for (size_t number = 0; number < schedule.tasks.size();)
+    for (size_t end = number + emitTasks(number); number < end; ++number)
+      forgetOperands(number);
   LLVM::ReturnOp::create(b, ValueRange());
   b.setInsertionPoint(words);
   words.getArraySizeMutable().assign(getNumber(mostWords));

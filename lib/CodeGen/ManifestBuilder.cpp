@@ -226,12 +226,15 @@ SmallVector<int64_t> ManifestBuilder::addCollectives(const Task &task) {
   return numbers;
 }
 
-int64_t ManifestBuilder::addProduct(const Task &task) {
+int64_t ManifestBuilder::addProduct(const Task &task, int64_t lhsKey,
+                                    int64_t rhsKey) {
   runtime::Product &product = manifest.products.emplace_back(*task.product);
   product.inputType = describeElements(getLibraryType(task.op));
   product.resultType =
       describeElements((task.sum ? task.sum : task.op->getResult(0)).getType());
   product.needsFullPrecision = task.op->hasAttr(kFullPrecisionAttr);
+  product.lhsKey = lhsKey;
+  product.rhsKey = rhsKey;
   return manifest.products.size() - 1;
 }
 

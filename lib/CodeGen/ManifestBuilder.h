@@ -17,7 +17,7 @@ public:
   StringRef getConstants() const { return constants; }
   /// Returns the numbers of the task's calls, to be made in that order.
   SmallVector<int64_t> addCollectives(const Task &task);
-  int64_t addProduct(const Task &task);
+  int64_t addProduct(const Task &task, int64_t lhsKey, int64_t rhsKey);
   int64_t addGroupedProduct(const Task &task);
   int64_t addAttention(const Task &task);
   void reserveScratch(int64_t bytes) {
@@ -32,8 +32,8 @@ public:
 private:
   spmd_runtime::Tensor describeTensor(DictionaryAttr attrs);
   spmd_runtime::Part describeBlocks(Operation *op, const Axes &group) const;
-  /// A part for each source of `op`, with the pieces of one round or of all.
   spmd_runtime::Part describeTransfer(TransferOp op, const Axes &stages) const;
+  /// A part for each source of `op`, with the pieces of one round or of all.
   void addPieces(ExchangeOpInterface op, std::optional<unsigned> round,
                  spmd_runtime::Collective &call);
 

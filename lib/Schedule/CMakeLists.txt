@@ -4,12 +4,14 @@ add_spmd_library(SpmdSchedule
   Fusion.cpp
   InPlaceRows.cpp
   Inlining.cpp
+  JoinRows.cpp
+  LibraryCalls.cpp
   Lowerable.cpp
   Memory.cpp
   MemoryClock.cpp
   MemoryUse.cpp
   Printing.cpp
-  ProductPieces.cpp
+  ProductLayout.cpp
   Schedule.cpp
   Simulation.cpp
   StageTimeline.cpp

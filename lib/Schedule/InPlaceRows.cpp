@@ -88,15 +88,28 @@ static Value findSum(Operation *op, OpOperand &term) {
                : Value();
   auto generic = dyn_cast<GenericOp>(op);
   auto add = getOnlyOp<arith::AddFOp>(generic);
-  bool addsInputs =
-      add && generic.getInputs().size() == 2 && term.getOperandNumber() == 1 &&
-      llvm::equal(add->getOperands(),
-                  generic.getBody()->getArguments().take_front(2)) &&
-      generic.getIndexingMapsArray().front().isIdentity();
-  return addsInputs ? op->getOperand(0) : Value();
+  if (!add || generic.getInputs().size() != 2 || term.getOperandNumber() > 1 ||
+      !llvm::equal(add->getOperands(),
+                   generic.getBody()->getArguments().take_front(2)))
+    return nullptr;
+  OpOperand &sum = op->getOpOperand(1 - term.getOperandNumber());
+  return generic.getMatchingIndexingMap(&sum).isIdentity() &&
+                 getShape(sum.get()) == getShape(op->getResult(0))
+             ? sum.get()
+             : Value();
 }
 
-std::optional<Accumulation> Accumulation::match(GenericOp product) {
+/// Whether `sum` is a loop's or a product's, and nothing else needs it, so that
+/// adding to it takes no copy.
+static bool isSpare(Value sum) {
+  if (auto argument = dyn_cast<BlockArgument>(sum))
+    return sum.hasOneUse() &&
+           isa<LoopLikeOpInterface>(argument.getOwner()->getParentOp());
+  return sum.hasOneUse() && isa<GenericOp>(sum.getDefiningOp());
+}
+
+std::optional<Accumulation>
+Accumulation::match(GenericOp product, function_ref<bool(Value)> isStored) {
   if (!isMatrixProduct(product) || !isZeroSplat(product.getOutputs()[0]))
     return std::nullopt;
   Accumulation found;
@@ -112,14 +125,17 @@ std::optional<Accumulation> Accumulation::match(GenericOp product) {
                                      (getOnlyOp<arith::ExtFOp>(generic) &&
                                       user->getNumOperands() == 2)
                                : getStorage(user) == Storage::Reshape;
-    if (user->hasAttr(kAccumulatesAttr))
-      found.sum = findSum(user, *uses.back());
+    if (Value sum = findSum(user, *uses.back());
+        sum && (user->hasAttr(kAccumulatesAttr) ||
+                (generic && isSpare(sum) &&
+                 sum.getParentBlock() == product->getBlock())))
+      found.sum = sum;
     if (user->getBlock() != product->getBlock() || user->getNumResults() != 1 ||
         (!found.sum && !keepsValues))
       return std::nullopt;
   }
   Type type = getElementTypeOrSelf(found.sum);
-  if (!isa<BlockArgument>(found.sum) ||
+  if (!isStored(found.sum) ||
       (!type.isF32() && type != getElementTypeOrSelf(product.getResult(0))))
     return std::nullopt;
 

@@ -17,9 +17,11 @@ namespace mlir::spmd {
 /// the host knows which that is.
 std::optional<View> getRowView(LookupOpInterface lookup, const View &table);
 
-/// A product whose only use is as a term of a sum over micro-batches.
+/// A product whose only use is as a term of a sum, such as one over
+/// micro-batches, over a loop's iterations, or with a residual.
 struct Accumulation {
-  static std::optional<Accumulation> match(linalg::GenericOp product);
+  static std::optional<Accumulation> match(linalg::GenericOp product,
+                                           function_ref<bool(Value)> isStored);
 
   /// From the product's user to the op that adds, each of which uses the one
   /// before.

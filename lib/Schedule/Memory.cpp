@@ -178,6 +178,13 @@ void MemoryPlanner::pack() {
     buffer.first = life.begin()->first / 2;
     for (auto [first, last] : life)
       buffer.last = std::max(buffer.last, last / 2);
+    // Joined tasks take turns, so all their buffers are in use at once.
+    ArrayRef<Task> tasks = schedule.tasks;
+    while (buffer.first > 0 && tasks[buffer.first].isJoined)
+      --buffer.first;
+    while (buffer.last + 1 < std::ssize(tasks) &&
+           tasks[buffer.last + 1].isJoined)
+      ++buffer.last;
     if (buffer.home == Buffer::Home::Arena && buffer.bytes != 0)
       order.push_back(&buffer);
   }

@@ -53,6 +53,8 @@ void Schedule::print(raw_ostream &os) const {
       os << ", fuses " << task.group.ops.size() << " ops";
     printHomes(", reads ", task.sources);
     printHomes(", writes ", task.targets);
+    if (task.numRows != 0)
+      os << (task.isJoined ? ", in the same pass" : ", by rows");
     if (task.count != 1)
       os << ", " << task.count << " times";
     os << "\n";

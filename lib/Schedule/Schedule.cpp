@@ -5,24 +5,15 @@
 //
 //===----------------------------------------------------------------------===//
 
-#include "Spmd/Schedule/Schedule.h"
-#include "InPlaceRows.h"
-#include "Memory.h"
-#include "ProductPieces.h"
-#include "Spmd/Dialect/Pipeline.h"
+#include "JoinRows.h"
+#include "ProductLayout.h"
+#include "Scheduler.h"
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Rules/Storage.h"
 #include "Spmd/Schedule/SortLayout.h"
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
 #include "Views.h"
-
-#include "AttentionCall.h"
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
-#include "Spmd/Utils/NarrowTypes.h"
-#include <deque>
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -32,91 +23,6 @@ using Kind = Task::Kind;
 /// A copy of an inlined value that waits longer than this is made again
 /// instead.
 static constexpr size_t kMaxIdleTasks = 6;
-
-namespace {
-class Scheduler {
-public:
-  Scheduler(func::FuncOp function, const Mesh &mesh)
-      : function(function), mesh(mesh), fusion(function.front()), calls(mesh) {}
-  Schedule run() &&;
-
-private:
-  void addBlock(Block &block);
-  void addOp(Operation *op);
-  void addKernel(Operation *op, ValueRange destinations);
-  void addProduct(GenericOp op);
-  /// Returns where the product is to add its elements.
-  View addAccumulation(const Accumulation &accumulation);
-  /// Computes a scalar whose op stands after the current one.
-  void addScalarEarly(Value scalar);
-  void addAttention(AttentionOp op);
-  void addLibraryCall(Operation *op);
-  /// Writes an operand of a product, read through `map` over `sizes`, as a
-  /// library takes it.
-  View packOperand(OpOperand &operand, AffineMap map, const Shape &sizes,
-                   const Shape &strides);
-  /// Stores the result of an inlinable op, and those that share its kernel.
-  void addGroup(Operation *first);
-  View addPlaced(Operation *op);
-  /// Returns the last op of the call.
-  Operation *addCollectives(Operation *first);
-  void addControlFlow(Operation *op);
-  /// Ends the `count` oldest calls that are under way.
-  void addWaits(size_t count);
-  /// Ends the calls whose results `values` are or read, and all before them.
-  void await(ValueRange values);
-  /// How often the contents of a loop or branch run in a step.
-  int64_t countRuns(Operation *op);
-  int64_t getMostOfStages(function_ref<int64_t(int64_t)> count) const {
-    auto all = llvm::map_to_vector(llvm::seq(pipeline->getNumStages()), count);
-    return *llvm::max_element(all);
-  }
-  /// Copies the operands of a terminator to fresh buffers, all at once.
-  SmallVector<View> addHandOver(ArrayRef<OpOperand *> operands);
-
-  Task &addTask(Kind kind, Operation *op);
-  View allocate(Value value, int64_t bytes, Shape strides);
-  View allocate(Value value) {
-    return allocate(value, getNumBytes(value.getType()),
-                    getRowMajorStrides(getShape(value)));
-  }
-  /// Marks `view` as in use at the latest task.
-  void touch(const View &view) {
-    sharing.touches.push_back({schedule.tasks.size() - 1, view.buffer});
-  }
-  /// Where `value` can be read as it is, if anywhere. A library call
-  /// `takesRows` of a stack in place too.
-  std::optional<View> findView(Value value, bool takesRows = false);
-  /// A view of `value`, of a copy if need be.
-  View getView(Value value, bool dense);
-  /// Writes `values` to `targets`, which have a stride for each loop of `map`.
-  void evaluate(ValueRange values, ArrayRef<View> targets, AffineMap map = {},
-                Shape sizes = {});
-  View copy(Value value);
-  FusionGroup getGroup(ValueRange values) const {
-    return {values, [&](Value value) { return views.contains(value); }};
-  }
-  /// A task whose kernel computes `values`.
-  Task &addKernelTask(Kind kind, Operation *op, ValueRange values);
-
-  func::FuncOp function;
-  const Mesh &mesh;
-  Fusion fusion;
-  CallDescriber calls;
-  Schedule schedule;
-  Sharing sharing;
-  std::optional<PipelineSchedule> pipeline;
-  DenseMap<Value, View> views;
-  /// The ops whose work an earlier product has done.
-  DenseSet<Operation *> absorbed;
-  /// Copies of inlined values, each with the task that last used it.
-  DenseMap<Value, std::pair<View, size_t>> recent;
-  /// The tasks that started the calls that are under way, oldest first.
-  std::deque<size_t> underWay;
-  Operation *current = nullptr;
-  int64_t count = 1;
-};
-} // namespace
 
 Task &Scheduler::addTask(Kind kind, Operation *op) {
   schedule.isRouted |= isa_and_nonnull<GroupedMatmulOp, RaggedAllToAllOp>(op);
@@ -223,170 +129,6 @@ void Scheduler::addKernel(Operation *op, ValueRange destinations) {
   addKernelTask(Kind::Kernel, op, operands).targets.assign(targets);
   for (auto [result, target] : llvm::zip(results, targets))
     views[result] = target;
-}
-
-static bool isLinear(AffineMap map) {
-  return llvm::all_of(map.getResults(), [&](AffineExpr expr) {
-    return LinearIndex::get(expr, map.getNumDims()).has_value();
-  });
-}
-
-void Scheduler::addScalarEarly(Value scalar) {
-  Operation *op = scalar.getDefiningOp();
-  if (!op || op->getBlock() != current->getBlock() ||
-      op->isBeforeInBlock(current))
-    return;
-  for (Value operand : op->getOperands())
-    addScalarEarly(operand);
-  addTask(Kind::Scalar, op);
-}
-
-View Scheduler::addAccumulation(const Accumulation &accumulation) {
-  View target = accumulation.place;
-  if (target.row)
-    addScalarEarly(target.row->scalar);
-  View sum = views[accumulation.ops.back()->getResult(0)] =
-      copy(accumulation.sum);
-  absorbed.insert_range(accumulation.ops);
-  target.buffer = sum.buffer;
-  return target;
-}
-
-View Scheduler::packOperand(OpOperand &operand, AffineMap map,
-                            const Shape &sizes, const Shape &strides) {
-  Type type = getLibraryType(operand.getOwner());
-  View packed = allocate(operand.get(),
-                         llvm::product_of(sizes) * getByteWidth(type), strides);
-  evaluate(operand.get(), packed, map, sizes);
-  schedule.tasks.back().storedType = type;
-  return packed;
-}
-
-void Scheduler::addProduct(GenericOp op) {
-  using enum ProductLayout::Operand;
-  Shape sizes = getLoopSizes(op);
-  SmallVector<AffineMap> maps = op.getIndexingMapsArray();
-
-  Value result = op.getResult(0), init = op.getOutputs()[0];
-
-  // An inlined operand will be written row-major, unless it has to be packed.
-  std::array<Shape, 3> natural;
-  for (auto [i, strides] : llvm::enumerate(natural)) {
-    Value value = op.getOperand(i);
-    std::optional<View> view =
-        i == Result ? std::nullopt : findView(value, /*takesRows=*/true);
-    view = getLoopView(
-        view.value_or(View{0, 0, getRowMajorStrides(getShape(value))}),
-        maps[i]);
-    strides = view && !isNarrow(getElementTypeOrSelf(value))
-                  ? view->strides
-                  : Shape(sizes.size(), -1);
-  }
-  std::optional<Accumulation> accumulation = Accumulation::match(op);
-  if (accumulation) {
-    std::array<Shape, 3> placed = natural;
-    placed[Result] = getLoopView(accumulation->place, maps[Result])->strides;
-    if (cutProduct(op, placed).strides[Result] == placed[Result])
-      natural = placed;
-    else
-      accumulation.reset();
-  }
-  ProductPieces pieces = cutProduct(op, natural);
-  const std::array<Shape, 3> &strides = pieces.strides;
-  if (pieces.count > 1)
-    sizes[pieces.loop] /= pieces.count;
-
-  auto isInPlace = [&](unsigned i) {
-    return strides[i] == natural[i] && isLinear(maps[i]) &&
-           !isNarrow(getElementTypeOrSelf(op.getOperand(i)));
-  };
-  auto pack = [&](unsigned i, int64_t start) {
-    Shape own = sizes;
-    for (auto [size, stride] : llvm::zip(own, strides[i]))
-      size = stride ? size : 1;
-    AffineExpr loop = getAffineDimExpr(pieces.loop, op.getContext());
-    return packOperand(op->getOpOperand(i),
-                       maps[i].replace(loop, loop + start, sizes.size(), 0),
-                       own, strides[i]);
-  };
-  SmallVector<View, 0> sources;
-  for (unsigned i : {Lhs, Rhs})
-    sources.push_back(
-        isInPlace(i)
-            ? *getLoopView(getView(op.getOperand(i), /*dense=*/false), maps[i])
-            : pack(i, 0));
-
-  spmd_runtime::Product &product = pieces.product;
-  product.isConvolution = !isMatrixProduct(op);
-  product.accumulates = accumulation || !isZeroSplat(init);
-  View target =
-      accumulation ? addAccumulation(*accumulation) : allocate(result);
-  if (!accumulation) {
-    for (auto [stride, index] :
-         llvm::zip(target.strides, maps[Result].getResults()))
-      if (auto loop = dyn_cast<AffineDimExpr>(index))
-        stride = strides[Result][loop.getPosition()];
-    if (product.accumulates)
-      evaluate(init, target);
-    views[result] = target;
-  }
-
-  for (int64_t piece = 1;; ++piece) {
-    Task &task = addTask(Kind::LibraryCall, op);
-    task.product = product;
-    task.sum = accumulation ? accumulation->sum : Value();
-    task.sources = sources;
-    task.targets = {target};
-    if (piece == pieces.count)
-      return;
-    int64_t length = sizes[pieces.loop];
-    for (unsigned i : {Lhs, Rhs})
-      if (isInPlace(i))
-        sources[i].offset += length * strides[i][pieces.loop];
-      else if (strides[i][pieces.loop] != 0)
-        sources[i] = pack(i, piece * length);
-    target.offset += length * strides[Result][pieces.loop];
-    product.accumulates |= strides[Result][pieces.loop] == 0;
-  }
-}
-
-void Scheduler::addAttention(AttentionOp op) {
-  Attention attention(op);
-  SmallVector<View, 0> sources, targets;
-  for (Value operand : op->getOperands())
-    sources.push_back(getView(operand, /*dense=*/false));
-  for (Value result : op.getResults())
-    targets.push_back(views[result] = allocate(result));
-  Task &task = addTask(Kind::LibraryCall, op);
-  task.sources = sources;
-  task.targets = targets;
-  task.attention = std::make_shared<spmd_runtime::Attention>(
-      describeAttention(attention, sources, targets, mesh));
-}
-
-void Scheduler::addLibraryCall(Operation *op) {
-  SmallVector<View, 0> sources;
-  for (OpOperand &use : op->getOpOperands()) {
-    Value operand = use.get();
-    if (!isTensor(operand))
-      continue;
-    if (isa<GroupedMatmulOp>(op) && isNarrow(getElementTypeOrSelf(operand))) {
-      Shape shape(getShape(operand));
-      sources.push_back(
-          packOperand(use, Builder(op).getMultiDimIdentityMap(shape.size()),
-                      shape, getRowMajorStrides(shape)));
-      continue;
-    }
-    // Our own routines take any address, such as that of one layer's weights.
-    std::optional<View> view = findView(operand, /*takesRows=*/true);
-    bool isInPlace = !isForeign(op) && view &&
-                     view->strides == getRowMajorStrides(getShape(operand));
-    sources.push_back(isInPlace ? *view : getView(operand, /*dense=*/true));
-  }
-  Task &task = addTask(Kind::LibraryCall, op);
-  task.sources = sources;
-  for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
-    task.targets.push_back(views[result] = allocate(result));
 }
 
 void Scheduler::addGroup(Operation *first) {
@@ -641,7 +383,8 @@ void Scheduler::addOp(Operation *op) {
     if (isa<GroupedMatmulOp>(op))
       return addLibraryCall(op);
     auto generic = dyn_cast<GenericOp>(op);
-    return generic && isContraction(generic) && !fusion.isSparseProduct(generic)
+    return generic && isContraction(generic) &&
+                   !fusion.isSparseProduct(generic) && !isDepthwise(generic)
                ? addProduct(generic)
                : addKernel(op, {});
   }
@@ -685,12 +428,21 @@ Schedule Scheduler::run() && {
       sharing.ties.push_back({i, results[*result].buffer});
     }
   }
+  joinRows(schedule, sharing);
   planMemory(schedule, sharing);
   for (unsigned result : schedule.results)
     if (function->hasAttr(kCopiesResultsAttr) &&
         schedule.getHome(result).home == Buffer::Home::Arena)
       schedule.copiedBytes += schedule.buffers[result].bytes;
   return std::move(schedule);
+}
+
+ArrayRef<Task> Schedule::getJoinedTasks(size_t first) const {
+  ArrayRef<Task> rest = ArrayRef(tasks).drop_front(first);
+  return rest.take_front(
+      1 + rest.drop_front()
+              .take_while([](const Task &task) { return task.isJoined; })
+              .size());
 }
 
 FailureOr<Schedule> Schedule::build(func::FuncOp function, const Mesh &mesh,

@@ -8,7 +8,10 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-static Work getKernelWork(const Task &task, const Cluster &cluster) {
+/// `cached` has the buffers that its kernel has used already, and gets the
+/// rest.
+static Work getKernelWork(const Task &task, const Cluster &cluster,
+                          SmallVectorImpl<unsigned> &cached) {
   bool evaluates = task.kind == Task::Kind::Evaluate;
   auto scatter = evaluates ? nullptr : dyn_cast<LookupOpInterface>(task.op);
   ValueRange written = evaluates ? ValueRange(task.group.values)
@@ -30,9 +33,16 @@ static Work getKernelWork(const Task &task, const Cluster &cluster) {
     addTraffic(gather->getResult(0), getBusiestShare(gather, cluster));
     tables.push_back(gather->getOperand(0));
   }
-  for (const FusionGroup::Input &input : task.group.inputs)
-    if (!llvm::is_contained(tables, input.value))
+  if (task.isJoined)
+    work.numLaunches = 0;
+  else
+    cached.clear();
+  for (auto [input, source] : llvm::zip(task.group.inputs, task.sources))
+    if (!llvm::is_contained(tables, input.value) &&
+        !llvm::is_contained(cached, source.buffer))
       addTraffic(input.value, 1);
+  for (const View &view : llvm::concat<const View>(task.sources, task.targets))
+    cached.push_back(view.buffer);
   double passes = !evaluates && task.op->hasAttr(kAccumulatesAttr) ? 2 : 1;
   for (Value tensor : llvm::make_filter_range(written, isTensor))
     addTraffic(tensor,
@@ -95,9 +105,6 @@ static Work getLibraryCallWork(const Task &task, int64_t device) {
     work.bytes += 2 * llvm::product_of(getShape(result), 1.0) *
                       getByteWidth(getElementTypeOrSelf(task.sum)) -
                   getNumBytes(result.getType());
-  // It may be one piece of its op.
-  if (task.product && work.flops < own.flops)
-    work.bytes *= work.flops / own.flops;
   return work;
 }
 
@@ -106,10 +113,11 @@ std::vector<std::optional<Work>> spmd::getTaskWork(const Schedule &schedule,
                                                    const Cluster &cluster) {
   int64_t busiest = findBusiestDevice(schedule, mesh);
   std::vector<std::optional<Work>> all;
+  SmallVector<unsigned> cached;
   for (const Task &task : schedule.tasks) {
     std::optional<Work> &work = all.emplace_back();
     if (task.kind == Task::Kind::Evaluate || task.kind == Task::Kind::Kernel)
-      work = getKernelWork(task, cluster);
+      work = getKernelWork(task, cluster, cached);
     else if (task.kind == Task::Kind::LibraryCall)
       work = getLibraryCallWork(task, busiest);
     else if (task.kind == Task::Kind::CountLookups)

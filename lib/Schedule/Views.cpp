@@ -9,7 +9,6 @@
 
 using namespace mlir;
 using namespace mlir::spmd;
-using spmd_runtime::Loop;
 
 Shape spmd::getRowMajorStrides(ArrayRef<int64_t> shape) {
   Shape strides(shape.size(), 1);
@@ -94,88 +93,4 @@ std::optional<View> spmd::getResultView(Operation *op, const View &operand,
       view.deviceStrides.push_back({axes, block * stride});
   }
   return view;
-}
-
-ProductLayout::Role ProductLayout::getRole(unsigned loop) const {
-  if (!maps[Result].isFunctionOfDim(loop))
-    return Sum;
-  bool inLhs = maps[Lhs].isFunctionOfDim(loop);
-  return inLhs == maps[Rhs].isFunctionOfDim(loop) ? Batch
-         : inLhs                                  ? Row
-                                                  : Column;
-}
-
-/// Whether BLAS can read a matrix of two loops with these strides.
-static bool isMatrix(int64_t rows, int64_t rowStride, int64_t columns,
-                     int64_t columnStride) {
-  if ((rows > 1 && rowStride < 1) || (columns > 1 && columnStride < 1))
-    return false;
-  return rows == 1 || columns == 1 ||
-         (columnStride == 1 && rowStride >= columns) ||
-         (rowStride == 1 && columnStride >= rows);
-}
-
-std::optional<spmd_runtime::Product>
-ProductLayout::match(const std::array<Shape, 3> &strides) const {
-  std::array<SmallVector<Loop>, 4> byRole;
-  for (auto [i, size] : llvm::enumerate(sizes))
-    if (size > 1)
-      byRole[getRole(i)].push_back(
-          {size, strides[Lhs][i], strides[Rhs][i], strides[Result][i]});
-  for (SmallVector<Loop> &loops : byRole) {
-    llvm::stable_sort(loops, [](const Loop &a, const Loop &b) {
-      return std::pair(a.result, a.lhs) > std::pair(b.result, b.lhs);
-    });
-    for (size_t i = loops.size(); i-- > 1;) {
-      Loop &outer = loops[i - 1], inner = loops[i];
-      if (outer.lhs != inner.lhs * inner.size ||
-          outer.rhs != inner.rhs * inner.size ||
-          outer.result != inner.result * inner.size)
-        continue;
-      outer = {outer.size * inner.size, inner.lhs, inner.rhs, inner.result};
-      loops.erase(loops.begin() + i);
-    }
-    if (loops.empty())
-      loops.emplace_back();
-  }
-  if (byRole[Sum].size() != 1)
-    return std::nullopt;
-
-  // Row and column loops that do not merge join the batch.
-  const Loop &k = byRole[Sum].front(), *bestM = nullptr, *bestN = nullptr;
-  for (const Loop &m : byRole[Row])
-    for (const Loop &n : byRole[Column])
-      if (isMatrix(m.size, m.lhs, k.size, k.lhs) &&
-          isMatrix(k.size, k.rhs, n.size, n.rhs) &&
-          isMatrix(m.size, m.result, n.size, n.result) &&
-          (!bestM || m.size * n.size > bestM->size * bestN->size))
-        std::tie(bestM, bestN) = std::pair(&m, &n);
-  if (!bestM)
-    return std::nullopt;
-  spmd_runtime::Product product{.m = *bestM, .n = *bestN, .k = k};
-  for (const Loop &loop :
-       llvm::concat<Loop>(byRole[Batch], byRole[Row], byRole[Column]))
-    if (&loop != bestM && &loop != bestN && loop.size > 1)
-      product.batch.push_back(loop);
-  return product;
-}
-
-Shape ProductLayout::pack(Operand operand,
-                          const std::array<Shape, 3> &strides) const {
-  Role absent = operand == Lhs ? Column : operand == Rhs ? Row : Sum;
-  auto loops = llvm::filter_to_vector(
-      llvm::seq<unsigned>(sizes.size()),
-      [&](unsigned loop) { return getRole(loop) != absent; });
-  auto getKey = [&](unsigned loop) {
-    Role role = getRole(loop);
-    Operand guide = role != Sum ? Result : operand == Lhs ? Rhs : Lhs;
-    return std::pair(role, -strides[guide][loop]);
-  };
-  llvm::stable_sort(
-      loops, [&](unsigned a, unsigned b) { return getKey(a) < getKey(b); });
-  Shape packed(sizes.size());
-  int64_t stride = 1;
-  for (unsigned loop : llvm::reverse(loops))
-    packed[loop] = std::exchange(stride, stride * sizes[loop]);
-  return packed;
 }

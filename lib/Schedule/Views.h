@@ -20,28 +20,6 @@ std::optional<View> getLoopView(const View &view, AffineMap map);
 /// The part of `view` to which `placed` goes.
 View getSubview(View view, const TensorRule &placed);
 
-/// How a contraction's loops map to one batched matrix product.
-class ProductLayout {
-public:
-  enum Operand { Lhs, Rhs, Result };
-
-  ProductLayout(ArrayRef<int64_t> sizes, ArrayRef<AffineMap> maps)
-      : sizes(sizes), maps(maps) {}
-
-  /// The product, if BLAS can take operands with these strides for each loop.
-  std::optional<spmd_runtime::Product>
-  match(const std::array<Shape, 3> &strides) const;
-  /// Dense strides for `operand` that suit those that the others have.
-  Shape pack(Operand operand, const std::array<Shape, 3> &strides) const;
-
-private:
-  enum Role { Batch, Row, Column, Sum };
-  Role getRole(unsigned loop) const;
-
-  Shape sizes;
-  SmallVector<AffineMap> maps;
-};
-
 } // namespace mlir::spmd
 
 #endif // SPMD_SCHEDULE_VIEWS_H

@@ -36,6 +36,7 @@ add_library(SpmdCuda OBJECT
   CudnnCall.cpp
   Gpu.cpp
   GpuAttention.cpp
+  GpuConvolutions.cpp
   GpuTiles.cpp
   NcclTransport.cpp
   ${CMAKE_CURRENT_BINARY_DIR}/Kernels.ptx.inc
@@ -43,7 +44,7 @@ add_library(SpmdCuda OBJECT
 )
 if(SPMD_cudnn_graph_DIR)
   target_include_directories(SpmdCudaHeaders SYSTEM INTERFACE ${SPMD_cudnn_graph_DIR})
-  target_sources(SpmdCuda PRIVATE Cudnn.cpp CudnnApi.cpp CudnnGraph.cpp)
+  target_sources(SpmdCuda PRIVATE Cudnn.cpp CudnnApi.cpp CudnnAttention.cpp CudnnGraph.cpp)
 else()
   message(STATUS "Building without cuDNN")
   target_sources(SpmdCuda PRIVATE NoCudnn.cpp)

@@ -20,8 +20,10 @@ Cublas::Cublas(CUstream stream, void *workspace, bool allowsTf32)
 }
 
 bool Cublas::isNeeded(const Manifest &manifest) {
-  return std::ranges::any_of(manifest.products, canMultiply) ||
-         !manifest.attentions.empty();
+  return !manifest.attentions.empty() ||
+         std::ranges::any_of(manifest.products, [](const Product &product) {
+           return product.isConvolution || canMultiply(product);
+         });
 }
 
 bool Cublas::canMultiply(const Product &product) {

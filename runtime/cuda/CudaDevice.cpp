@@ -37,11 +37,13 @@ CudaDevice::~CudaDevice() {
   }
   if (gpu->isAbandoned()) {
     std::ignore = attentions.release();
+    std::ignore = convolutions.release();
     std::ignore = cublas.release();
     return;
   }
   links.transport.reset();
   attentions.reset();
+  convolutions.reset();
   cublas.reset();
   allocations.clear();
   if (fetched)
@@ -87,6 +89,9 @@ void CudaDevice::connect() {
   if (!manifest.attentions.empty())
     attentions = std::make_unique<GpuAttention>(manifest, device, *this, *gpu,
                                                 compute, libraryPath);
+  if (std::ranges::any_of(manifest.products, GpuConvolutions::isNeededFor))
+    convolutions = std::make_unique<GpuConvolutions>(
+        manifest, *this, *gpu, compute, libraryPath, allowsTf32);
   links.transport->connect(&graph);
 }
 
@@ -285,9 +290,11 @@ void CudaDevice::wait(int64_t collective) {
 }
 
 void CudaDevice::multiply(const Product &product, const void *lhs,
-                          const void *rhs, void *result) {
+                          const void *rhs, void *result, const Epilogue &) {
   ++numQueued;
-  if (Cublas::canMultiply(product))
+  if (GpuConvolutions::isNeededFor(product))
+    convolutions->convolve(product, lhs, rhs, result);
+  else if (Cublas::canMultiply(product))
     cublas->multiply(product, lhs, rhs, result);
   else
     gpu->multiply(compute, product, lhs, rhs, result);

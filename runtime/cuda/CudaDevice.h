@@ -5,6 +5,7 @@
 
 #include "Cublas.h"
 #include "GpuAttention.h"
+#include "GpuConvolutions.h"
 #include "Rendezvous.h"
 #include "Transport.h"
 
@@ -47,7 +48,7 @@ public:
   void start(int64_t collective, void *const *buffers) override;
   void wait(int64_t collective) override;
   void multiply(const Product &product, const void *lhs, const void *rhs,
-                void *result) override;
+                void *result, const Epilogue &) override;
   void attend(int64_t attention, void *const *tensors) override;
   int64_t fetch(const void *scalar, int64_t bytes) override;
   void fetchAll(const char *memory, int64_t bytes,
@@ -81,6 +82,7 @@ private:
   CUstream transfers = nullptr;
   std::unique_ptr<Cublas> cublas;
   std::unique_ptr<GpuAttention> attentions;
+  std::unique_ptr<GpuConvolutions> convolutions;
   char *staging = nullptr;
   /// Pinned, so that a copy to it does not block.
   int64_t *fetched = nullptr;

@@ -1,4 +1,4 @@
-//===- Cudnn.h - Fused attention in cuDNN -----------------------*- C++ -*-===//
+//===- Cudnn.h - Attention and convolutions in cuDNN ------------*- C++ -*-===//
 //
 // cuDNN is optional, both to build and to run, so this names none of its types.
 //
@@ -16,6 +16,20 @@
 
 namespace spmd_runtime::cuda {
 
+/// A convolution of two dimensions with no padding, or its filter's gradient.
+struct CudnnConvolution {
+  enum Role { Image, Filter, Output };
+  using Dims = std::array<int64_t, 4>;
+  using Pointers = std::array<void *, 3>;
+  auto operator<=>(const CudnnConvolution &) const = default;
+
+  ElementType type;
+  bool isFilterGradient, allowsTf32;
+  /// For each role, in the order NCHW.
+  std::array<Dims, 3> sizes, strides;
+  std::array<int64_t, 2> steps, dilations;
+};
+
 /// A handle, for one stream.
 class Cudnn {
 public:
@@ -32,6 +46,11 @@ public:
   /// nothing if cuDNN has none that suit.
   virtual std::optional<int64_t> compile(const CudnnShape &shape) = 0;
   virtual void run(const CudnnShape &shape, const Pointers &tensors,
+                   void *workspace) = 0;
+  /// The same two, for a convolution.
+  virtual std::optional<int64_t> compile(const CudnnConvolution &shape) = 0;
+  virtual void run(const CudnnConvolution &shape,
+                   const CudnnConvolution::Pointers &tensors,
                    void *workspace) = 0;
 };
 

@@ -8,7 +8,7 @@ using namespace spmd_runtime::cuda;
 
 const Library &cuda::getCudnn(const char *searchPath) {
   static Library library(findLibrary("libcudnn.so.9", searchPath), "cuDNN",
-                         "attention runs without it");
+                         "attention and convolutions run without it");
   return library;
 }
 

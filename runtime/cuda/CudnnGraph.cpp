@@ -121,6 +121,58 @@ Value CudnnGraph::getIndices(const Value &like, int64_t axis,
       {like}, Layout::getDense(like.layout.sizes, type));
 }
 
+void CudnnGraph::add(const CudnnConvolution &shape) {
+  constexpr int64_t kNoPadding[2] = {};
+  Descriptor window(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+  window
+      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE,
+           CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
+           CUDNN_CROSS_CORRELATION)
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, CUDNN_TYPE_INT64, int64_t(2))
+      .setArray(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, CUDNN_TYPE_INT64, 2,
+                shape.steps.data())
+      .setArray(CUDNN_ATTR_CONVOLUTION_DILATIONS, CUDNN_TYPE_INT64, 2,
+                shape.dilations.data())
+      .setArray(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, CUDNN_TYPE_INT64, 2,
+                kNoPadding)
+      .setArray(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, CUDNN_TYPE_INT64, 2,
+                kNoPadding)
+      .finalize();
+
+  struct Names {
+    cudnnBackendDescriptorType_t kind;
+    Descriptor::Name window, alpha, beta, tensors[3];
+  };
+  constexpr Names kForward{
+      CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA,
+      {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+       CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y}};
+  constexpr Names kFilterGradient{
+      CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA,
+      {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+       CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY}};
+  const Names &names = shape.isFilterGradient ? kFilterGradient : kForward;
+  Descriptor operation(names.kind);
+  operation.link(names.window, {window})
+      .set(names.alpha, CUDNN_TYPE_FLOAT, 1.0f)
+      .set(names.beta, CUDNN_TYPE_FLOAT, 0.0f);
+  for (int role = 0; role < 3; ++role)
+    operation.link(names.tensors[role],
+                   {addTensor({getDataType(shape.type), shape.sizes[role],
+                               shape.strides[role], role})
+                        .descriptor});
+  operations.push_back(operation.finalize());
+}
+
 Value CudnnGraph::multiply(const Value &lhs, const Value &rhs,
                            const Layout &result) {
   Descriptor function(CUDNN_BACKEND_MATMUL_DESCRIPTOR);
@@ -162,21 +214,27 @@ Value CudnnGraph::transpose(const Value &input, cudnnDataType_t type) {
 // Compiling and running
 //===----------------------------------------------------------------------===//
 
-/// Replicas must hold the same bits.
-static bool isDeterministic(const Descriptor &configuration) {
+/// Replicas must hold the same bits, and tensor cores would round f32.
+static bool isAcceptable(const Descriptor &configuration,
+                         bool allowsTensorCores) {
   std::vector<Descriptor> engines = configuration.queryLinks(
       CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
   cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
   int64_t count =
       engines.at(0).query(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                           CUDNN_TYPE_NUMERICAL_NOTE, std::size(notes), notes);
-  return std::count(notes, notes + count,
-                    CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) == 0;
+  return std::none_of(notes, notes + count, [&](auto note) {
+    return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
+           (!allowsTensorCores &&
+            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
+             note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS));
+  });
 }
 
 std::optional<int64_t> CudnnGraph::compile(cudnnHandle_t handle,
-                                           int64_t mostBytes) {
-  constexpr int64_t kMostCandidates = 16;
+                                           int64_t mostBytes,
+                                           bool allowsTensorCores) {
+  constexpr int64_t kMostCandidates = 64;
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
       .link(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations);
@@ -194,7 +252,8 @@ std::optional<int64_t> CudnnGraph::compile(cudnnHandle_t handle,
     Descriptor candidate(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     candidate.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
         .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration});
-    if (!isDeterministic(configuration) || !candidate.tryFinalize())
+    if (!isAcceptable(configuration, allowsTensorCores) ||
+        !candidate.tryFinalize())
       continue;
     int64_t bytes = 0;
     candidate.query(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,

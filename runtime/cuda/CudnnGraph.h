@@ -3,8 +3,8 @@
 #ifndef SPMD_RUNTIME_CUDA_CUDNNGRAPH_H
 #define SPMD_RUNTIME_CUDA_CUDNNGRAPH_H
 
+#include "Cudnn.h"
 #include "CudnnApi.h"
-#include "CudnnCall.h"
 
 #include <array>
 #include <map>
@@ -32,6 +32,16 @@ public:
     Descriptor descriptor;
   };
 
+  static cudnnDataType_t getDataType(ElementType type) {
+    return type == ElementType::F16    ? CUDNN_DATA_HALF
+           : type == ElementType::BF16 ? CUDNN_DATA_BFLOAT16
+                                       : CUDNN_DATA_FLOAT;
+  }
+
+  /// Each makes a whole graph.
+  void add(const CudnnShape &shape);
+  void add(const CudnnConvolution &shape);
+
   Value addTensor(const Layout &layout);
   Value addConstant(float value);
   Value addConstant(int32_t value);
@@ -51,7 +61,8 @@ public:
   /// Picks the best engine that is deterministic and needs at most `mostBytes`
   /// of workspace. Returns what it needs, or nothing if there is no such
   /// engine.
-  std::optional<int64_t> compile(cudnnHandle_t handle, int64_t mostBytes);
+  std::optional<int64_t> compile(cudnnHandle_t handle, int64_t mostBytes,
+                                 bool allowsTensorCores);
   void run(cudnnHandle_t handle, void *const *arguments, void *workspace);
 
 private:

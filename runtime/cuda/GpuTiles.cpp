@@ -28,7 +28,7 @@ void GpuTiles::run(const Multiplication &multiplication) {
         {result.batch, lhs.batchStride, rhs.batchStride, result.batchStride}};
   product.accumulates = accumulates;
   product.needsFullPrecision = needsFullPrecision;
-  device.multiply(product, lhs.data, rhs.data, result.data);
+  device.multiply(product, lhs.data, rhs.data, result.data, /*epilogue=*/{});
 }
 
 void GpuTiles::run(const Update &update) {

@@ -47,8 +47,7 @@ HostDevice::HostDevice(const Setup &setup, int64_t device,
                   std::to_string(manifest.getRankBytes()) +
                   " bytes each, but this machine has " +
                   std::to_string(memory * numNeighbours) + " in all");
-  if (!manifest.products.empty())
-    prepareHostProducts();
+  callsBlas = prepareHostProducts(manifest.products);
   prepareAttentions();
   for (const Collective &collective : manifest.collectives)
     calls.push_back({std::vector<char *>(2 * collective.parts.size())});
@@ -119,7 +118,7 @@ Block HostDevice::detach(char *memory, int64_t bytes) {
 
 void HostDevice::run(const std::function<void()> &step, bool, Activity &) {
   std::optional<SerialBlas> serial;
-  if (!manifest.products.empty())
+  if (callsBlas)
     serial.emplace();
   courier = Worker::borrow(Worker::Role::Courier);
   if (std::ranges::any_of(manifest.collectives, &Collective::isOverlapped))
@@ -182,26 +181,18 @@ void HostDevice::wait(int64_t collective) {
 }
 
 void HostDevice::multiply(const Product &product, const void *lhs,
-                          const void *rhs, void *result) {
-  if (spareCores.empty() || product.getFlops() < kLeastSpread)
-    return multiplyOnHost(product, lhs, rhs, result);
-  auto pickLoop = [&](Product &part) -> Loop & {
-    for (Loop &loop : part.batch)
-      if (loop.size % (spareCores.size() + 1) == 0)
-        return loop;
-    return part.m.size >= part.n.size ? part.m : part.n;
+                          const void *rhs, void *result,
+                          const Epilogue &epilogue) {
+  int64_t numCores =
+      product.getFlops() < kLeastSpread ? 1 : spareCores.size() + 1;
+  HostProduct parts(product, numCores);
+  auto run = [&](int64_t begin, int64_t end) {
+    parts.run({begin, end}, lhs, rhs, result, epilogue, keptPanels);
   };
-  Product whole = product;
-  spread(pickLoop(whole).size, [&](int64_t begin, int64_t end) {
-    Product part = product;
-    Loop &loop = pickLoop(part);
-    loop.size = end - begin;
-    int64_t in = begin * getByteWidth(part.inputType);
-    multiplyOnHost(part, static_cast<const char *>(lhs) + in * loop.lhs,
-                   static_cast<const char *>(rhs) + in * loop.rhs,
-                   static_cast<char *>(result) +
-                       begin * getByteWidth(part.resultType) * loop.result);
-  });
+  if (numCores == 1)
+    run(0, parts.getNumParts());
+  else
+    spread(parts.getNumParts(), run);
 }
 
 void HostDevice::attend(int64_t number, void *const *tensors) {

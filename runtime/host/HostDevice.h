@@ -6,6 +6,7 @@
 #include "../Backend.h"
 #include "../Tiling.h"
 #include "../Worker.h"
+#include "KeptPanels.h"
 
 namespace spmd_runtime {
 
@@ -38,7 +39,8 @@ public:
   void start(int64_t collective, void *const *buffers) override;
   void wait(int64_t collective) override;
   void multiply(const Product &product, const void *lhs, const void *rhs,
-                void *result) override;
+                void *result, const Epilogue &epilogue) override;
+  void forget(int64_t key) override { keptPanels.forget(key); }
   void attend(int64_t attention, void *const *tensors) override;
   int64_t fetch(const void *scalar, int64_t bytes) override;
   void spread(int64_t size,
@@ -72,6 +74,8 @@ private:
     int64_t ticket = 0;
   };
   int64_t memory;
+  bool callsBlas;
+  KeptPanels keptPanels;
   std::vector<Call> calls;
   std::vector<Clock::time_point> marks;
   /// For each attention.

@@ -1,10 +1,18 @@
 //===- HostProducts.cpp - Matrix products on the CPU ----------------------===//
+//
+// OpenBLAS takes only whole matrices of f32 or f64, and copies both for every
+// call. So it gets the large plain products, and our own kernels get those that
+// are thin, have narrow floats, or are convolutions. With AVX2 they have been
+// measured to match it on large products too, and there they take all of f32.
+//
+//===----------------------------------------------------------------------===//
 
 #include "HostProducts.h"
 #include "../Arithmetic.h"
 #include "../Gemm.h"
 #include "../Health.h"
 #include "../Libraries.h"
+#include "Vectorize.h"
 
 #include <algorithm>
 #include <climits>
@@ -40,19 +48,6 @@ public:
 
 private:
   Blas();
-};
-
-template <typename T>
-struct Matrix {
-  T *data;
-  int64_t rowStride, columnStride;
-
-  T &operator()(int64_t row, int64_t column) const {
-    return data[row * rowStride + column * columnStride];
-  }
-  Matrix from(int64_t row, int64_t column) const {
-    return {&(*this)(row, column), rowStride, columnStride};
-  }
 };
 } // namespace
 
@@ -97,7 +92,45 @@ Blas::Blas() {
         kOpenBlasPackage);
 }
 
-void spmd_runtime::prepareHostProducts() { Blas::get(); }
+/// The call that multiplies these rows and columns, if BLAS is to.
+static std::optional<Gemm> findBlasCall(const Contraction &loops, Interval rows,
+                                        Interval columns) {
+  constexpr int64_t kLeastSide = 128;
+  using enum ElementType;
+  bool hasOnlyAvx2 = runVectorized([]<int Bytes> { return Bytes == 32; });
+  if (loops.inputType != loops.resultType ||
+      (loops.inputType != F64 && (loops.inputType != F32 || hasOnlyAvx2)))
+    return std::nullopt;
+  for (const LoopNest *nest : {&loops.rows, &loops.columns, &loops.depth})
+    if (nest->getLoops().size() != 1 || nest->getSize() < kLeastSide)
+      return std::nullopt;
+  Loop m = loops.rows.getInnermost(), n = loops.columns.getInnermost();
+  m.size = rows.getSize();
+  n.size = columns.getSize();
+  Gemm call(m, n, loops.depth.getInnermost());
+  auto [least, most] =
+      std::minmax({m.size, n.size, loops.depth.getSize(), call.first.pitch,
+                   call.second.pitch, call.resultPitch});
+  return least > 0 && most <= INT_MAX ? std::optional(call) : std::nullopt;
+}
+
+bool spmd_runtime::prepareHostProducts(std::span<const Product> products) {
+  auto isForBlas = [](const Product &product) {
+    Contraction loops(product);
+    return findBlasCall(loops, loops.rows.getInterval(),
+                        loops.columns.getInterval())
+        .has_value();
+  };
+  bool callsBlas = std::ranges::any_of(products, [&](const Product &product) {
+    // A grouped product is run a group at a time.
+    Product group = product;
+    group.batch.clear();
+    return isForBlas(product) || isForBlas(group);
+  });
+  if (callsBlas)
+    Blas::get();
+  return callsBlas;
+}
 
 SerialBlas::SerialBlas() {
   Blas &blas = Blas::get();
@@ -115,116 +148,144 @@ SerialBlas::~SerialBlas() {
     blas.setNumThreads(blas.hostThreads);
 }
 
-template <typename In, typename Out>
-static void multiplyByLoops(int64_t m, int64_t n, int64_t k, Matrix<const In> a,
-                            Matrix<const In> b, Matrix<Out> c,
-                            bool accumulates) {
-  for (int64_t i = 0; i < m; ++i) {
-    for (int64_t j = 0; j < n && !accumulates; ++j)
-      c(i, j) = 0;
-    for (int64_t l = 0; l < k; ++l)
-      for (int64_t j = 0; j < n; ++j)
-        c(i, j) += Out(a(i, l)) * Out(b(l, j));
-  }
-}
-
 template <typename T>
-static void multiplyByBlas(int64_t m, int64_t n, int64_t k, Matrix<const T> a,
-                           Matrix<const T> b, Matrix<T> c, bool accumulates) {
-  Gemm call({m, a.rowStride, 0, c.rowStride},
-            {n, 0, b.columnStride, c.columnStride},
-            {k, a.columnStride, b.rowStride});
-  auto [least, most] = std::minmax(
-      {m, n, k, call.first.pitch, call.second.pitch, call.resultPitch});
-  if (least == 0 || most > INT_MAX)
-    return multiplyByLoops(m, n, k, a, b, c, accumulates);
-  Blas::Routine<T> *gemm;
-  if constexpr (std::is_same_v<T, float>)
-    gemm = Blas::get().sgemm;
-  else
-    gemm = Blas::get().dgemm;
+static void multiplyByBlas(Blas::Routine<T> *gemm, const Gemm &call,
+                           const MatrixProduct &product) {
+  const Contraction &loops = product.loops;
+  auto getOffset = [&](Stride stride) {
+    return loops.rows.getOffset(product.rows.first, stride) +
+           loops.columns.getOffset(product.columns.first, stride);
+  };
+  const T *first = static_cast<const T *>(product.lhs) + getOffset(&Loop::lhs),
+          *second = static_cast<const T *>(product.rhs) + getOffset(&Loop::rhs);
   if (call.isSwapped)
-    std::swap(a, b);
+    std::swap(first, second);
   constexpr int kRowMajor = 101, kPlain = 111, kTransposed = 112;
+  Blas::get().callers.acquire();
   gemm(kRowMajor, call.first.isTransposed ? kTransposed : kPlain,
        call.second.isTransposed ? kTransposed : kPlain, call.rows, call.columns,
-       k, 1, a.data, call.first.pitch, b.data, call.second.pitch, accumulates,
-       c.data, call.resultPitch);
+       loops.depth.getSize(), 1, first, call.first.pitch, second,
+       call.second.pitch, loops.accumulates,
+       static_cast<T *>(product.result) + getOffset(&Loop::result),
+       call.resultPitch);
+  Blas::get().callers.release();
 }
 
-/// Widens tiles for BLAS, which has no narrow floats, and rounds each sum once.
-template <typename Wide, typename In, typename Out>
-static void multiplyWidened(int64_t m, int64_t n, int64_t k, Matrix<const In> a,
-                            Matrix<const In> b, Matrix<Out> c,
-                            bool accumulates) {
-  constexpr int64_t kTile = 256;
-  thread_local std::vector<Wide> scratch(3 * kTile * kTile);
-  Wide *lhs = scratch.data(), *rhs = lhs + kTile * kTile,
-       *sums = rhs + kTile * kTile;
-  auto widen = [](auto source, int64_t rows, int64_t columns, Wide *tile) {
-    for (int64_t i = 0; i < rows; ++i)
-      for (int64_t j = 0; j < columns; ++j)
-        if constexpr (sizeof(*source.data) == 2)
-          tile[i * kTile + j] = float(source(i, j));
-        else
-          tile[i * kTile + j] = source(i, j);
+template <typename In, typename Out>
+static void multiplyIntegers(const MatrixProduct &product) {
+  const Contraction &loops = product.loops;
+  auto getOffsets = [](const LoopNest &nest, Interval range, Stride stride) {
+    Ints offsets(range.getSize());
+    nest.getOffsets(range.first, stride, offsets);
+    return offsets;
   };
-  for (int64_t i = 0; i < m; i += kTile) {
-    for (int64_t j = 0; j < n; j += kTile) {
-      int64_t rows = std::min(kTile, m - i), columns = std::min(kTile, n - j);
-      if (accumulates)
-        widen(c.from(i, j), rows, columns, sums);
-      for (int64_t l = 0; l < k; l += kTile) {
-        int64_t depth = std::min(kTile, k - l);
-        widen(a.from(i, l), rows, depth, lhs);
-        widen(b.from(l, j), depth, columns, rhs);
-        multiplyByBlas<Wide>(rows, columns, depth, {lhs, kTile, 1},
-                             {rhs, kTile, 1}, {sums, kTile, 1},
-                             accumulates || l > 0);
-      }
-      for (int64_t row = 0; row < rows; ++row)
-        for (int64_t column = 0; column < columns; ++column)
-          c(i + row, j + column) = Out(sums[row * kTile + column]);
+  Ints lhsDepths =
+           getOffsets(loops.depth, loops.depth.getInterval(), &Loop::lhs),
+       rhsDepths =
+           getOffsets(loops.depth, loops.depth.getInterval(), &Loop::rhs),
+       rhsColumns = getOffsets(loops.columns, product.columns, &Loop::rhs),
+       columns = getOffsets(loops.columns, product.columns, &Loop::result);
+  bool isDense = loops.columns.getLoops().size() == 1 &&
+                 loops.columns.getInnermost().rhs == 1;
+  std::vector<Out> sums(columns.size());
+  for (int64_t i = product.rows.first; i < product.rows.end; ++i) {
+    const In *lhs = static_cast<const In *>(product.lhs) +
+                    loops.rows.getOffset(i, &Loop::lhs);
+    Out *result = static_cast<Out *>(product.result) +
+                  loops.rows.getOffset(i, &Loop::result);
+    std::ranges::fill(sums, 0);
+    for (size_t k = 0; k < lhsDepths.size(); ++k) {
+      const In *rhs = static_cast<const In *>(product.rhs) + rhsDepths[k];
+      for (size_t j = 0; j < sums.size(); ++j)
+        sums[j] +=
+            Out(lhs[lhsDepths[k]]) *
+            Out(rhs[isDense ? product.columns.first + j : rhsColumns[j]]);
     }
+    for (size_t j = 0; j < sums.size(); ++j)
+      result[columns[j]] =
+          sums[j] + (loops.accumulates ? result[columns[j]] : 0);
   }
 }
 
-template <typename In, typename Out, typename Wide>
-static void multiplyBatch(const Product &product, size_t dim, const In *lhs,
-                          const In *rhs, Out *result) {
-  if (dim < product.batch.size()) {
-    const Loop &loop = product.batch[dim];
-    for (int64_t i = 0; i < loop.size; ++i)
-      multiplyBatch<In, Out, Wide>(product, dim + 1, lhs + i * loop.lhs,
-                                   rhs + i * loop.rhs,
-                                   result + i * loop.result);
+static void multiplyMatrices(const MatrixProduct &product) {
+  const Contraction &loops = product.loops;
+  if (product.rows.getSize() == 0 || product.columns.getSize() == 0)
     return;
+  if (std::optional<Gemm> call =
+          findBlasCall(loops, product.rows, product.columns)) {
+    if (loops.inputType == ElementType::F32)
+      multiplyByBlas(Blas::get().sgemm, *call, product);
+    else
+      multiplyByBlas(Blas::get().dgemm, *call, product);
+  } else if (loops.inputType >= ElementType::F16) {
+    return isSkinny(loops) ? multiplySkinny(product)
+                           : multiplyInPanels(product);
+  } else {
+    withType(loops.inputType, [&]<typename In>(In, auto) {
+      withType(loops.resultType, [&]<typename Out>(Out, auto) {
+        if constexpr (std::is_integral_v<In> && std::is_integral_v<Out> &&
+                      sizeof(In) <= sizeof(Out))
+          multiplyIntegers<In, Out>(product);
+      });
+    });
   }
-  const Loop &m = product.m, &n = product.n, &k = product.k;
-  Matrix<const In> a{lhs, m.lhs, k.lhs}, b{rhs, k.rhs, n.rhs};
-  Matrix<Out> c{result, m.result, n.result};
-  if constexpr (std::is_integral_v<Out>)
-    multiplyByLoops(m.size, n.size, k.size, a, b, c, product.accumulates);
-  else if constexpr (std::is_same_v<In, Wide>)
-    multiplyByBlas(m.size, n.size, k.size, a, b, c, product.accumulates);
-  else
-    multiplyWidened<Wide>(m.size, n.size, k.size, a, b, c, product.accumulates);
+  if (product.epilogue)
+    (*product.epilogue)(product.rows, product.columns);
 }
 
-void spmd_runtime::multiplyOnHost(const Product &product, const void *lhs,
-                                  const void *rhs, void *result) {
-  Blas::get().callers.acquire();
-  std::unique_ptr<Blas, void (*)(Blas *)> turn(
-      &Blas::get(), [](Blas *blas) { blas->callers.release(); });
-  withType(product.inputType, [&]<typename In>(In, auto) {
-    withType(product.resultType, [&]<typename Out, typename Wide>(Out, Wide) {
-      if constexpr (std::is_integral_v<In> == std::is_integral_v<Out> &&
-                    sizeof(In) <= sizeof(Out))
-        multiplyBatch<In, Out, Wide>(product, 0, static_cast<const In *>(lhs),
-                                     static_cast<const In *>(rhs),
-                                     static_cast<Out *>(result));
-      else
-        throw Failure("a product's result is narrower than its inputs");
-    });
-  });
+/// The kernels want few rows, or else columns that are adjacent in the result.
+static bool prefersTranspose(const Contraction &loops,
+                             const Contraction &transposed) {
+  if (isSkinny(loops) != isSkinny(transposed))
+    return isSkinny(transposed);
+  if (isSkinny(loops))
+    return transposed.rows.getSize() < loops.rows.getSize();
+  return loops.columns.getInnermost().result != 1 &&
+         loops.rows.getInnermost().result == 1;
+}
+
+HostProduct::HostProduct(const Product &product, int64_t numCores)
+    : loops(product) {
+  using enum ElementType;
+  if ((loops.inputType >= F16) != (loops.resultType >= F16) ||
+      getByteWidth(loops.inputType) > getByteWidth(loops.resultType))
+    throw Failure("a product's result is narrower than its inputs");
+  if (Contraction transposed = loops.transpose();
+      (isTransposed = prefersTranspose(loops, transposed)))
+    loops = std::move(transposed);
+  shared = loops.batch.getSize() % numCores == 0 ||
+                   loops.batch.getSize() >= 8 * numCores
+               ? &Contraction::batch
+           : loops.rows.getSize() >= loops.columns.getSize()
+               ? &Contraction::rows
+               : &Contraction::columns;
+}
+
+void HostProduct::run(Interval part, const void *lhs, const void *rhs,
+                      void *result, const Epilogue &epilogue,
+                      KeptPanels &kept) const {
+  auto getInterval = [&](LoopNest Contraction::*nest) {
+    return nest == shared ? part : (loops.*nest).getInterval();
+  };
+  if (isTransposed)
+    std::swap(lhs, rhs);
+  Epilogue swapped = [&](Interval rows, Interval columns) {
+    epilogue(columns, rows);
+  };
+  Interval points = getInterval(&Contraction::batch);
+  for (int64_t point = points.first; point < points.end; ++point) {
+    auto locate = [&](Stride stride, ElementType type) {
+      return loops.batch.getOffset(point, stride) * getByteWidth(type);
+    };
+    multiplyMatrices(
+        {loops,
+         static_cast<const char *>(lhs) + locate(&Loop::lhs, loops.inputType),
+         static_cast<const char *>(rhs) + locate(&Loop::rhs, loops.inputType),
+         static_cast<char *>(result) + locate(&Loop::result, loops.resultType),
+         getInterval(&Contraction::rows), getInterval(&Contraction::columns),
+         !epilogue      ? nullptr
+         : isTransposed ? &swapped
+                        : &epilogue,
+         &kept});
+  }
 }

@@ -14,6 +14,24 @@
 
 namespace spmd_runtime {
 
+/// bf16 converts only to float.
+template <typename T, typename In>
+[[gnu::always_inline]] inline T toWide(In element) {
+  if constexpr (sizeof(In) < sizeof(float))
+    return float(element);
+  else
+    return element;
+}
+
+/// Copies `Count` elements to a type that is at least as wide.
+template <int Count, typename In, typename T>
+[[gnu::always_inline]] inline void widen(const In *__restrict source,
+                                         T *__restrict target) {
+#pragma GCC unroll 32
+  for (int i = 0; i < Count; ++i)
+    target[i] = toWide<T>(source[i]);
+}
+
 /// A register of `Bytes`. It is passed by reference, since the calling
 /// convention for its value depends on the processor.
 template <typename T, int Bytes>
@@ -21,6 +39,12 @@ struct Vector {
   static constexpr int kLanes = Bytes / sizeof(T);
 
   void load(const void *memory) { std::memcpy(&lanes, memory, Bytes); }
+  template <typename In>
+  [[gnu::always_inline]] void loadWidened(const In *elements) {
+    T wide[kLanes];
+    widen<kLanes>(elements, wide);
+    load(wide);
+  }
   void store(void *memory) const { std::memcpy(memory, &lanes, Bytes); }
 
   T lanes __attribute__((vector_size(Bytes)));

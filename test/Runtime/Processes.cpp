@@ -64,7 +64,12 @@ TEST_F(Process, LoadsAKernelWhileAPeerIsLate) {
 TEST_F(Process, KeepsItsEnvironmentAndItsBlasThreads) {
   if (isOnGpus())
     GTEST_SKIP() << "GPUs do not use OpenBLAS";
-  useProduct();
+  // BLAS takes this on every processor.
+  manifest.products = {{ElementType::F64,
+                        ElementType::F64,
+                        {256, 256, 0, 256},
+                        {256, 0, 1, 1},
+                        {256, 1, 256, 0}}};
   ASSERT_EQ(create(), "");
   EXPECT_EQ(std::getenv("OPENBLAS_NUM_THREADS"), nullptr);
   EXPECT_EQ(std::getenv("OPENBLAS_CORETYPE"), nullptr);

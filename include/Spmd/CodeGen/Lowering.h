@@ -22,6 +22,9 @@ void registerLoweringDialects(DialectRegistry &registry);
 /// Replaces the per-device functions of `module` by the LLVM dialect.
 LogicalResult lowerModule(ModuleOp module, Target target);
 
+/// The CUDA toolkit's library of math functions, whether it is there or not.
+std::string getLibdevicePath();
+
 } // namespace mlir::spmd
 
 #endif // SPMD_CODEGEN_LOWERING_H

@@ -103,6 +103,11 @@ struct Task {
   SmallVector<Operation *, 0> collectives;
   bool isAsync = false;
   unsigned region = 0;
+  /// If not 0, one kernel runs this task and its neighbours a row at a time, so
+  /// that a row is read from memory once. It is how many rows there are.
+  int64_t numRows = 0;
+  /// Whether that kernel runs the task before this one too.
+  bool isJoined = false;
 
   /// How often it runs in a step, taking an unknown trip count as 1. In a
   /// pipeline, that is on the stage that runs it most.
@@ -139,6 +144,8 @@ struct Schedule {
   const Buffer &getHome(unsigned buffer) const {
     return buffers[buffers[buffer].leader];
   }
+  /// The task of that number, and those after it that are joined to it.
+  ArrayRef<Task> getJoinedTasks(size_t first) const;
   /// A line for each task, with the buffers that it reads and writes.
   void print(raw_ostream &os) const;
   int64_t getPeakBytes() const {

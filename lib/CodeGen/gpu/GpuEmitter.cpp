@@ -128,6 +128,27 @@ Value GpuEmitter::getSharedSlots(int64_t count) {
       (kSharedPrefix + Twine(8 * count)).str());
 }
 
+int64_t GpuEmitter::getLongestRun() const {
+  int64_t width = 1;
+  for (Value value : task.group.values)
+    width = std::max(width, getByteWidth(getElementTypeOrSelf(value)));
+  return std::min<int64_t>(16 / width, 8);
+}
+
+void GpuEmitter::evaluateRun(const Indices &first, int64_t loop,
+                             int64_t length) {
+  // All loads come before the stores, so that each kind can be joined.
+  SmallVector<std::pair<Values, Indices>> run;
+  for (int64_t i = 0; i < length; ++i) {
+    Indices loops = first;
+    if (i != 0)
+      loops[loop] = loops[loop] + i;
+    run.push_back({evaluateGroup(loops), loops});
+  }
+  for (const auto &[values, loops] : run)
+    storeTargets(values, loops);
+}
+
 void spmd::addGpuKernel(AddKernelFn addKernel,
                         function_ref<void(GpuEmitter &)> emit) {
   addKernel([&](ElementEmitter &elements) {
@@ -144,10 +165,7 @@ static void emitEvaluate(GpuEmitter &gpu) {
   GpuEmitter::Digits digits = GpuEmitter::getDigits(order, task.sizes);
   int64_t run = 1;
   if (llvm::product_of(task.sizes) >= GpuEmitter::kFullOccupancy / 4) {
-    int64_t width = 1;
-    for (Value value : task.group.values)
-      width = std::max(width, getByteWidth(getElementTypeOrSelf(value)));
-    run = std::gcd(digits[0].size, std::min<int64_t>(16 / width, 8));
+    run = std::gcd(digits[0].size, gpu.getLongestRun());
     digits[0] = {order.back(), digits[0].size / run, run};
   }
 
@@ -179,22 +197,16 @@ static void emitEvaluate(GpuEmitter &gpu) {
           gpu.both(isInside, gpu.isBelow(gpu.elements.evaluate(first[loop]),
                                          task.sizes[loop]));
     gpu.emitIf(isInside, [&] {
-      // All loads come before the stores, so that each kind can be joined.
-      SmallVector<std::pair<Values, Indices>> elements;
-      for (int64_t i = 0; i < run; ++i) {
-        Indices loops = first;
-        if (i != 0)
-          loops[order.back()] = loops[order.back()] + i;
-        elements.push_back({gpu.evaluateGroup(loops), loops});
-      }
-      for (const auto &[values, loops] : elements)
-        gpu.storeTargets(values, loops);
+      gpu.evaluateRun(first, order.empty() ? 0 : order.back(), run);
     });
   });
 }
 
-void spmd::emitGpuKernels(const Task &task, AddKernelFn addKernel) {
-  if (task.kind == Task::Kind::CountLookups)
+void spmd::emitGpuKernels(ArrayRef<Task> tasks, AddKernelFn addKernel) {
+  const Task &task = tasks.front();
+  if (tasks.size() > 1)
+    addGpuKernel(addKernel, [&](GpuEmitter &gpu) { emitGpuRows(gpu, tasks); });
+  else if (task.kind == Task::Kind::CountLookups)
     addGpuKernel(addKernel, emitGpuLookupCount);
   else if (task.kind == Task::Kind::Evaluate)
     addGpuKernel(addKernel, emitEvaluate);

@@ -41,6 +41,11 @@ public:
   void forEachThread(int64_t count, function_ref<void(Value)> body);
   void emitBarrier();
 
+  /// How many neighbouring elements of an evaluation make one wide store.
+  int64_t getLongestRun() const;
+  /// Computes and stores that many, along `loop`.
+  void evaluateRun(const Indices &first, int64_t loop, int64_t length);
+
   /// Values, one in each of several arrays of `length` 8-byte slots.
   Values loadSlots(TypeRange types, Value base, int64_t length, Value slot);
   void storeSlots(ValueRange values, Value base, int64_t length, Value slot);
@@ -70,6 +75,16 @@ private:
 constexpr StringLiteral kSharedPrefix = "spmd_shared_";
 
 void emitGpuReduction(AddKernelFn addKernel);
+/// The `lanes` neighbouring threads that take one row of joined tasks.
+struct RowTeam {
+  Value row, lane;
+  int64_t lanes;
+  /// A team past the end repeats the last row, to reach the barriers, and must
+  /// store nothing.
+  Value isInside;
+};
+void emitGpuRowReduction(GpuEmitter &gpu, const RowTeam &team);
+void emitGpuRows(GpuEmitter &gpu, ArrayRef<Task> tasks);
 void emitGpuScan(GpuEmitter &gpu);
 void emitGpuScatter(GpuEmitter &gpu);
 void emitGpuLookupCount(GpuEmitter &gpu);

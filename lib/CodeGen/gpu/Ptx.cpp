@@ -3,6 +3,7 @@
 #include "Ptx.h"
 #include "../ToLLVM.h"
 #include "GpuEmitter.h"
+#include "Spmd/CodeGen/Lowering.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -77,14 +78,20 @@ static LogicalResult convertToNvvm(gpu::GPUModuleOp module) {
                        std::move(conversions));
 }
 
+static StringRef getToolkitPath() {
+  StringRef named = NVVM::getCUDAToolkitPath();
+  return named.empty() ? "/usr/local/cuda" : named;
+}
+
+std::string spmd::getLibdevicePath() {
+  return (getToolkitPath() + "/nvvm/libdevice/libdevice.10.bc").str();
+}
+
 /// The toolkit whose libdevice has the math functions that `module` calls.
 static FailureOr<std::string> findToolkit(gpu::GPUModuleOp module) {
-  std::string toolkit = NVVM::getCUDAToolkitPath().str();
-  if (toolkit.empty())
-    toolkit = "/usr/local/cuda";
-  std::string library = toolkit + "/nvvm/libdevice/libdevice.10.bc";
+  std::string library = getLibdevicePath();
   if (llvm::sys::fs::exists(library))
-    return toolkit;
+    return getToolkitPath().str();
   // Upstream would leave the call unresolved, in silence.
   WalkResult walk = module.walk([&](LLVM::CallOp call) -> WalkResult {
     return emitError(call.getLoc())

@@ -1,4 +1,4 @@
-//===- Reductions.cpp - Reductions and scans, for a GPU -------------------===//
+//===- Reductions.cpp - Reductions, for a GPU -----------------------------===//
 //
 // Several lanes of a block each reduce a part, and then merge their parts in a
 // tree in shared memory. If there are too few results to fill the GPU, several
@@ -35,12 +35,20 @@ public:
   /// Reduces the elements. Returns the division if it leaves parts in scratch.
   std::optional<Division> emitFirst();
   void emitSecond(const Division &first);
+  void emitRow(const RowTeam &team);
 
 private:
   using AccumulateFn =
       function_ref<Values(Value result, Value item, ValueRange)>;
   using FinishFn = function_ref<void(Value result, Value split, ValueRange)>;
   void emit(const Division &division, AccumulateFn accumulate, FinishFn finish);
+  /// An item is a run of elements, which is one wide load if they are adjacent.
+  GpuEmitter::Digits getItems(int64_t longestRun) const;
+  Values addItem(const GpuEmitter::Digits &items, Value result, Value item,
+                 Values running);
+  /// What the `part`-th of `numParts` lanes makes of its items.
+  Values reducePart(Value part, int64_t numParts, int64_t numItems,
+                    KernelEmitter::LoopFn accumulate);
   /// Merges the `running` values of the lanes, and gives the first the total.
   void mergeLanes(const Division &division, Value lane, ValueRange running,
                   function_ref<void(ValueRange)> finish);
@@ -119,6 +127,38 @@ void BlockReducer::mergeLanes(const Division &division, Value lane,
   gpu.emitBarrier();
 }
 
+GpuEmitter::Digits BlockReducer::getItems(int64_t longestRun) const {
+  GpuEmitter::Digits items = GpuEmitter::getDigits(reduced, reduction.sizes);
+  if (items.empty())
+    return {{/*loop=*/0, /*size=*/1}};
+  int64_t run = std::gcd(items[0].size, longestRun);
+  items[0] = {items[0].loop, items[0].size / run, run};
+  return items;
+}
+
+Values BlockReducer::addItem(const GpuEmitter::Digits &items, Value result,
+                             Value item, Values running) {
+  Indices loops = gpu.decode(item, items, locate(result));
+  for (int64_t i = 0; i < items[0].scale; ++i) {
+    running = reduction.accumulate(loops, running);
+    loops[items[0].loop] = loops[items[0].loop] + 1;
+  }
+  return running;
+}
+
+Values BlockReducer::reducePart(Value part, int64_t numParts, int64_t numItems,
+                                KernelEmitter::LoopFn accumulate) {
+  // Lanes take turns, unless the order of the items matters.
+  Value begin = part, end = gpu.scalars.getIndex(numItems);
+  if (!reduction.isPlain) {
+    int64_t share = llvm::divideCeil(numItems, numParts);
+    begin = gpu.multiply(begin, share);
+    end = gpu.min(gpu.add(begin, share), end);
+  }
+  Value stride = gpu.scalars.getIndex(reduction.isPlain ? numParts : 1);
+  return gpu.emitLoop(begin, end, stride, reduction.getNeutral(), accumulate);
+}
+
 void BlockReducer::emit(const Division &division, AccumulateFn accumulate,
                         FinishFn finish) {
   auto [numResults, length, isByColumn, lanes, splits] = division;
@@ -137,20 +177,11 @@ void BlockReducer::emit(const Division &division, AccumulateFn accumulate,
         // A thread past the end repeats the last result, to reach the barriers.
         Value result = gpu.min(wanted, numResults - 1);
 
-        // Lanes take turns, unless the order of the items matters.
-        Value begin = gpu.add(gpu.multiply(split, lanes), lane);
-        Value end = gpu.scalars.getIndex(length);
-        if (!reduction.isPlain) {
-          int64_t share = llvm::divideCeil(length, parts);
-          begin = gpu.multiply(begin, share);
-          end = gpu.min(gpu.add(begin, share), end);
-        }
-        Value stride = gpu.scalars.getIndex(reduction.isPlain ? parts : 1);
         Values running =
-            gpu.emitLoop(begin, end, stride, reduction.getNeutral(),
-                         [&](Value item, ValueRange values) {
-                           return accumulate(result, item, values);
-                         });
+            reducePart(gpu.add(gpu.multiply(split, lanes), lane), parts, length,
+                       [&](Value item, ValueRange values) {
+                         return accumulate(result, item, values);
+                       });
         mergeLanes(division, lane, running, [&](ValueRange totals) {
           gpu.emitIf(gpu.isBelow(wanted, numResults),
                      [&] { finish(result, split, totals); });
@@ -176,22 +207,13 @@ std::optional<Division> BlockReducer::emitFirst() {
     return std::nullopt;
   }
 
-  // An item is a run of elements, which is one wide load if they are adjacent.
-  GpuEmitter::Digits digits = GpuEmitter::getDigits(reduced, sizes);
-  int64_t run = numResults * length < GpuEmitter::kFullOccupancy / 4
-                    ? 1
-                    : std::gcd<int64_t>(digits[0].size, 8);
-  digits[0] = {digits[0].loop, digits[0].size / run, run};
-  Division division(numResults, length / run,
+  GpuEmitter::Digits items =
+      getItems(numResults * length < GpuEmitter::kFullOccupancy / 4 ? 1 : 8);
+  Division division(numResults, GpuEmitter::countValues(items),
                     along && llvm::is_contained(kept, *along),
                     /*maySplit=*/true);
-  auto accumulate = [&](Value result, Value item, Values running) {
-    Indices loops = gpu.decode(item, digits, locate(result));
-    for (int64_t i = 0; i < run; ++i) {
-      running = reduction.accumulate(loops, running);
-      loops[digits[0].loop] = loops[digits[0].loop] + 1;
-    }
-    return running;
+  auto accumulate = [&](Value result, Value item, ValueRange running) {
+    return addItem(items, result, item, running);
   };
   if (division.splits == 1) {
     emit(division, accumulate, [&](Value result, Value, ValueRange totals) {
@@ -222,6 +244,25 @@ void BlockReducer::emitSecond(const Division &first) {
        [&](Value result, Value, ValueRange totals) { finish(result, totals); });
 }
 
+void BlockReducer::emitRow(const RowTeam &team) {
+  kept = reduction.getResultOrder();
+  GpuEmitter::Digits items = getItems(/*longestRun=*/8);
+  Division division(gpu.task.numRows, GpuEmitter::countValues(items),
+                    /*isByColumn=*/false, /*maySplit=*/false);
+  division.lanes = team.lanes;
+  Values running = reducePart(team.lane, team.lanes, division.length,
+                              [&](Value item, ValueRange values) {
+                                return addItem(items, team.row, item, values);
+                              });
+  mergeLanes(division, team.lane, running, [&](ValueRange totals) {
+    gpu.emitIf(team.isInside, [&] { finish(team.row, totals); });
+  });
+}
+
+void spmd::emitGpuRowReduction(GpuEmitter &gpu, const RowTeam &team) {
+  BlockReducer(gpu).emitRow(team);
+}
+
 void spmd::emitGpuReduction(AddKernelFn addKernel) {
   std::optional<Division> first;
   addGpuKernel(addKernel,
@@ -230,82 +271,4 @@ void spmd::emitGpuReduction(AddKernelFn addKernel) {
     addGpuKernel(addKernel, [&](GpuEmitter &gpu) {
       BlockReducer(gpu).emitSecond(*first);
     });
-}
-
-/// A block goes along a row in tiles. Each thread totals a short run, takes the
-/// totals of the threads before it from shared memory, and goes over its run
-/// again.
-static void emitBlockScan(GpuEmitter &gpu, ScanOp op, const Indices &row) {
-  constexpr int64_t kRun = 4, kGroup = 16,
-                    kSlots = kThreads + kThreads / kGroup;
-  int64_t length = getShape(op.getResult(0))[op.getDim()];
-  Value shared = gpu.getSharedSlots(kSlots * op.getNumResults());
-  Value thread = gpu.getThread(), group = gpu.divide(thread, kGroup);
-  Value groupStart = gpu.multiply(group, kGroup);
-  Value zero = gpu.scalars.getIndex(0), one = gpu.scalars.getIndex(1),
-        groupSlots = gpu.scalars.getIndex(kThreads);
-  Values neutral = gpu.startScan();
-  auto addSlots = [&](ValueRange running, Value begin, Value end) {
-    return gpu.emitLoop(
-        begin, end, one, running, [&](Value slot, ValueRange sum) {
-          return gpu.combine(sum, gpu.loadSlots(ValueRange(neutral).getTypes(),
-                                                shared, kSlots, slot));
-        });
-  };
-  auto scanTile = [&](Value tile, ValueRange carried) {
-    Value first = gpu.add(tile, gpu.multiply(thread, kRun));
-    SmallVector<Indices> positions;
-    SmallVector<Values> items;
-    Values total = neutral;
-    for (int64_t i = 0; i < kRun; ++i) {
-      // What is read past the end comes after all that is stored.
-      Indices loops = row;
-      loops[op.getDim()] =
-          gpu.elements.addVariable(gpu.min(gpu.add(first, i), length - 1));
-      positions.push_back(gpu.getScanPosition(loops));
-      items.push_back(gpu.getAll(op.getInputs(), positions.back()));
-      total = gpu.combine(total, items.back());
-    }
-    gpu.storeSlots(total, shared, kSlots, thread);
-    gpu.emitBarrier();
-    Values inGroup = addSlots(neutral, groupStart, thread);
-    Value ownSlot = gpu.add(groupSlots, group);
-    gpu.emitIf(gpu.isBelow(gpu.add(groupStart, kGroup - 2), thread), [&] {
-      gpu.storeSlots(gpu.combine(inGroup, total), shared, kSlots, ownSlot);
-    });
-    gpu.emitBarrier();
-    Values before = addSlots(carried, groupSlots, ownSlot);
-    Values running = gpu.combine(before, inGroup);
-    for (int64_t i = 0; i < kRun; ++i) {
-      running = gpu.combine(running, items[i]);
-      gpu.emitIf(gpu.isBelow(gpu.add(first, i), length),
-                 [&] { gpu.storeResults(running, positions[i]); });
-    }
-    return addSlots(before, ownSlot, gpu.scalars.getIndex(kSlots));
-  };
-  Value end = gpu.scalars.getIndex(length);
-  gpu.emitLoop(zero, end, gpu.scalars.getIndex(kThreads * kRun), neutral,
-               scanTile);
-}
-
-void spmd::emitGpuScan(GpuEmitter &gpu) {
-  auto op = cast<ScanOp>(gpu.task.op);
-  ArrayRef<int64_t> sizes = getShape(op.getResult(0));
-  GpuEmitter::Digits digits = GpuEmitter::getDigits(
-      getLoops(sizes.size(),
-               [&](uint64_t loop) { return loop != op.getDim(); }),
-      sizes);
-  int64_t rows = GpuEmitter::countValues(digits);
-  bool areRowsAdjacent =
-      llvm::product_of(sizes.drop_front(op.getDim() + 1)) > 1;
-  Indices zeros = gpu.getZeros(sizes.size());
-  if (sizes[op.getDim()] <= 64 || (areRowsAdjacent && rows >= 1024) ||
-      op.getNumResults() > GpuEmitter::kMostSharedValues)
-    return gpu.forEachThread(rows, [&](Value row) {
-      Indices loops = gpu.decode(row, digits, zeros);
-      gpu.emitScanRow(loops);
-    });
-  gpu.forEachBlock(rows, [&](Value row) {
-    emitBlockScan(gpu, op, gpu.decode(row, digits, zeros));
-  });
 }

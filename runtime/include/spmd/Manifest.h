@@ -25,13 +25,13 @@
 namespace spmd_runtime {
 
 /// What `encode` writes. `decode` reads every earlier version too.
-constexpr int64_t kManifestVersion = 5;
+constexpr int64_t kManifestVersion = 6;
 
 /// What a compiled library exports: its `SpmdProgram`, and a word with the
 /// level of x86-64 that its code needs.
 constexpr const char *kProgramSymbol = "spmd_program";
 constexpr const char *kProcessorSymbol = "spmd_processor_level";
-/// A GPU kernel's name is this and its number.
+/// A kernel's name is this and its number.
 constexpr const char *kKernelPrefix = "spmd_kernel_";
 
 /// What follows a step's arguments: the program's constants, a 64-bit count of
@@ -197,8 +197,24 @@ struct Loop {
   void visit(auto &fields) { fields(size, lhs, rhs, result); }
 };
 
-/// For each point of `batch`: result[m, n] (+)= lhs[m, k] * rhs[k, n]. In each
-/// matrix one stride is 1, unless it is a vector.
+/// The loops of a product by their roles, if its `lhs` is an image and its
+/// `rhs` a filter. The gradient of a filter has this form too, with a large
+/// window.
+struct Convolution {
+  /// One dimension of the image, which both loops move along.
+  struct Window {
+    Loop positions, offsets;
+    void visit(auto &fields) { fields(positions, offsets); }
+  };
+  Loop groups, images, inputs, outputs;
+  std::vector<Window> windows;
+
+  void visit(auto &fields) { fields(groups, images, inputs, outputs, windows); }
+};
+
+/// For each point of `batch`: result[m, n] (+)= lhs[m, k] * rhs[k, n], summed
+/// over `sums` too. Unless it `isConvolution`, each matrix has a stride of 1 or
+/// is a vector.
 struct Product {
   ElementType inputType, resultType;
   Loop m, n, k;
@@ -208,17 +224,26 @@ struct Product {
   bool isConvolution = false;
   /// Whether the program forbids rounding the inputs to TF32.
   bool needsFullPrecision = false;
+  std::vector<Loop> sums;
+  /// It has one element if the loops have that form, and otherwise none.
+  std::vector<Convolution> convolution;
+  /// If not negative, that operand will be used again, and keeps its value
+  /// until `spmdForget` is given this number.
+  int64_t lhsKey = -1, rhsKey = -1;
 
   int64_t getFlops() const {
     int64_t flops = 2 * m.size * n.size * k.size;
-    for (const Loop &loop : batch)
-      flops *= loop.size;
+    for (const std::vector<Loop> *loops : {&batch, &sums})
+      for (const Loop &loop : *loops)
+        flops *= loop.size;
     return flops;
   }
   void visit(auto &fields) {
     fields(inputType, resultType, m, n, k, batch, accumulates, isConvolution);
     if (fields.version >= 2)
       fields(needsFullPrecision);
+    if (fields.version >= 6)
+      fields(sums, convolution, lhsKey, rhsKey);
   }
 };
 

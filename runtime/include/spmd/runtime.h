@@ -179,6 +179,17 @@ SPMD_API int64_t spmdGetNumProcesses(const SpmdSession *session);
 /// Returns once every process has called it, with the `data` of process 0.
 SPMD_FALLIBLE spmdBroadcast(SpmdSession *session, void *data, int64_t bytes);
 
+/// This process's rank if mpirun or its like has started several, and otherwise
+/// -1.
+SPMD_API int64_t spmdGetLaunchedRank(void);
+/// Lets such processes compile once, before they have a session. All call it,
+/// and `receive` gives each the `data` of process 0. They wait for one another
+/// for `timeoutSeconds`, or 300 if that is zero.
+SPMD_FALLIBLE spmdShareAmongProcesses(
+    const void *data, int64_t bytes, double timeoutSeconds,
+    void (*receive)(void *context, const void *data, int64_t bytes),
+    void *context);
+
 /// What the last step sent, multiplied and held, as JSON. The session owns the
 /// text, which lasts until the next call.
 SPMD_FALLIBLE spmdGetCounters(SpmdSession *session, const char **json);

@@ -21,6 +21,19 @@ SPMD_API void spmdStart(SpmdRank *rank, int64_t collective,
 SPMD_API void spmdWait(SpmdRank *rank, int64_t collective);
 SPMD_API void spmdMultiply(SpmdRank *rank, int64_t product, const void *lhs,
                            const void *rhs, void *result);
+/// A kernel of a CPU that covers a block of a matrix: from its first row up to
+/// its second, and from its first column up to its second.
+typedef void (*SpmdBlockKernel)(const int64_t *parameters, int64_t, int64_t,
+                                int64_t, int64_t);
+/// A product whose result is a dense matrix, with the loop `n` as its columns
+/// and the others as its rows. It runs `epilogue` on each block of that while
+/// the block is still in cache.
+SPMD_API void spmdMultiplyAndFinish(SpmdRank *rank, int64_t product,
+                                    const void *lhs, const void *rhs,
+                                    void *result, SpmdBlockKernel epilogue,
+                                    const int64_t *parameters);
+/// Says that the operands of products which have this `key` may have changed.
+SPMD_API void spmdForget(SpmdRank *rank, int64_t key);
 /// A grouped product, as one product for each group. `tensors` are the result,
 /// the two operands, the sizes of the groups, and their start or null. The
 /// loops of its batch are the batch proper and then the groups, which divide

@@ -27,7 +27,8 @@ struct Descriptor {
   // A graph has these, and passes them on to its engines and plans.
   std::shared_ptr<const Operations> graph;
   std::optional<Fusion> fusion;
-  bool isDeterministic = true;
+  /// Its place among the engines that the heuristics offer.
+  int64_t rank = 0;
 };
 
 /// Returns null, and fails `call`, unless `handle` is a live descriptor.

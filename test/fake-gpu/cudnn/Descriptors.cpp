@@ -1,7 +1,7 @@
 //===- Descriptors.cpp - Setting, finalizing and querying descriptors -----===//
 //
-// The heuristics offer two engines for attention, and rank first one that is
-// not deterministic. FAKE_GPU_CUDNN_ENGINES makes them offer fewer.
+// The heuristics offer three engines. The first is not deterministic, and only
+// the last does without tensor cores. FAKE_GPU_CUDNN_ENGINES makes them fewer.
 //
 //===----------------------------------------------------------------------===//
 
@@ -40,6 +40,16 @@ struct Attribute {
   {CUDNN_ATTR_##owner##_##name, CUDNN_BACKEND_##owner##_DESCRIPTOR,            \
    CUDNN_TYPE_BACKEND_DESCRIPTOR, Attribute::form,                             \
    CUDNN_BACKEND_##target##_DESCRIPTOR}
+#define PART(owner, name, type)                                                \
+  {CUDNN_ATTR_OPERATION_CONVOLUTION_##name,                                    \
+   CUDNN_BACKEND_OPERATION_CONVOLUTION_##owner##_DESCRIPTOR,                   \
+   CUDNN_TYPE_##type}
+#define CONVOLUTION(owner, prefix, filter, output)                             \
+  PART(owner, prefix##_ALPHA, FLOAT), PART(owner, prefix##_BETA, FLOAT),       \
+      PART(owner, prefix##_CONV_DESC, BACKEND_DESCRIPTOR),                     \
+      PART(owner, prefix##_X, BACKEND_DESCRIPTOR),                             \
+      PART(owner, prefix##_##filter, BACKEND_DESCRIPTOR),                      \
+      PART(owner, prefix##_##output, BACKEND_DESCRIPTOR)
 
 static constexpr Attribute kAttributes[] = {
     VALUE(TENSOR, TENSOR_UNIQUE_ID, INT64, Required),
@@ -55,6 +65,15 @@ static constexpr Attribute kAttributes[] = {
     VALUE(MATMUL, MATMUL_COMP_TYPE, DATA_TYPE, Required),
     VALUE(REDUCTION, REDUCTION_OPERATOR, REDUCTION_OPERATOR_TYPE, Required),
     VALUE(REDUCTION, REDUCTION_COMP_TYPE, DATA_TYPE, Required),
+    VALUE(CONVOLUTION, CONVOLUTION_COMP_TYPE, DATA_TYPE, Required),
+    VALUE(CONVOLUTION, CONVOLUTION_CONV_MODE, CONVOLUTION_MODE, Required),
+    VALUE(CONVOLUTION, CONVOLUTION_SPATIAL_DIMS, INT64, Required),
+    VALUE(CONVOLUTION, CONVOLUTION_FILTER_STRIDES, INT64, List),
+    VALUE(CONVOLUTION, CONVOLUTION_DILATIONS, INT64, List),
+    VALUE(CONVOLUTION, CONVOLUTION_PRE_PADDINGS, INT64, List),
+    VALUE(CONVOLUTION, CONVOLUTION_POST_PADDINGS, INT64, List),
+    CONVOLUTION(FORWARD, FORWARD, W, Y),
+    CONVOLUTION(BACKWARD_FILTER, BWD_FILTER, DW, DY),
     LINK(OPERATION_POINTWISE, PW_DESCRIPTOR, POINTWISE, Required),
     LINK(OPERATION_POINTWISE, XDESC, TENSOR, Required),
     LINK(OPERATION_POINTWISE, BDESC, TENSOR, Optional),
@@ -82,6 +101,8 @@ static constexpr Attribute kAttributes[] = {
 
 #undef VALUE
 #undef LINK
+#undef PART
+#undef CONVOLUTION
 
 /// Descriptors belong to no GPU. Never destroyed, as `Handles` are not.
 static auto &descriptors =
@@ -166,7 +187,7 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t handle,
 static void inherit(Descriptor &heir, const Descriptor &source) {
   heir.graph = source.graph;
   heir.fusion = source.fusion;
-  heir.isDeterministic = source.isDeterministic;
+  heir.rank = source.rank;
 }
 
 static void finalize(Call &call, Descriptor &descriptor) {
@@ -225,14 +246,14 @@ cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t handle) {
 
 /// Fills in a descriptor that the program has created for the purpose.
 static void fillEngine(Call &call, cudnnBackendDescriptor_t handle, Kind kind,
-                       const Descriptor &source, bool isDeterministic) {
+                       const Descriptor &source, int64_t rank) {
   std::shared_ptr<Descriptor> engine = getDescriptor(call, handle);
   if (!engine || !call.require(engine->kind == kind && !engine->isFinal,
                                CUDNN_STATUS_BAD_PARAM,
                                "a result needs a new descriptor of its kind"))
     return;
   inherit(*engine, source);
-  engine->isDeterministic = isDeterministic;
+  engine->rank = rank;
   engine->isFinal = true;
 }
 
@@ -258,19 +279,19 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle,
   switch (name) {
   case CUDNN_ATTR_ENGINEHEUR_RESULTS: {
     int64_t numEngines =
-        descriptor->fusion ? getSetting("FAKE_GPU_CUDNN_ENGINES", 2) : 0;
+        descriptor->fusion ? getSetting("FAKE_GPU_CUDNN_ENGINES", 3) : 0;
     for (int64_t i = answer(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
                             CUDNN_TYPE_BACKEND_DESCRIPTOR, numEngines);
          i-- > 0;)
       fillEngine(call, handles[i], CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
-                 *descriptor, /*isDeterministic=*/i > 0);
+                 *descriptor, i);
     break;
   }
   case CUDNN_ATTR_ENGINECFG_ENGINE:
     if (answer(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                CUDNN_TYPE_BACKEND_DESCRIPTOR, 1))
       fillEngine(call, *handles, CUDNN_BACKEND_ENGINE_DESCRIPTOR, *descriptor,
-                 descriptor->isDeterministic);
+                 descriptor->rank);
     break;
   case CUDNN_ATTR_ENGINE_NUMERICAL_NOTE: {
     constexpr cudnnBackendNumericalNote_t kNotes[] = {
@@ -278,8 +299,7 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle,
         CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
     std::copy_n(kNotes,
                 answer(CUDNN_BACKEND_ENGINE_DESCRIPTOR,
-                       CUDNN_TYPE_NUMERICAL_NOTE,
-                       descriptor->isDeterministic ? 1 : 2),
+                       CUDNN_TYPE_NUMERICAL_NOTE, 2 - descriptor->rank),
                 static_cast<cudnnBackendNumericalNote_t *>(values));
     break;
   }

@@ -79,6 +79,28 @@ static Array compute(const Operation &operation, ArrayRef<Array *> inputs) {
   Array result(sizes, operation.kind == Operation::ReduceMax ? -INFINITY : 0);
   Array &first = *inputs.front();
   switch (operation.kind) {
+  case Operation::Convolve:
+  case Operation::FilterGradient: {
+    bool isForward = operation.kind == Operation::Convolve;
+    Array &filter = isForward ? *inputs[1] : result,
+          &output = isForward ? result : *inputs[1];
+    int64_t perGroup = filter.sizes[0] / (first.sizes[1] / filter.sizes[1]);
+    auto [down, across] = operation.steps;
+    auto [tall, wide] = operation.dilations;
+    forEachIndex(output.sizes, [&](Dims i) {
+      forEachIndex(
+          {1, filter.sizes[1], filter.sizes[2], filter.sizes[3]}, [&](Dims k) {
+            float pixel = first.at(
+                {i[0], i[1] / perGroup * filter.sizes[1] + k[1],
+                 i[2] * down + k[2] * tall, i[3] * across + k[3] * wide});
+            float &weight = filter.at({i[1], k[1], k[2], k[3]}),
+                  &total = output.at(i);
+            (isForward ? total : weight) +=
+                pixel * (isForward ? weight : total);
+          });
+    });
+    break;
+  }
   case Operation::Matmul:
     forEachIndex(sizes, [&](Dims i) {
       int64_t depth = first.sizes[3];

@@ -30,6 +30,8 @@ struct Tensor {
 
 struct Operation {
   enum Kind {
+    Convolve,
+    FilterGradient,
     Matmul,
     Transpose,
     ReduceMax,
@@ -51,6 +53,8 @@ struct Operation {
   Tensor output;
   /// Only for `Index`.
   int64_t axis = -1;
+  /// Only for the first two, whose first input is the image.
+  std::array<int64_t, 2> steps = {}, dilations = {};
 };
 
 /// Each operation comes after those whose results it reads.
@@ -61,8 +65,8 @@ struct Fusion {
   int64_t workspaceBytes;
 };
 
-/// Nothing, unless the graph is attention or its gradient, in a form that cuDNN
-/// fuses. The reason is then in `problem`.
+/// Nothing, unless the graph is a convolution, or attention or its gradient in
+/// a form that cuDNN fuses. The reason is then in `problem`.
 std::optional<Fusion> recognize(const Operations &graph, std::string &problem);
 
 /// By identifier, the address of each tensor in memory, and the value of each

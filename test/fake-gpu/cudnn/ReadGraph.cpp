@@ -67,7 +67,36 @@ static Operation readOperation(Call &call, const Descriptor &descriptor) {
     call.require(function.get(name) == CUDNN_DATA_FLOAT,
                  CUDNN_STATUS_NOT_SUPPORTED, "a sum is not computed in f32");
   };
+  auto addWindow = [&](Operation operation, Descriptor::Name name) {
+    const Descriptor &window = descriptor.follow(name);
+    requireSingle(window, CUDNN_ATTR_CONVOLUTION_COMP_TYPE);
+    std::vector<int64_t> zeros(2);
+    if (call.require(
+            window.get(CUDNN_ATTR_CONVOLUTION_CONV_MODE) ==
+                    CUDNN_CROSS_CORRELATION &&
+                window.getAll(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS) == zeros &&
+                window.getAll(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS) == zeros,
+            CUDNN_STATUS_NOT_SUPPORTED,
+            "the stand-in only correlates in two dimensions, with no padding"))
+      for (int i : {0, 1})
+        std::tie(operation.steps[i], operation.dilations[i]) = std::pair(
+            window.getAll(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES).at(i),
+            window.getAll(CUDNN_ATTR_CONVOLUTION_DILATIONS).at(i));
+    return operation;
+  };
   switch (descriptor.kind) {
+  case CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR:
+    return addWindow(read(Convolve,
+                          {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+                           CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W},
+                          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y),
+                     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC);
+  case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR:
+    return addWindow(read(FilterGradient,
+                          {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+                           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY},
+                          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW),
+                     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC);
   case CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR:
     requireSingle(descriptor.follow(CUDNN_ATTR_OPERATION_MATMUL_DESC),
                   CUDNN_ATTR_MATMUL_COMP_TYPE);
@@ -121,6 +150,21 @@ static bool doShapesAgree(const Operation &operation) {
                &last = operation.inputs.back();
   auto [batch, heads, rows, columns] = operation.output.sizes;
   switch (operation.kind) {
+  case Convolve:
+  case FilterGradient: {
+    Dims filter = last.sizes, output = operation.output.sizes;
+    if (operation.kind == FilterGradient)
+      std::swap(filter, output);
+    return output[0] == first.sizes[0] && output[1] == filter[0] &&
+           first.sizes[1] % filter[1] == 0 &&
+           filter[0] % (first.sizes[1] / filter[1]) == 0 &&
+           all_of(seq(2), [&](int i) {
+             int64_t span = (filter[2 + i] - 1) * operation.dilations[i] + 1;
+             return operation.steps[i] > 0 &&
+                    output[2 + i] ==
+                        (first.sizes[2 + i] - span) / operation.steps[i] + 1;
+           });
+  }
   case Matmul:
     return first.sizes == Dims{batch, heads, rows, last.sizes[2]} &&
            last.sizes[0] == batch && heads % last.sizes[1] == 0 &&

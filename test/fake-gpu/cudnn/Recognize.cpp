@@ -213,8 +213,29 @@ Fusion Matcher::match() {
   return fusion;
 }
 
+/// Its tensors must be of one type, and all dense as NCHW or all as NHWC.
+static std::optional<Fusion> recognizeConvolution(const Operation &operation,
+                                                  std::string &problem) {
+  for (Dims order : {Dims{3, 2, 1, 0}, Dims{1, 3, 2, 0}}) {
+    auto suits = [&](const Tensor &tensor) {
+      int64_t stride = 1;
+      return tensor.type == operation.output.type &&
+             all_of(order, [&](int64_t axis) {
+               return tensor.strides[axis] ==
+                      std::exchange(stride, stride * tensor.sizes[axis]);
+             });
+    };
+    if (suits(operation.output) && all_of(operation.inputs, suits))
+      return Fusion{/*workspaceBytes=*/1024};
+  }
+  problem = "the tensors of the convolution differ in type or layout";
+  return std::nullopt;
+}
+
 std::optional<Fusion> cudnn::recognize(const Operations &graph,
                                        std::string &problem) {
+  if (graph.size() == 1 && graph[0].kind <= Operation::FilterGradient)
+    return recognizeConvolution(graph[0], problem);
   Matcher matcher(graph);
   Fusion fusion = matcher.match();
   problem = matcher.problem;

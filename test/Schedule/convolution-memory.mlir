@@ -2,7 +2,7 @@
 // RUN: shard-run %t.mlir --check --reference=%s
 
 // The images, the result and their halos take 1.6 MB, and all the windows would take 4.7 MB.
-// CHECK: It fits: a device needs {{1.9|2.[0-2]}}{{[0-9]}} MB
+// CHECK: It fits: a device needs 1.6{{[0-9]}} MB
 
 sdy.mesh @mesh = <["x"=2]>
 !images = tensor<8x64x64x8xf32>

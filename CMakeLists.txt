@@ -17,6 +17,7 @@ option(SPMD_WERROR "Treat compiler warnings as errors" OFF)
 option(SPMD_CUDA "Build the CUDA back end, if its headers are found" ON)
 option(SPMD_MPI "Build the MPI back end, if MPI is found" ON)
 option(SPMD_SELF_CONTAINED "Make the tools need no MLIR, BLAS or compiler where they run" OFF)
+option(SPMD_STATIC_TOOLS "Link shard-opt and shard-run to the archives of MLIR, to start quickly" ON)
 option(SPMD_FUZZ "Build the libFuzzer targets, and everything under ASan" OFF)
 # The tools need neither of these.
 find_package(GTest QUIET)

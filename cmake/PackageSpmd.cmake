@@ -14,10 +14,10 @@ endif()
 
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # What that cannot see. The runtime loads OpenBLAS, whose serial build is wrong
-# on several threads; `shard-run --compile` links with a C compiler; and the
+# on several threads; `shard-run --compile` links with ld; and the
 # CMake package finds the rest.
 set(llvm ${LLVM_VERSION_MAJOR})
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libopenblas0-pthread, gcc | clang-${llvm}, libc6-dev, \
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libopenblas0-pthread, binutils, \
 libmlir-${llvm}-dev, llvm-${llvm}-dev, mlir-${llvm}-tools, zlib1g-dev, libzip-dev")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, clang-${llvm}")
 if(TARGET SpmdMpi)

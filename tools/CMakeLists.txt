@@ -1,4 +1,11 @@
-add_spmd_tool(shard-opt shard-opt/shard-opt.cpp LINK SpmdConversion SpmdExport SpmdImport SpmdPasses SpmdSupport)
+set(libraries SpmdConversion SpmdExport SpmdImport SpmdPasses SpmdSupport)
+add_spmd_tool(shard-opt shard-opt/shard-opt.cpp LINK ${libraries})
+spmd_link_statically(shard-opt)
+if(SPMD_ARCHIVES)
+  # shard-opt runs this in its place when it is given a plug-in.
+  add_spmd_tool(shard-opt-shared shard-opt/shard-opt.cpp LINK ${libraries})
+  spmd_install_tool(shard-opt-shared)
+endif()
 set_source_files_properties(shard-opt/shard-opt.cpp
   PROPERTIES COMPILE_DEFINITIONS SPMD_VERSION="${PROJECT_VERSION}")
 spmd_install_tool(shard-opt)

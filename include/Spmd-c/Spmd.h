@@ -127,6 +127,13 @@ MLIR_CAPI_EXPORTED MlirLogicalResult mlirSpmdBuildReport(
     const MlirSpmdReportOptions *options, MlirStringCallback receive,
     void *userData);
 
+/// Makes the passes in `context` tell `callback` what they are doing, or give
+/// it an empty string once they stop. Any thread may call it, but only one at a
+/// time. A null one ends the calls.
+MLIR_CAPI_EXPORTED void mlirSpmdSetProgressCallback(MlirContext context,
+                                                    MlirStringCallback callback,
+                                                    void *userData);
+
 /// `--spmd-to-mpi`, for the caller to give to a pass manager.
 MLIR_CAPI_EXPORTED MlirPass mlirSpmdCreateToMpiPass(void);
 

@@ -3,6 +3,7 @@
 #include "Spmd-c/Spmd.h"
 #include "Spmd/Conversion/Passes.h"
 #include "Spmd/Passes.h"
+#include "Spmd/Utils/Progress.h"
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Pass.h"
@@ -177,6 +178,14 @@ MlirLogicalResult mlirSpmdBuildReport(MlirOpPassManager passes,
   buildReport(*unwrap(passes), *planning, *reporting,
               [=](StringRef text) { receive(wrap(text), userData); });
   return mlirLogicalResultSuccess();
+}
+
+void mlirSpmdSetProgressCallback(MlirContext context,
+                                 MlirStringCallback callback, void *userData) {
+  setProgressCallback(*unwrap(context), [=](StringRef activity) {
+    if (callback)
+      callback(wrap(activity), userData);
+  });
 }
 
 MlirPass mlirSpmdCreateToMpiPass() {

@@ -2,29 +2,38 @@
 
 #include "Spmd/Cost/Resharder.h"
 
+#include <map>
+
 using namespace mlir;
 using namespace mlir::spmd;
 
 /// Past this many shardings, only those near the two ends are searched.
 static constexpr double kMaxNodes = 500;
-/// Past this many graphs, those that serve one pair of ends are forgotten.
-static constexpr size_t kMaxGraphs = 30000;
 /// Each round of permutes is a call with a list for every device, even on links
 /// that are priced with no latency.
 static constexpr size_t kMaxRounds = 64;
 /// Among paths of one price, this prefers the one of fewest edges.
 static constexpr double kEdgeSeconds = 1e-15;
 
+/// Whether each block of `fine` lies within one of `coarse`.
+static bool refines(const Sharding &coarse, const Sharding &fine,
+                    ArrayRef<int64_t> shape) {
+  return llvm::all_of(llvm::seq(shape.size()), [&](size_t dim) {
+    return coarse.dims[dim] == fine.dims[dim] ||
+           getRefinement(coarse.dims[dim], fine.dims[dim], shape[dim]);
+  });
+}
+
+/// The axes by which it does.
 static std::optional<Axes> getTensorRefinement(const Sharding &coarse,
                                                const Sharding &fine,
                                                ArrayRef<int64_t> shape) {
+  if (!refines(coarse, fine, shape))
+    return std::nullopt;
   Axes all;
-  for (auto [outer, inner, size] : llvm::zip(coarse.dims, fine.dims, shape)) {
-    std::optional<Axes> extra = getRefinement(outer, inner, size);
-    if (!extra)
-      return std::nullopt;
-    all.append(*extra);
-  }
+  for (auto [outer, inner, size] : llvm::zip(coarse.dims, fine.dims, shape))
+    if (outer != inner)
+      all.append(*getRefinement(outer, inner, size));
   return all.sorted();
 }
 
@@ -48,18 +57,22 @@ static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
 static std::optional<Call> getCall(RankedTensorType type, const Sharding &from,
                                    const Sharding &to) {
   if (from.partial != to.partial) {
+    std::optional<Axes> scattered =
+        from.partial.getSize() > to.partial.getSize()
+            ? getTensorRefinement(from, to, type.getShape())
+            : std::nullopt;
+    if (!scattered)
+      return std::nullopt;
     Axes reduced = from.partial.without(to.partial);
     if (reduced.getSize() * to.partial.getSize() != from.partial.getSize())
       return std::nullopt;
-    std::optional<Axes> scattered =
-        getTensorRefinement(from, to, type.getShape());
-    if (!scattered || (!scattered->empty() && *scattered != reduced))
+    if (!scattered->empty() && *scattered != reduced)
       return std::nullopt;
     return Call{scattered->empty() ? CollectiveKind::AllReduce
                                    : CollectiveKind::ReduceScatter,
                 reduced, getLocalBytes(type, to) * scattered->getSize()};
   }
-  if (getTensorRefinement(from, to, type.getShape()))
+  if (refines(from, to, type.getShape()))
     return Call{CollectiveKind::AllGather, {}, 0};
   if (std::optional<Axes> gathered =
           getTensorRefinement(to, from, type.getShape()))
@@ -78,77 +91,51 @@ std::optional<ReshardEdge> Resharder::getEdge(RankedTensorType type,
   return ReshardEdge{call->bytes ? call : std::nullopt, to};
 }
 
-/// Shortest paths among some shardings of one tensor, all partial by a sum.
-class Resharder::Graph {
-public:
-  Graph(RankedTensorType type, std::vector<Sharding> all,
-        const Cluster &cluster)
-      : type(type), cluster(cluster) {
-    for (Sharding &sharding : all) {
-      if (!numbers.try_emplace(sharding, nodes.size()).second)
-        continue;
-      bytes.push_back(getLocalBytes(type, sharding));
-      nodes.push_back(std::move(sharding));
-    }
-    edges.resize(nodes.size());
-  }
-
-  struct Tree {
-    std::vector<double> seconds;
-    std::vector<unsigned> previous;
-  };
-  /// The paths from `from` that may be taken to `to`.
-  const Tree &getTree(unsigned from, unsigned to);
-
-  std::vector<Sharding> nodes;
-  std::unordered_map<Sharding, unsigned, Hasher> numbers;
-
-private:
-  double priceEdge(unsigned from, unsigned to) const;
-
-  RankedTensorType type;
-  const Cluster &cluster;
-  std::vector<int64_t> bytes;
-  /// Most are never needed, and stay 0.
-  std::vector<std::vector<double>> edges;
-  DenseMap<std::pair<unsigned, int64_t>, Tree> trees;
+namespace {
+/// The shortest paths from one sharding.
+struct Tree {
+  SmallVector<double, 24> seconds;
+  SmallVector<unsigned, 24> previous;
 };
+} // namespace
 
-double Resharder::Graph::priceEdge(unsigned from, unsigned to) const {
-  std::optional<Call> call = getCall(type, nodes[from], nodes[to]);
+static double priceEdge(RankedTensorType type, const Sharding &from,
+                        const Sharding &to, const Cluster &cluster) {
+  std::optional<Call> call = getCall(type, from, to);
   return call ? cluster.getSeconds(*call) + kEdgeSeconds : INFINITY;
 }
 
-const Resharder::Graph::Tree &Resharder::Graph::getTree(unsigned from,
-                                                        unsigned to) {
-  int64_t bound = std::max(bytes[from], bytes[to]);
-  auto [entry, isNew] = trees.try_emplace({from, bound});
-  Tree &tree = entry->second;
-  if (!isNew)
-    return tree;
-  tree.seconds.assign(nodes.size(), INFINITY);
-  tree.previous.assign(nodes.size(), from);
+/// Dijkstra's search, through the nodes of at most `bound` bytes. It stops at
+/// `goal`, if there is one.
+template <typename PriceFn>
+static Tree growTree(ArrayRef<Sharding> nodes, ArrayRef<int64_t> bytes,
+                     int64_t bound, unsigned from, std::optional<unsigned> goal,
+                     PriceFn getPrice) {
+  Tree tree;
+  tree.seconds.assign(bytes.size(), INFINITY);
+  tree.previous.assign(bytes.size(), from);
   tree.seconds[from] = 0;
   // The distances of the open nodes stand side by side, so that one pass both
   // relaxes them and finds the nearest.
-  SmallVector<unsigned> open;
-  for (unsigned node : llvm::seq<unsigned>(nodes.size()))
-    if (node != from && bytes[node] <= bound)
+  SmallVector<unsigned, 24> open;
+  // No edge adds terms to a sum.
+  const Axes &partial = nodes[from].partial;
+  for (unsigned node : llvm::seq<unsigned>(bytes.size()))
+    if (node != from && bytes[node] <= bound &&
+        (nodes[node].partial == partial ||
+         nodes[node].partial.getSize() < partial.getSize()))
       open.push_back(node);
-  SmallVector<double> distances(open.size(), INFINITY);
-  for (unsigned node = from; !open.empty();) {
-    edges[node].resize(nodes.size());
-    double *row = edges[node].data(), reached = tree.seconds[node];
+  SmallVector<double, 24> distances(open.size(), INFINITY);
+  for (unsigned node = from; !open.empty() && node != goal;) {
+    double reached = tree.seconds[node], least = INFINITY;
     size_t nearest = 0;
-    double least = INFINITY;
     for (size_t i = 0; i < open.size(); ++i) {
-      double &edge = row[open[i]];
-      if (edge == 0 && reached + kEdgeSeconds < distances[i])
-        edge = priceEdge(node, open[i]);
-      if (double through = reached + edge;
-          edge != 0 && through < distances[i]) {
-        distances[i] = through;
-        tree.previous[open[i]] = node;
+      if (reached + kEdgeSeconds < distances[i]) {
+        if (double through = reached + getPrice(node, open[i]);
+            through < distances[i]) {
+          distances[i] = through;
+          tree.previous[open[i]] = node;
+        }
       }
       if (distances[i] < least)
         std::tie(least, nearest) = std::pair(distances[i], i);
@@ -160,6 +147,51 @@ const Resharder::Graph::Tree &Resharder::Graph::getTree(unsigned from,
     distances.erase(distances.begin() + nearest);
   }
   return tree;
+}
+
+/// All the shardings of one tensor over some axes, partial by a sum.
+class Resharder::Graph {
+public:
+  Graph(RankedTensorType type, ArrayRef<Axis> atoms, const Cluster &cluster)
+      : type(type), cluster(cluster) {
+    for (Sharding &sharding : getAllShardings(type.getRank(), atoms, true)) {
+      if (!numbers.try_emplace(sharding, nodes.size()).second)
+        continue;
+      bytes.push_back(getLocalBytes(type, sharding));
+      nodes.push_back(std::move(sharding));
+    }
+    edges.resize(nodes.size());
+  }
+
+  /// The paths from `from` that may be taken to `to`.
+  const Tree &getTree(unsigned from, unsigned to);
+
+  std::vector<Sharding> nodes;
+  std::unordered_map<Sharding, unsigned, Hasher> numbers;
+
+private:
+  RankedTensorType type;
+  const Cluster &cluster;
+  std::vector<int64_t> bytes;
+  /// Most are never needed, and stay 0.
+  std::vector<std::vector<double>> edges;
+  std::map<std::pair<unsigned, int64_t>, Tree> trees;
+};
+
+const Tree &Resharder::Graph::getTree(unsigned from, unsigned to) {
+  int64_t bound = std::max(bytes[from], bytes[to]);
+  auto [entry, isNew] = trees.try_emplace({from, bound});
+  auto getPrice = [&](unsigned tail, unsigned head) {
+    if (edges[tail].empty())
+      edges[tail].resize(nodes.size());
+    double &edge = edges[tail][head];
+    if (edge == 0)
+      edge = priceEdge(type, nodes[tail], nodes[head], cluster);
+    return edge;
+  };
+  if (isNew)
+    entry->second = growTree(nodes, bytes, bound, from, std::nullopt, getPrice);
+  return entry->second;
 }
 
 std::vector<Sharding> spmd::getAllShardings(int64_t rank, ArrayRef<Axis> atoms,
@@ -237,32 +269,42 @@ static Sharding extendToward(Sharding base, const Sharding &guide,
 }
 
 /// The shardings that a good path is likely to pass: slice, reduce, exchange,
-/// gather.
-static std::vector<Sharding> getShortlist(const Sharding &from,
-                                          const Sharding &to) {
-  std::vector<Sharding> list{from, to,
-                             from.withPartial(to.partial, to.combiner)};
+/// gather. The first is `from`.
+static SmallVector<Sharding, 16> getShortlist(const Sharding &from,
+                                              const Sharding &to) {
+  SmallVector<Sharding, 16> list{from};
+  auto add = [&](Sharding sharding) {
+    if (!llvm::is_contained(list, sharding))
+      list.push_back(std::move(sharding));
+  };
+  auto addReduced = [&](const Sharding &sharding) {
+    if (sharding.partial != to.partial)
+      add(sharding.withPartial(to.partial, to.combiner));
+  };
+  add(to);
+  addReduced(from);
   Axes reduced = from.partial.without(to.partial);
   for (const Sharding &sliced : {from, extendToward(from, to, {}, true)}) {
+    add(sliced);
+    addReduced(sliced);
+    if (reduced.empty())
+      continue;
     Sharding scattered = extendToward(sliced, to, reduced, false);
-    for (const Sharding &sharding : {sliced, scattered}) {
-      list.push_back(sharding);
-      list.push_back(sharding.withPartial(to.partial, to.combiner));
-    }
+    add(scattered);
+    addReduced(scattered);
   }
-  list.push_back(extendToward(to, from, {}, true));
+  add(extendToward(to, from, {}, true));
   Axes leaving = from.getSplitAxes().without(to.getUsedAxes());
-  for (size_t dim : llvm::seq(to.dims.size())) {
-    list.push_back(to);
-    list.back().dims[dim].append(leaving);
+  for (size_t dim : llvm::seq(leaving.empty() ? 0 : to.dims.size())) {
+    Sharding gathered = to;
+    gathered.dims[dim].append(leaving);
+    add(std::move(gathered));
   }
   return list;
 }
 
 size_t Resharder::KeyHasher::operator()(const Key &key) const {
-  return llvm::hash_combine(std::get<0>(key),
-                            llvm::hash_combine_range(std::get<1>(key)),
-                            llvm::hash_combine_range(std::get<2>(key)));
+  return llvm::hash_combine(key.first, llvm::hash_combine_range(key.second));
 }
 
 Resharder::Resharder(const Mesh &mesh, const Cluster &cluster, Axes stages)
@@ -295,27 +337,32 @@ auto Resharder::search(RankedTensorType type, const Sharding &source,
   double estimate = 1;
   for (size_t i : llvm::seq(atoms ? atoms->size() : 0))
     estimate *= type.getRank() + 2 + i / 2.0;
-  bool isExhaustive = atoms && estimate <= kMaxNodes;
+  if (atoms && estimate <= kMaxNodes) {
+    std::unique_ptr<Graph> &graph = graphs[{type, *atoms}];
+    if (!graph)
+      graph = std::make_unique<Graph>(type, *atoms, cluster);
+    unsigned goal = graph->numbers.at(to);
+    return use(graph->nodes, graph->getTree(graph->numbers.at(from), goal),
+               goal);
+  }
 
-  if (graphs.size() > kMaxGraphs)
-    std::erase_if(graphs, [](const auto &entry) {
-      return !std::get<2>(entry.first).empty();
-    });
-  std::unique_ptr<Graph> &graph =
-      graphs[isExhaustive ? Key{type, *atoms, {}} : Key{type, {}, {from, to}}];
-  if (!graph)
-    graph = std::make_unique<Graph>(
-        type,
-        isExhaustive ? getAllShardings(type.getRank(), *atoms, true)
-                     : getShortlist(from, to),
-        cluster);
-  return use(*graph, graph->numbers.at(from), graph->numbers.at(to));
+  SmallVector<Sharding, 16> nodes = getShortlist(from, to);
+  auto bytes = llvm::map_to_vector<16>(
+      nodes, [&](const Sharding &node) { return getLocalBytes(type, node); });
+  unsigned goal = llvm::find(nodes, to) - nodes.begin();
+  return use(
+      nodes,
+      growTree(nodes, bytes, std::max(bytes.front(), bytes[goal]), 0, goal,
+               [&](unsigned tail, unsigned head) {
+                 return priceEdge(type, nodes[tail], nodes[head], cluster);
+               }),
+      goal);
 }
 
 double Resharder::getSeconds(RankedTensorType type, const Sharding &from,
                              const Sharding &to) {
   if (from == to || type.getNumElements() == 0 ||
-      (from.partial.empty() && getTensorRefinement(from, to, type.getShape())))
+      (from.partial.empty() && refines(from, to, type.getShape())))
     return 0;
   auto getNumber = [&](const Sharding &sharding) {
     return numbers.try_emplace(sharding, numbers.size()).first->second;
@@ -323,10 +370,9 @@ double Resharder::getSeconds(RankedTensorType type, const Sharding &from,
   auto [known, isNew] =
       prices.try_emplace({type, getNumber(from), getNumber(to)});
   if (isNew)
-    known->second =
-        search(type, from, to, [](Graph &graph, unsigned a, unsigned b) {
-          return graph.getTree(a, b).seconds[b];
-        });
+    known->second = search(type, from, to,
+                           [](ArrayRef<Sharding>, const Tree &tree,
+                              unsigned goal) { return tree.seconds[goal]; });
   return known->second;
 }
 
@@ -335,17 +381,20 @@ std::vector<ReshardEdge> Resharder::findPath(RankedTensorType type,
                                              const Sharding &to) {
   if (from == to)
     return {};
-  return search(type, from, to, [&](Graph &graph, unsigned a, unsigned b) {
-    const Graph::Tree &tree = graph.getTree(a, b);
-    std::vector<ReshardEdge> path;
-    for (; b != a; b = tree.previous[b]) {
-      ReshardEdge edge =
-          *getEdge(type, graph.nodes[tree.previous[b]], graph.nodes[b]);
-      edge.result = edge.result.withPartial(edge.result.partial, from.combiner);
-      path.insert(path.begin(), edge);
-    }
-    return path;
-  });
+  return search(type, from, to,
+                [&](ArrayRef<Sharding> nodes, const Tree &tree, unsigned node) {
+                  std::vector<ReshardEdge> path;
+                  // The first node is its own previous one.
+                  for (; node != tree.previous[node];
+                       node = tree.previous[node]) {
+                    ReshardEdge edge =
+                        *getEdge(type, nodes[tree.previous[node]], nodes[node]);
+                    edge.result = edge.result.withPartial(edge.result.partial,
+                                                          from.combiner);
+                    path.insert(path.begin(), edge);
+                  }
+                  return path;
+                });
 }
 
 SmallVector<Call> spmd::chooseCalls(const Traffic &traffic,

@@ -30,14 +30,19 @@ static Error runLld(ArrayRef<const char *> arguments) {
   return Error::success();
 }
 
-Error spmd::linkLibrary(StringRef object, StringRef library) {
+Error spmd::linkLibrary(ArrayRef<std::string> objects,
+                        const std::string &library) {
   // The C library's development files may be missing, but this process has
   // loaded the library itself.
-  return runLld({"ld.lld", "-shared", "--eh-frame-hdr", "--no-undefined",
-                 "--threads=1", object.str().c_str(), "-o",
-                 library.str().c_str(), findLibraryOf("spmdStart"),
-                 findLibraryOf("expf"), findLibraryOf("memcpy"),
-                 findBuiltins()->c_str()});
+  std::string builtins = *findBuiltins();
+  SmallVector<const char *> arguments{
+      "ld.lld",      "-shared", "--eh-frame-hdr", "--no-undefined",
+      "--threads=1", "-o",      library.c_str()};
+  for (const std::string &object : objects)
+    arguments.push_back(object.c_str());
+  arguments.append({findLibraryOf("spmdStart"), findLibraryOf("expf"),
+                    findLibraryOf("memcpy"), builtins.c_str()});
+  return runLld(arguments);
 }
 
 std::optional<std::string> spmd::findBuiltins() {

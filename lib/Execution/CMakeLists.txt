@@ -5,6 +5,7 @@ add_spmd_library(SpmdExecution
   LookupCounts.cpp
   MachineCode.cpp
   Orders.cpp
+  SplitModule.cpp
 
   LINK SpmdEvaluator SpmdLaunch SpmdPasses
 )

@@ -6,7 +6,9 @@
 #include "Spmd/Passes.h"
 #include "Spmd/Utils/ErrorFile.h"
 #include "Spmd/Utils/Program.h"
+#include "spmd/Manifest.h"
 
+#include "mlir/Bytecode/BytecodeWriter.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Pass/PassManager.h"
 #include "llvm/Support/BuryPointer.h"
@@ -74,28 +76,76 @@ static FailureOr<std::string> lower(ModuleOp module, StringRef entry,
   return (kProgramPrefix + wanted).str();
 }
 
-LogicalResult spmd::compileLibrary(ModuleOp given, StringRef entry,
-                                   StringRef backend, StringRef processor,
-                                   StringRef path) {
-  OwningOpRef<ModuleOp> module = given.clone();
-  FailureOr<std::string> symbol = lower(*module, entry, backend);
-  if (failed(symbol))
-    return failure();
-  return emitIfError(given.getLoc(),
-                     writeLibrary(*module, *symbol, processor, path));
+std::string spmd::getBytecode(ModuleOp module) {
+  std::string bytes;
+  llvm::raw_string_ostream os(bytes);
+  // It fails only when it is asked for a version that it lacks.
+  std::ignore = writeBytecodeToFile(module, os);
+  return bytes;
 }
 
-FailureOr<JitProgram> JitProgram::compile(ModuleOp given, StringRef entry,
-                                          StringRef backend) {
+std::string spmd::describeToolchain(StringRef backend) {
+  llvm::Expected<Machine> host = Machine::getHost();
+  return (host ? host->describe() : toString(host.takeError())) + " " +
+         (backend == "cuda" ? "cuda " + describeFile(getLibdevicePath())
+                            : "cpu");
+}
+
+static FailureOr<Objects> compileModule(ModuleOp given, StringRef entry,
+                                        StringRef backend,
+                                        const Machine &machine,
+                                        const Cache &cache) {
+  std::string bytecode = cache ? getBytecode(given) : "",
+              toolchain = cache ? describeToolchain(backend) : "",
+              target = machine.describe();
+  const StringRef key[] = {"objects", bytecode, entry, toolchain, target};
+  if (std::optional<Objects> known = cache.find(key))
+    return std::move(*known);
   OwningOpRef<ModuleOp> module = given.clone();
   FailureOr<std::string> symbol = lower(*module, entry, backend);
+  Objects objects;
+  if (failed(symbol) ||
+      failed(emitIfError(
+          given.getLoc(),
+          compileObjects(*module, *symbol, machine).moveInto(objects))))
+    return failure();
+  cache.store(key, objects);
+  return objects;
+}
+
+LogicalResult spmd::compileLibrary(ModuleOp module, StringRef entry,
+                                   StringRef backend, StringRef processor,
+                                   StringRef path, const Cache &cache) {
+  llvm::Expected<Machine> machine = Machine::getForLibrary(
+      processor, getForm(module) == Form::Lowered
+                     ? module.lookupSymbol(kPtxSymbol) != nullptr
+                     : backend == "cuda");
+  if (!machine)
+    return emitIfError(module.getLoc(), machine.takeError());
+  FailureOr<Objects> objects =
+      compileModule(module, entry, backend, *machine, cache);
+  if (failed(objects))
+    return failure();
+  return emitIfError(module.getLoc(), writeLibrary(*objects, path));
+}
+
+FailureOr<JitProgram> JitProgram::compile(ModuleOp module, StringRef entry,
+                                          StringRef backend,
+                                          const Cache &cache) {
+  Location loc = module.getLoc();
+  llvm::Expected<Machine> machine = Machine::getHost();
+  if (!machine)
+    return emitIfError(loc, machine.takeError());
+  FailureOr<Objects> objects =
+      compileModule(module, entry, backend, *machine, cache);
   JitProgram result;
   llvm::orc::ExecutorAddr address;
-  if (failed(symbol) ||
-      failed(emitIfError(given.getLoc(),
-                         createJit(*module).moveInto(result.code))) ||
-      failed(emitIfError(given.getLoc(),
-                         result.code->lookup(*symbol).moveInto(address))))
+  if (failed(objects) ||
+      failed(emitIfError(
+          loc, createJit(*objects, *machine).moveInto(result.code))) ||
+      failed(emitIfError(
+          loc,
+          result.code->lookup(spmd_runtime::kProgramSymbol).moveInto(address))))
     return failure();
   result.program = address.toPtr<const SpmdProgram *>();
   return result;

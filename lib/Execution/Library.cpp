@@ -2,16 +2,14 @@
 
 #include "Linker.h"
 #include "MachineCode.h"
-#include "Spmd/CodeGen/Lowering.h"
 #include "Spmd/Support/WriteFile.h"
-
 #include "spmd/Digest.h"
-#include "spmd/Manifest.h"
-#include "llvm/IR/LegacyPassManager.h"
-#include "llvm/MC/MCSubtargetInfo.h"
-#include "llvm/Support/FileUtilities.h"
+
+#include "llvm/ADT/ScopeExit.h"
+#include "llvm/Support/FileSystem.h"
 
 using namespace mlir;
+using namespace mlir::spmd;
 using llvm::createStringError;
 using llvm::Error;
 
@@ -19,11 +17,12 @@ using llvm::Error;
 static constexpr StringLiteral kLevels[] = {"x86-64", "x86-64-v2", "x86-64-v3",
                                             "x86-64-v4"};
 
-/// Makes `host` one that other machines can stand in for, and returns its
-/// level.
-static llvm::Expected<int64_t>
-chooseLevel(llvm::orc::JITTargetMachineBuilder &host, StringRef processor,
-            bool isForGpus) {
+llvm::Expected<Machine> Machine::getForLibrary(StringRef processor,
+                                               bool isForGpus) {
+  llvm::Expected<Machine> machine = getHost();
+  if (!machine)
+    return machine;
+  llvm::orc::JITTargetMachineBuilder &host = machine->target;
   auto has = [&](StringRef feature) {
     return llvm::is_contained(host.getFeatures().getFeatures(), feature);
   };
@@ -37,61 +36,30 @@ chooseLevel(llvm::orc::JITTargetMachineBuilder &host, StringRef processor,
                              "'; on x86, there are " +
                              llvm::join(ArrayRef(kLevels), ", "));
   host.setCPU(isX86 ? kLevels[level - 1].str() : "generic").setFeatures("");
-  host.setRelocationModel(llvm::Reloc::PIC_)
-      .setCodeModel(llvm::CodeModel::Medium);
-  if (!isX86)
-    host.setCodeModel(llvm::CodeModel::Small);
-  return level;
+  if (isX86)
+    host.setCodeModel(llvm::CodeModel::Medium);
+  machine->level = level;
+  return machine;
 }
 
-static Error emitObject(llvm::Module &code, llvm::TargetMachine &machine,
-                        StringRef path) {
-  SmallString<0> bytes;
-  llvm::raw_svector_ostream stream(bytes);
-  llvm::legacy::PassManager passes;
-  if (machine.addPassesToEmitFile(passes, stream, nullptr,
-                                  llvm::CodeGenFileType::ObjectFile))
-    return createStringError("LLVM cannot write object files for this machine");
-  passes.run(code);
-  return spmd::writeFile(path, [&](raw_ostream &os) {
-    os << bytes;
-    return Error::success();
-  });
-}
-
-Error spmd::writeLibrary(ModuleOp module, StringRef symbol, StringRef processor,
-                         StringRef path) {
-  auto host = describeHost();
-  if (!host)
-    return host.takeError();
-  auto level = chooseLevel(*host, processor, module.lookupSymbol(kPtxSymbol));
-  if (!level)
-    return level.takeError();
-  auto machine = host->createTargetMachine();
-  if (!machine)
-    return machine.takeError();
-  llvm::LLVMContext context;
-  auto code = translate(module, context, **machine);
-  if (!code)
-    return code.takeError();
-  (*code)->getNamedGlobal(symbol)->setName(spmd_runtime::kProgramSymbol);
-  auto *word = llvm::Type::getInt64Ty(context);
-  new llvm::GlobalVariable(
-      **code, word, /*isConstant=*/true, llvm::GlobalValue::ExternalLinkage,
-      llvm::ConstantInt::get(word, *level), spmd_runtime::kProcessorSymbol);
-
-  SmallString<128> object, library;
-  std::error_code status =
-      llvm::sys::fs::createTemporaryFile("spmd", "o", object);
-  llvm::FileRemover removeObject(object);
-  if (status ||
-      (status = llvm::sys::fs::createTemporaryFile("spmd", "so", library)))
-    return createStringError("cannot make a temporary file: " +
+Error spmd::writeLibrary(const Objects &objects, StringRef path) {
+  SmallString<128> folder;
+  if (std::error_code status =
+          llvm::sys::fs::createUniqueDirectory("spmd", folder))
+    return createStringError("cannot make a temporary folder: " +
                              status.message());
-  llvm::FileRemover removeLibrary(library);
-  if (Error error = emitObject(**code, **machine, object))
-    return error;
-  if (Error error = linkLibrary(object, library))
+  llvm::scope_exit removeFolder(
+      [&] { std::ignore = llvm::sys::fs::remove_directories(folder); });
+  std::vector<std::string> inputs;
+  for (const std::string &object : objects) {
+    inputs.push_back((folder + "/" + Twine(inputs.size()) + ".o").str());
+    if (Error error = writeScratchFile(inputs.back(), object))
+      return error;
+  }
+  std::string library = (folder + "/step.so").str();
+  // The built-in linker forks, and its child must find LLVM's locks free.
+  if (std::lock_guard lock(getWarmUpMutex());
+      Error error = linkLibrary(inputs, library))
     return error;
   auto bytes = llvm::MemoryBuffer::getFile(library);
   if (!bytes)

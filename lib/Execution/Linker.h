@@ -2,7 +2,7 @@
 //
 // A step calls the runtime, the C library, and the compiler's builtins, such
 // as the one that rounds f64 to f16. SystemLinker.cpp takes the linker and the
-// builtins from the system's C compiler. A self-contained build has
+// builtins from the system. A self-contained build has
 // BuiltInLinker.cpp instead, which needs none.
 //
 //===----------------------------------------------------------------------===//
@@ -10,6 +10,7 @@
 #ifndef SPMD_EXECUTION_LINKER_H
 #define SPMD_EXECUTION_LINKER_H
 
+#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
 #include <dlfcn.h>
@@ -17,8 +18,9 @@
 
 namespace mlir::spmd {
 
-/// Makes the shared library `library` of the object file `object`.
-llvm::Error linkLibrary(llvm::StringRef object, llvm::StringRef library);
+/// Makes the shared library `library` of the files `objects`.
+llvm::Error linkLibrary(llvm::ArrayRef<std::string> objects,
+                        const std::string &library);
 
 /// The archive of the builtins, unless this process exports them.
 std::optional<std::string> findBuiltins();

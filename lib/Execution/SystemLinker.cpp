@@ -1,4 +1,4 @@
-//===- SystemLinker.cpp - Link with the system's C compiler ---------------===//
+//===- SystemLinker.cpp - Link with the system's linker -------------------===//
 
 #include "Linker.h"
 #include "Spmd/Support/Errors.h"
@@ -8,24 +8,21 @@
 using namespace mlir;
 using llvm::Error;
 
-static Error lacksToolchain(const Twine &message) {
-  return llvm::make_error<spmd::MissingPackagesError>(
-      message, std::vector<std::string>{"gcc", "libc6-dev"});
-}
-
-Error spmd::linkLibrary(StringRef object, StringRef library) {
-  llvm::ErrorOr<std::string> linker = std::errc::no_such_file_or_directory;
-  for (StringRef name : {"cc", "clang-22", "clang", "gcc"})
-    if (!linker)
-      linker = llvm::sys::findProgramByName(name);
+Error spmd::linkLibrary(ArrayRef<std::string> objects,
+                        const std::string &library) {
+  llvm::ErrorOr<std::string> linker = llvm::sys::findProgramByName("ld");
   if (!linker)
-    return lacksToolchain(
-        "linking a library needs a C compiler, and there is no cc");
-  if (llvm::sys::ExecuteAndWait(*linker,
-                                {*linker, "-shared", object, "-o", library,
-                                 findLibraryOf("spmdStart"), "-lm"}) != 0)
-    return lacksToolchain(*linker + " failed to link the library; it needs the "
-                                    "C library's development files");
+    return llvm::make_error<MissingPackagesError>(
+        "linking a library needs a linker, and there is no ld",
+        std::vector<std::string>{"binutils"});
+  // The runtime brings in the C library and the builtins. A C compiler would
+  // have the linker read those too, which takes three times as long.
+  SmallVector<StringRef> arguments{*linker, "-shared", "--eh-frame-hdr", "-o",
+                                   library};
+  llvm::append_range(arguments, objects);
+  arguments.append({findLibraryOf("spmdStart"), findLibraryOf("expf")});
+  if (llvm::sys::ExecuteAndWait(*linker, arguments) != 0)
+    return llvm::createStringError(*linker + " failed to link the library");
   return Error::success();
 }
 

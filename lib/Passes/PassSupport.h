@@ -7,6 +7,7 @@
 #include "Spmd/Passes.h"
 #include "Spmd/Planner/Planner.h"
 #include "Spmd/Utils/ErrorFile.h"
+#include "Spmd/Utils/Progress.h"
 
 namespace mlir::spmd {
 
@@ -77,8 +78,10 @@ struct FalliblePass : Base<Derived> {
   using Base<Derived>::Base;
   void runOnOperation() override {
     HostSymbols setAside(this->getOperation());
+    reportProgress(this->getContext(), "running " + this->getArgument());
     if (failed(static_cast<Derived *>(this)->run(this->getOperation())))
       this->signalPassFailure();
+    reportProgress(this->getContext(), "");
     // Verifying takes half as long as a pass, so only the pipeline's result
     // is. It clears the analyses itself.
     if (isInPipeline)

@@ -135,7 +135,10 @@ struct LowerPass : FalliblePass<LowerPass, spmd::impl::SpmdLowerPassBase> {
   using FalliblePass::FalliblePass;
   void getDependentDialects(DialectRegistry &registry) const override {
     FalliblePass::getDependentDialects(registry);
-    registerLoweringDialects(registry);
+    // Loading those for GPUs takes a tenth of a small compilation.
+    if (target == "cuda")
+      registerLoweringDialects(registry);
+    registry.insert<cf::ControlFlowDialect, LLVM::LLVMDialect>();
   }
   /// It turns the whole module into code, so nothing is set aside for a host.
   void runOnOperation() override {

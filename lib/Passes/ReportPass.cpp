@@ -206,6 +206,7 @@ LogicalResult ReportPass::run(ModuleOp module) {
 
   if (!keepWhole)
     dropWholeProgram(module);
+  reportProgress(getContext(), "");
   auto print = format == ReportFormat::Json   ? printJson
                : format == ReportFormat::Html ? printHtml
                                               : printText;

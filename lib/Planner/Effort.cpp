@@ -21,6 +21,7 @@ Effort::Effort(func::FuncOp function) {
   rounds = bySize(6, 4, 2);
   layouts = bySize(18, 4, 2);
   isSmall = bySize(true, false, false);
+  isLarge = bySize(false, false, true);
   // The estimate misses some sharing of memory, and all gathered copies. Where
   // there is time for few plans, the first should fit with ease.
   margin = bySize(1.0, 0.9, 0.85);

@@ -20,6 +20,8 @@ struct Effort {
   unsigned layouts;
   /// Whether a plan takes so little time that any search is worth trying.
   bool isSmall;
+  /// Whether trying one takes about a second.
+  bool isLarge;
   /// What is estimated at more than this share of the memory that the arguments
   /// leave is not planned.
   double margin;

@@ -201,14 +201,16 @@ void Encoding::addEdge(unsigned number, End from, End to, double weight,
           matrix.push_back(0);
           continue;
         }
+        if (target.isOriginal ||
+            (!mayGrow && getLocalBytes(tensor.type, target.sharding) >
+                             getLocalBytes(tensor.type, source.sharding))) {
+          matrix.push_back(solver::kForbidden);
+          continue;
+        }
         // A slice is free, but a tie should go to the plan without one.
         double seconds =
             resharder.getSeconds(tensor.type, source.sharding, target.sharding);
-        bool grows = getLocalBytes(tensor.type, target.sharding) >
-                     getLocalBytes(tensor.type, source.sharding);
-        matrix.push_back(target.isOriginal || (grows && !mayGrow)
-                             ? solver::kForbidden
-                             : toCost(weight * tensor.count * seconds) + 1);
+        matrix.push_back(toCost(weight * tensor.count * seconds) + 1);
       }
     }
   }

@@ -262,7 +262,9 @@ LogicalResult spmd::searchLayouts(func::FuncOp function, const Mesh &mesh,
       findOrRollLayers(*layered) ? findBatch(*layered) : std::nullopt;
   if (!batch)
     return success();
-  limits.rounds = Effort(*layered).rounds;
+  Effort effort(*layered);
+  limits.rounds = effort.rounds;
+  limits.isLarge = effort.isLarge;
   LayoutSpace space{options,
                     cluster,
                     mesh,

@@ -52,8 +52,14 @@ private:
   /// Plans `program`, which is the function or a variant of it, on the best
   /// mesh. It works on `batch` examples at a time.
   FailureOr<Verdict> plan(func::FuncOp program, int64_t batch);
-  /// Adds the plan that propagation gives, unless `solved` is sure to beat it.
-  LogicalResult addPropagated(ShardingSearch &search, const Outcome &solved);
+  struct Propagated {
+    std::unique_ptr<ShardingSearch> search;
+    FailureOr<Outcome> outcome;
+  };
+  /// The plan that propagation gives the function.
+  Propagated propagateOn(const Mesh &chosen) const;
+  /// Adds that plan, unless `solved` is sure to beat it.
+  LogicalResult addPropagated(Propagated propagated, const Outcome &solved);
   /// Whether no plan could bring the function near the budget.
   FailureOr<bool> isFarTooLarge();
   LogicalResult searchLayouts(func::FuncOp unsplit) {
@@ -94,7 +100,7 @@ Planner::Planner(func::FuncOp function, const Cluster &cluster,
                          : Meshes(meshOp.getAxes())),
       mesh(getMesh(meshes.get(/*batch=*/1).front())) {
   int64_t budget = options.memoryBudget.value_or(cluster.getMemory());
-  limits = {budget, budget, options.seconds, effort.rounds};
+  limits = {budget, budget, options.seconds, effort.rounds, effort.isLarge};
 }
 
 const Outcome &Planner::getBest() const {
@@ -106,9 +112,18 @@ const Outcome &Planner::getBest() const {
   return best == outcomes.end() ? none : *best;
 }
 
-LogicalResult Planner::addPropagated(ShardingSearch &search,
+Planner::Propagated Planner::propagateOn(const Mesh &chosen) const {
+  OwningOpRef<func::FuncOp> program = func::FuncOp(function).clone();
+  dispatchRows(*program, !choosesMesh && mesh.getNumDevices() > 1);
+  Propagated result{ShardingSearch::create(*program, chosen, cluster, limits)};
+  if (result.search)
+    result.outcome = result.search->measurePropagated();
+  return result;
+}
+
+LogicalResult Planner::addPropagated(Propagated propagated,
                                      const Outcome &solved) {
-  FailureOr<Outcome> outcome = search.measurePropagated();
+  auto &[search, outcome] = propagated;
   if (failed(outcome))
     return failure();
   double credit =
@@ -119,7 +134,7 @@ LogicalResult Planner::addPropagated(ShardingSearch &search,
     return success();
   outcome->lowerBound = solved.lowerBound;
   outcome->isCramped = solved.isCramped;
-  search.pricePropagated(*outcome);
+  search->pricePropagated(*outcome);
   outcomes.push_back(std::move(*outcome));
   return success();
 }
@@ -132,7 +147,7 @@ static bool isWorthHiding(func::FuncOp function) {
 
 FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
   OwningOpRef<func::FuncOp> rewritten = program.clone();
-  bool isRewritten = rewriteForPlanning(*rewritten, mesh);
+  rewriteForPlanning(*rewritten, mesh);
   std::vector<std::unique_ptr<ShardingSearch>> searches;
   for (MeshAttr attr : meshes.get(batch))
     if (!searches.emplace_back(
@@ -162,7 +177,12 @@ FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
         *rewritten, searches.front()->mesh, cluster, hiding));
   }
   SmallVector<FailureOr<Outcome>, 0> results(searches.size());
-  parallelFor(function.getContext(), 0, searches.size(), [&](size_t i) {
+  // The result is never worse than propagation's.
+  Propagated propagated;
+  size_t numTasks = searches.size() + (program == function);
+  parallelFor(function.getContext(), 0, numTasks, [&](size_t i) {
+    if (i == searches.size())
+      return void(propagated = propagateOn(searches.front()->mesh));
     if (i >= numSolved)
       searches[i]->solveInTurns();
     results[i] = searches[i]->finish();
@@ -173,17 +193,9 @@ FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
       return failure();
     outcomes.push_back(std::move(*result));
   }
-  // The result is never worse than propagation's.
-  if (program == function) {
-    if (isRewritten) {
-      OwningOpRef<func::FuncOp> propagated = program.clone();
-      dispatchRows(*propagated, !choosesMesh && mesh.getNumDevices() > 1);
-      searches.front() = ShardingSearch::create(
-          *propagated, searches.front()->mesh, cluster, limits);
-    }
-    if (failed(addPropagated(*searches.front(), outcomes[first])))
-      return failure();
-  }
+  if (program == function &&
+      failed(addPropagated(std::move(propagated), outcomes[first])))
+    return failure();
   const Outcome &best = *llvm::min_element(
       llvm::drop_begin(outcomes, first),
       [&](const Outcome &a, const Outcome &b) {

@@ -3,20 +3,18 @@
 #include "ShardingSearch.h"
 #include "Slack.h"
 #include "Spmd/Propagation/Propagation.h"
+#include "Spmd/Transforms/Localize.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/Rewrites.h"
+#include "Spmd/Utils/Progress.h"
 
-#include "Spmd/Transforms/Localize.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Process.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
 
 /// The most solves for one mesh, in search of a plan that fits.
 static constexpr unsigned kMaxRounds = 12;
-/// A share of the solver's usual effort, since it is called many times.
-static constexpr double kEffort = 0.3;
 /// Bounds the ops times the turns of free axes, and with that the time.
 static constexpr size_t kMaxNodeTurns = 25000;
 /// Three turns tell apart the axes of a mesh of three. Ten are all those of
@@ -24,6 +22,11 @@ static constexpr size_t kMaxNodeTurns = 25000;
 static constexpr size_t kMinTurns = 3, kMaxTurns = 10;
 /// A smaller gain in cost is not worth another solve.
 static constexpr double kNegligible = 0.005;
+/// With a smaller gain, a large program's plan is not even tried.
+static constexpr double kNoGain = 0.0005;
+/// A share of the solver's usual effort, since it is called many times. A large
+/// program gains nearly all from the short search in which its layers are tied.
+static constexpr double kEffort = 0.3, kEffortIfLarge = 0.06;
 /// Limits that differ by a smaller factor give the same plan.
 static constexpr double kLimitResolution = 1.01, kTurnResolution = 1.03;
 /// A limit of which a plan uses less did not shape that plan.
@@ -34,21 +37,18 @@ static constexpr double kUndershoot = 0.005;
 /// Where a plan leaves overlap its room, that hides about this much of what it
 /// could.
 static constexpr double kHiddenShare = 0.5;
-/// A solve of fewer nodes ends too soon to need a sign of progress.
-static constexpr size_t kSlowProblem = 2000;
 
-bool spmd::rewriteForPlanning(func::FuncOp function, const Mesh &mesh) {
+void spmd::rewriteForPlanning(func::FuncOp function, const Mesh &mesh) {
   // They ran before its stages were formed.
   if (getPipelineAttr(function))
-    return false;
-  bool isRewritten = splitProducts(function);
-  if (isRewritten)
+    return;
+  if (splitProducts(function))
     simplify(function);
-  isRewritten |= mesh.getNumDevices() > 1 && stackMatrices(function);
-  isRewritten |= dispatchRows(function, mesh.getNumDevices() > 1);
-  isRewritten |= hoistReductions(function);
-  isRewritten |= duplicateExpansions(function);
-  return isRewritten;
+  if (mesh.getNumDevices() > 1)
+    stackMatrices(function);
+  dispatchRows(function, mesh.getNumDevices() > 1);
+  hoistReductions(function);
+  duplicateExpansions(function);
 }
 
 ShardingSearch::ShardingSearch(func::FuncOp program, const Mesh &mesh,
@@ -75,19 +75,15 @@ std::unique_ptr<ShardingSearch> ShardingSearch::create(func::FuncOp program,
 
 void ShardingSearch::solve(int64_t limit) {
   encoding->problem.usageLimit = std::max<int64_t>(limit, 0);
-  solver::Options settings{limits.seconds, kEffort, encoding->initial};
-  bool hasShownProgress = false;
-  if (llvm::sys::Process::StandardErrIsDisplayed() &&
-      encoding->problem.nodes.size() > kSlowProblem)
-    settings.progress = [&](const solver::Progress &progress) {
-      llvm::errs() << llvm::formatv("\rplanning @{0}: {1,3:P0} ",
-                                    function->getName(), progress.fraction)
-                          .str();
-      hasShownProgress = true;
-    };
+  solver::Options settings{limits.seconds,
+                           limits.isLarge ? kEffortIfLarge : kEffort,
+                           encoding->initial};
+  settings.progress = [&](const solver::Progress &progress) {
+    reportProgress(*function->getContext(),
+                   llvm::formatv("solving for the mesh {0} ({1:P0})",
+                                 spellMesh(mesh.getAttr()), progress.fraction));
+  };
   solution = solver::solve(encoding->problem, settings);
-  if (hasShownProgress)
-    llvm::errs() << "\r\033[K";
 }
 
 std::pair<bool, double> ShardingSearch::getRank() const {
@@ -145,6 +141,8 @@ void ShardingSearch::solveInTurns() {
 }
 
 FailureOr<Outcome> ShardingSearch::measure(const Plan &plan) {
+  reportProgress(*function->getContext(),
+                 "trying a plan for the mesh " + spellMesh(mesh.getAttr()));
   applyPlan(*graph, plan, resharder);
   OwningOpRef<func::FuncOp> planned = function->clone();
   removePlan(*function);
@@ -178,7 +176,7 @@ FailureOr<Outcome> ShardingSearch::finish() {
   int64_t limit = encoding->problem.usageLimit;
   int64_t fitting = 0, failing = INT64_MAX, turnedLimit = limit;
   double previousCost = INFINITY;
-  bool isAtLeast = false;
+  bool isAtLeast = false, hasRoom = false;
   for (unsigned round = 1; round <= (fitting ? limits.rounds : kMaxRounds);
        ++round) {
     // Under a much lower limit, the axes that the last turn holds fixed may
@@ -195,11 +193,17 @@ FailureOr<Outcome> ShardingSearch::finish() {
       isAtLeast = true;
       solve(limit = kLimitResolution * solution.peakUsage);
     }
+    double change =
+        std::abs(std::exchange(previousCost, solution.cost) - solution.cost);
+    // The solver fills any limit, however little that gains.
+    if (limits.isLarge && fitting && limit > fitting &&
+        change < kNoGain * solution.cost) {
+      hasRoom = round == 2;
+      break;
+    }
     FailureOr<int64_t> peak = tryOut();
     if (failed(peak))
       return failure();
-    double change =
-        std::abs(std::exchange(previousCost, solution.cost) - solution.cost);
     if (*peak <= aim) {
       if (solution.peakUsage < kBindingShare * limit ||
           change < kNegligible * solution.cost)
@@ -219,8 +223,8 @@ FailureOr<Outcome> ShardingSearch::finish() {
     if (fitting && limit <= kLimitResolution * fitting)
       break;
   }
-  best.isCramped =
-      best.cost > first.cost || first.peakUsage >= kBindingShare * aim;
+  best.isCramped = !hasRoom && (best.cost > first.cost ||
+                                first.peakUsage >= kBindingShare * aim);
   best.lowerBound = std::clamp<solver::Cost>(first.lowerBound, 0, best.cost);
   // What the solver counts for hidden reshards is no time of the plan.
   if (limits.countsOnOverlap)

@@ -23,6 +23,7 @@ struct SearchLimits {
   /// A deadline for each solve.
   std::optional<double> seconds;
   unsigned rounds;
+  bool isLarge;
   /// Whether to count on overlap for the reshards that have slack. That fails
   /// if they outlast the compute.
   bool countsOnOverlap = false;
@@ -79,9 +80,8 @@ private:
   Outcome best;
 };
 
-/// Applies the rewrites that give the solver more to choose from. Returns
-/// whether any did.
-bool rewriteForPlanning(func::FuncOp function, const Mesh &mesh);
+/// Applies the rewrites that give the solver more to choose from.
+void rewriteForPlanning(func::FuncOp function, const Mesh &mesh);
 
 } // namespace mlir::spmd
 

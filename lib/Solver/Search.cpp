@@ -92,8 +92,11 @@ static Prices searchTied(const Graph &graph, Incumbent &best, Context &context,
   if (graph.size() < kLeastToTie)
     return {};
   std::vector<unsigned> classes = findLookalikes(graph);
-  if (*max_element(classes) > graph.size() / 3)
+  unsigned numRepeats = graph.size() / std::max(*max_element(classes), 1u);
+  if (numRepeats < 3)
     return {};
+  // With many layers, the whole graph is too large to gain much from its time.
+  deadline = context.clock.after(numRepeats < 24 ? 0.15 : 0.6, deadline);
   Graph tied = tieTogether(graph, classes, context.pool);
   context.clock.charge(40 * graph.getScoringWork());
 
@@ -116,8 +119,7 @@ Outcome solver::search(Graph graph, const Plan &start, Context &context,
   Incumbent best(graph, graph.getSmallestPlan());
   if (!start.empty())
     best.offer(graph, start);
-  Prices prices =
-      searchTied(graph, best, context, context.clock.after(0.15, deadline));
+  Prices prices = searchTied(graph, best, context, deadline);
   return searchInRounds(std::move(graph), std::move(best), std::move(prices),
                         context, deadline);
 }

@@ -33,6 +33,20 @@ Error mlir::spmd::writeFile(StringRef path,
   return addContext("cannot write '" + path + "'", std::move(error));
 }
 
+Error mlir::spmd::writeScratchFile(StringRef path, StringRef contents) {
+  std::error_code code;
+  raw_fd_ostream os(path, code);
+  if (!code) {
+    os << contents;
+    os.close();
+    code = os.error();
+    os.clear_error();
+  }
+  if (!code)
+    return Error::success();
+  return addContext("cannot write '" + path + "'", errorCodeToError(code));
+}
+
 Error mlir::spmd::checkWritable(StringRef path) {
   if (path == "-")
     return Error::success();

@@ -11,6 +11,7 @@ add_spmd_library(SpmdUtils
   NarrowTypes.cpp
   Origin.cpp
   Program.cpp
+  Progress.cpp
   Rows.cpp
 
   LINK SpmdDialect SpmdSupport

@@ -8,6 +8,7 @@ print(step.report(x, w))
 from ._array import Array
 from ._entry import attention, calibrate, jit, load, place, save, train_step
 from ._errors import CompileError, DonatedError, Error, RunError, SetupError
+from ._progress import Progress
 from ._report import Report
 from ._runtime import Counters
 from ._sharded import Sharded
@@ -20,6 +21,7 @@ __all__ = [
     "DonatedError",
     "Error",
     "P",
+    "Progress",
     "Report",
     "RunError",
     "SetupError",

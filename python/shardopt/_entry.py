@@ -78,6 +78,9 @@ def jit(program: Any = None, /, **options: Any) -> Any:
             runs on JAX's own devices, by default all of them, and returns `jax.Array`s.
         timeout: The seconds for which a rank may wait or stall.
         library_path: Folders under which to look for NVIDIA's libraries.
+        progress: A function that is given a `Progress` a few times a second, once compiling has
+            taken two seconds. True shows a line on the standard error and False nothing. By
+            default, the line is shown on a terminal and in a notebook.
         static_argnums, static_argnames, donate_argnums, donate_argnames: For a function,
             as in `jax.jit`.
         parameter_shardings: For a module, specs by the name of a parameter or buffer, in

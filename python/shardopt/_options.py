@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
+from ._progress import Choice
 from ._sharding import Mesh, count_devices, read_count, read_mesh
 
 
@@ -30,6 +31,7 @@ class Keywords(TypedDict, total=False):
     backend: Literal["cpu", "mpi", "cuda", "xla"]
     timeout: float
     library_path: str | os.PathLike[str] | None
+    progress: Choice
 
 
 def _choose(name: str, value: str, choices: tuple[str, ...]) -> str:
@@ -71,6 +73,9 @@ class Options:
             raise ValueError(f"skew is {self.skew!r}; expected a number of 1 or more")
         self.memory_budget = given.get("memory_budget")
         self.library_path = given.get("library_path")
+        self.progress = given.get("progress")
+        if not (callable(self.progress) or self.progress in (None, False, True)):
+            raise TypeError(f"progress is {self.progress!r}; expected a function, True or False")
         self.timeout = given.get("timeout", 300.0)
         if not self.timeout > 0:
             raise ValueError(f"timeout is {self.timeout!r}; expected a positive number of seconds")

@@ -62,6 +62,7 @@ class _TensorInfo(ctypes.Structure):
 
 _STATUS, _HANDLE, _HANDLES = c_void_p, c_void_p, POINTER(c_void_p)
 _MOVER = ctypes.CFUNCTYPE(None, c_void_p, c_int64, c_int64, c_void_p)
+_RECEIVER = ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_int64)
 # The result, and then the parameters.
 _FUNCTIONS: dict[str, list[Any]] = {
     "spmdGetErrorMessage": [c_char_p, _STATUS],
@@ -80,6 +81,8 @@ _FUNCTIONS: dict[str, list[Any]] = {
     "spmdGetProcessIndex": [c_int64, _HANDLE],
     "spmdGetNumProcesses": [c_int64, _HANDLE],
     "spmdBroadcast": [_STATUS, _HANDLE, c_void_p, c_int64],
+    "spmdGetLaunchedRank": [c_int64],
+    "spmdShareAmongProcesses": [_STATUS, c_char_p, c_int64, c_double, _RECEIVER, c_void_p],
     "spmdDestroyShards": [None, _HANDLE],
     "spmdCanServeAsArgument": [c_int, _HANDLE, c_int64, _HANDLE],
     "spmdRunStepOnShards": [_STATUS, _HANDLE, _HANDLES, _HANDLES],
@@ -109,6 +112,21 @@ def _check(status: int | None) -> None:
     _load().spmdDestroyError(status)
     _installation.require_packages(message, packages)
     raise RunError(message)
+
+
+def get_launched_rank() -> int | None:
+    """None unless mpirun or its like has started several processes."""
+    rank: int = _load().spmdGetLaunchedRank()
+    return rank if rank >= 0 else None
+
+
+def share_among_processes(data: bytes, timeout: float) -> bytes:
+    """That of process 0, once every process has called this."""
+    shared: list[bytes] = []
+    receive = _RECEIVER(lambda _, start, size: shared.append(ctypes.string_at(start, size)))
+    with LOCK:
+        _check(_load().spmdShareAmongProcesses(data, len(data), timeout, receive, None))
+    return shared[0]
 
 
 def _own(owner: object, destroy: Callable[[c_void_p], None], handle: c_void_p) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import _server
 from ._array import Array
 from ._compiler import Job
 from ._errors import Error, RunError
@@ -91,6 +92,7 @@ class Sharded(ABC):
     def _make_job(self, call: Call) -> Job:
         if executable := self._executables.get(call.key):
             return executable.job
+        _server.warm_up()
         program = call.trace()
         return self._annotate(call, program, find_ties(program))
 

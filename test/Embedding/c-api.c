@@ -108,6 +108,10 @@ static void planByName(MlirContext context) {
   run(context, passes, kProgram);
 }
 
+static void printProgress(MlirStringRef activity, void *userData) {
+  printf("progress: %.*s.\n", (int)activity.length, activity.data);
+}
+
 int main(void) {
   MlirDialectRegistry registry = mlirDialectRegistryCreate();
   mlirSpmdRegisterDialects(registry);
@@ -120,6 +124,7 @@ int main(void) {
   planOnMesh(context, -1);
   reportAndConvert(context);
   refuse(context);
+  mlirSpmdSetProgressCallback(context, printProgress, NULL);
   planByName(context);
   mlirContextDestroy(context);
 }

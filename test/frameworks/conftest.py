@@ -11,6 +11,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "examples"))
 os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["SPMD_CACHE"] = "off"
 
 
 def pytest_configure(config):

@@ -41,19 +41,22 @@ def test_names_the_packages_that_a_run_lacks(python, tmp_path):
 
     for home in "first", "second":
         shutil.copytree(PACKAGE / "native", tmp_path / home)
-    rename(tmp_path / "first/bin/shard-opt", b"libMLIR.so")
+    rename(tmp_path / "first/bin/shard-run", b"libzip.so")
     rename(tmp_path / "second/lib/libSpmdRuntime.so.1", b"libopenblas.so")
     plugin = tmp_path / "second/lib/libSpmdMpi.so"
     if not plugin.exists():
         pytest.skip("the build has no MPI")
     rename(plugin, b"libmpi.so")
     script = """
-import os, numpy as np, shardopt
+import os, jax, numpy as np, shardopt
+
+# A large product of f64 goes to BLAS on any processor.
+jax.config.update("jax_enable_x64", True)
 
 def attempt(home, path=os.environ["PATH"], backend="cpu"):
     os.environ.update(SHARDOPT_HOME=home, PATH=path)
     try:
-        shardopt.jit(lambda x: x @ x, devices=1, backend=backend)(np.eye(64))
+        shardopt.jit(lambda x: x @ x, devices=1, backend=backend)(np.eye(256))
     except shardopt.SetupError as error:
         print(str(error).splitlines()[-1].removeprefix("On Debian 12: sudo "))
 
@@ -62,7 +65,7 @@ attempt("second", path="nowhere")
 attempt("second")
 attempt("second", backend="mpi")
 """
-    packages = "libmlir-22", "gcc libc6-dev", "libopenblas0-pthread", "openmpi-bin"
+    packages = "libmlir-22 libzip4", "binutils", "libopenblas0-pthread", "openmpi-bin"
     assert python(script).splitlines() == [f"apt-get install {one}" for one in packages]
 
 

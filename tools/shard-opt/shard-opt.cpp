@@ -1,5 +1,6 @@
 //===- shard-opt.cpp - The optimizer's driver -----------------------------===//
 
+#include "../ProgressLine.h"
 #include "../Version.h"
 #include "Spmd/Conversion/Passes.h"
 #include "Spmd/Export/Passes.h"
@@ -14,8 +15,11 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 #include "mlir/Transforms/Passes.h"
+#include "llvm/Support/FileSystem.h"
 #include "llvm/Support/InitLLVM.h"
 #include "llvm/Support/Process.h"
+
+#include <unistd.h>
 
 using namespace mlir;
 
@@ -59,7 +63,21 @@ struct RefuseLeftoversPass
 };
 } // namespace
 
+/// A plug-in needs the shared MLIR, which takes ten times as long to start. So
+/// a twin of this tool is linked to that.
+static void leavePluginsToTwin(MutableArrayRef<char *> arguments) {
+  if (llvm::none_of(arguments, [](StringRef argument) {
+        return argument.ltrim('-').starts_with("load-") &&
+               argument.contains("-plugin");
+      }))
+    return;
+  std::string twin =
+      llvm::sys::fs::getMainExecutable(arguments[0], nullptr) + "-shared";
+  execv(twin.c_str(), arguments.data());
+}
+
 int main(int argc, char **argv) {
+  leavePluginsToTwin({argv, argv + argc});
   llvm::InitLLVM init(argc, argv);
   spmd::reportWriteErrors("shard-opt");
   llvm::cl::SetVersionPrinter(spmd::printVersion);
@@ -86,6 +104,7 @@ int main(int argc, char **argv) {
   });
   registry.addExtension(+[](MLIRContext *context, spmd::SpmdDialect *) {
     errors.watch(*context);
+    spmd::showProgressOnTerminal(*context);
   });
   llvm::cl::Option *statistics =
       llvm::cl::getRegisteredOptions().lookup("mlir-pass-statistics");

@@ -2,7 +2,9 @@ add_library(SpmdDriver STATIC Driver.cpp Profile.cpp Watch.cpp)
 target_link_libraries(SpmdDriver PUBLIC SpmdLaunch)
 target_compile_definitions(SpmdDriver PRIVATE SPMD_VERSION="${PROJECT_VERSION}")
 
-add_spmd_tool(shard-run Calibrate.cpp shard-run.cpp LINK SpmdDriver SpmdExecution SpmdImport)
+add_spmd_tool(shard-run Calibrate.cpp PlanOnce.cpp Server.cpp shard-run.cpp
+  LINK SpmdDriver SpmdExecution SpmdExport SpmdImport)
+spmd_link_statically(shard-run)
 
 add_executable(shard-launch shard-launch.cpp)
 target_link_libraries(shard-launch PRIVATE SpmdDriver)

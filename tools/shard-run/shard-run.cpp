@@ -1,7 +1,10 @@
 //===- shard-run.cpp - Compile a module and run it ------------------------===//
 
+#include "../ProgressLine.h"
 #include "Calibrate.h"
 #include "Driver.h"
+#include "PlanOnce.h"
+#include "Server.h"
 #include "Spmd/Execution/Check.h"
 #include "Spmd/Execution/LookupCounts.h"
 #include "Spmd/Import/Import.h"
@@ -65,6 +68,9 @@ static cl::opt<bool> delays(
     "delay", category,
     cl::desc(
         "On threads, make each collective last as long as on the cluster"));
+static cl::opt<bool>
+    serves("serve", category,
+           cl::desc("Compile what the standard input asks for, as for Python"));
 
 template <typename T>
 static T orExit(FailureOr<T> value) {
@@ -177,6 +183,12 @@ static std::vector<double> getDelays(const SpmdProgram &program,
   return seconds;
 }
 
+/// Whether this is one of several processes that MPI will join.
+static bool hasPeers() {
+  return spmdGetLaunchedRank() >= 0 &&
+         llvm::is_contained({"mpi", "cuda"}, getBackendName());
+}
+
 static void run(llvm::SourceMgr &sources, MLIRContext &context) {
   if (calibrationPath.getNumOccurrences())
     return calibrate(context, numRanks,
@@ -199,9 +211,10 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
          "--delay");
   if (!clusterName.empty() && !isLowered)
     getCluster(*module).record(*module);
+  Cache cache = Cache::fromEnvironment();
   if (!compiledPath.empty()) {
     if (failed(compileLibrary(*module, entry, getBackendName(), processor,
-                              compiledPath)))
+                              compiledPath, cache)))
       exitWithFailure();
     return;
   }
@@ -213,18 +226,17 @@ static void run(llvm::SourceMgr &sources, MLIRContext &context) {
          "with --reference=FILE");
 
   RunExtras extras;
-  OwningOpRef<ModuleOp> local = module ? module->clone() : nullptr;
-  if (!isLowered) {
-    if (failed(partitionEntry(*local, entry)))
-      exitWithFailure();
-    if (wantsModel())
-      extras.model = model(*local);
-  }
+  OwningOpRef<ModuleOp> planned;
+  if (!isLowered && !(planned = planOnce(*module, entry, cache, hasPeers())))
+    exitWithFailure();
+  if (planned && wantsModel())
+    extras.model = model(*planned);
+  ModuleOp local = planned ? *planned : *module;
   JitProgram compiled =
-      local ? orExit(JitProgram::compile(*local, entry, getBackendName()))
+      local ? orExit(JitProgram::compile(local, entry, getBackendName(), cache))
             : JitProgram{&loadLibrary(programPath)};
   if (delays)
-    extras.collectiveSeconds = getDelays(*compiled.program, getCluster(*local));
+    extras.collectiveSeconds = getDelays(*compiled.program, getCluster(local));
   if (reference)
     extras.indexBound = findIndexBound(reference);
   if (check)
@@ -244,15 +256,23 @@ int main(int argc, char **argv) {
   llvm::InitLLVM init(argc, argv);
   parseFlags(argc, argv, "shard-run",
              "runs a module from any pass of shard-opt on its ranks");
+  if (serves) {
+    allowOnly("--serve reads its requests", {"serve"});
+    serve();
+    return 0;
+  }
   checkFlags();
+  std::future<void> warmUp = warmUpCodeGeneration();
   DialectRegistry registry;
   registerDialects(registry);
   registerStableHloSyntax(registry);
-  MLIRContext context(registry, MLIRContext::Threading::DISABLED);
+  MLIRContext context(registry);
   context.printOpOnDiagnostic(false);
   llvm::SourceMgr sources;
   SourceMgrDiagnosticHandler handler(sources, &context);
   ErrorFile errors(errorPath);
   errors.watch(context);
+  if (getLaunchedRank().value_or(0) == 0)
+    showProgressOnTerminal(context);
   run(sources, context);
 }

@@ -49,7 +49,8 @@ public:
 
 private:
   class Graph;
-  /// Runs `use` on a graph that holds both ends, and on their nodes.
+  /// Gives `use` some shardings, the shortest paths from `from` among them, and
+  /// the number of `to`.
   template <typename Fn>
   auto search(RankedTensorType type, const Sharding &from, const Sharding &to,
               Fn use);
@@ -57,7 +58,7 @@ private:
   const Mesh &mesh;
   const Cluster &cluster;
   Axes stages;
-  using Key = std::tuple<Type, SmallVector<Axis>, SmallVector<Sharding, 0>>;
+  using Key = std::pair<Type, SmallVector<Axis>>;
   struct KeyHasher {
     size_t operator()(const Key &key) const;
   };

@@ -14,6 +14,9 @@ llvm::Error
 writeFile(llvm::StringRef path,
           llvm::function_ref<llvm::Error(llvm::raw_ostream &)> write);
 
+/// For a file that is soon deleted, so that it need not wait for the disk.
+llvm::Error writeScratchFile(llvm::StringRef path, llvm::StringRef contents);
+
 /// Fails if `path` could not be written, so that a tool can say so before its
 /// work. It may be a folder, or name a new one.
 llvm::Error checkWritable(llvm::StringRef path);

@@ -27,6 +27,7 @@ class Job:
     tokens: int
     devices: int
     is_unrolled: bool = False
+    attend: Any = jax.nn.dot_product_attention
 
 
 JOBS = {
@@ -63,7 +64,7 @@ def compute_loss(job: Job, dtype: Any, params: Any, ids: Any) -> Any:
     def run_layer(x: Any, w: Any) -> Any:
         h, heads = normalize(x), (*x.shape[:2], -1, job.width // job.heads)
         query, key, value = ((h @ w[name]).reshape(heads) for name in ("query", "key", "value"))
-        mixed = jax.nn.dot_product_attention(rotate(query), rotate(key), value, is_causal=True)
+        mixed = job.attend(rotate(query), rotate(key), value, is_causal=True)
         x += mixed.reshape(x.shape) @ w["out"]
         h = normalize(x)
         return x + (jax.nn.silu(h @ w["gate"]) * (h @ w["up"])) @ w["down"], None

@@ -1,4 +1,4 @@
-"""Packs what checks and times the CUDA back end on a machine that has only NVIDIA's libraries.
+"""Packs what checks and times the CUDA back end on a machine with no MLIR.
 
 usage: bundle.py BUILD ARCHIVE
 """
@@ -14,10 +14,17 @@ import tempfile
 from programs import PROGRAMS
 
 HERE = pathlib.Path(__file__).resolve().parent
-EXAMPLES = HERE.parent.parent / "examples"
+ROOT = HERE.parent.parent
+EXAMPLES = ROOT / "examples"
+SCRIPTS = "features", "torch_llama", "train"
 CHECKED = "row_split column_split grid_split hybrid_block kernels transformer_step".split()
-# libzip and what it needs, which the machine may lack, with their Debian packages.
-CARRIED = {"libzip": "libzip4", "libbz2": "libbz2-1.0", "libcrypto": "libssl3"}
+# What the tools need and the machine may lack, with their Debian packages.
+CARRIED = {
+    "libzip": "libzip4",
+    "libbz2": "libbz2-1.0",
+    "libcrypto": "libssl3",
+    "libzstd": "libzstd1",
+}
 
 
 def on_one_rank(text: str) -> str:
@@ -27,8 +34,10 @@ def on_one_rank(text: str) -> str:
 
 
 def carry_libraries(bundle: pathlib.Path) -> None:
-    """Copies the libraries with which shard-launch reads .npz, and their licences."""
-    needed = subprocess.check_output(["ldd", bundle / "bin/shard-launch"], text=True)
+    """Copies those libraries, and their licences."""
+    needed = subprocess.check_output(["ldd", bundle / "bin/shard-run"], text=True)
+    if "libMLIR" in needed:
+        sys.exit("the bundle needs a shard-run that was built with SPMD_STATIC_TOOLS")
     for name, path in re.findall(r"(\w+)\.so\S* => (/\S+)", needed):
         if name in CARRIED:
             shutil.copy(path, bundle / "lib")
@@ -40,6 +49,11 @@ def fill(bundle: pathlib.Path, build: pathlib.Path) -> None:
         (bundle / folder).mkdir(parents=True)
     for tool in ("shard-launch", "runtime-conformance", "gpu-bench"):
         shutil.copy(build / "bin" / tool, bundle / "bin")
+    subprocess.run(["strip", build / "bin/shard-run", "-o", bundle / "bin/shard-run"], check=True)
+    sources = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "python/shardopt", bundle / "python/shardopt", ignore=sources)
+    for script in *(HERE / f"{name}.py" for name in SCRIPTS), EXAMPLES / "plan_llama.py":
+        shutil.copy(script, bundle / "python")
     shutil.copy(build / "lib/libSpmdRuntime.so.1", bundle / "lib")
     carry_libraries(bundle)
     shutil.copy(HERE / "check", bundle)

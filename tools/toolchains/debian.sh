@@ -14,9 +14,11 @@ declare -gA packages_for=(
   [frameworks]="python3-venv"
   [deb]="dpkg-dev file"
   [lint]="clang-format-22 clang-tidy-22 libclang-22-dev"
-  [bundle]=""
+  [bundle]="binutils"
 )
 purposes=("${!packages_for[@]}")
+# Only one benchmark needs it, so `prepare` leaves it out.
+packages_for[onednn]=libdnnl2
 
 # install_packages PURPOSE...
 install_packages() {

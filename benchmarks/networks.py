@@ -1,4 +1,4 @@
-"""Time and memory beside XLA's on two ranks, for a long sequence and for convolutions."""
+"""Time and memory beside XLA's on two ranks, for a long sequence, convolutions and an LSTM."""
 
 import json
 import pathlib
@@ -36,10 +36,6 @@ def make_convolutions() -> tuple[Any, Any]:
             x = jax.nn.relu(x * gain + bias)
         return jnp.mean((x.mean((1, 2)) - y) ** 2)
 
-    def step(weights: jax_models.Weights, x: jax.Array, y: jax.Array) -> Any:
-        value, gradients = jax.value_and_grad(loss)(weights, x, y)
-        return jax.tree.map(lambda w, g: w - LEARNING_RATE * g, weights, gradients), value
-
     random, channels = np.random.default_rng(0), 32
     shapes = {"kernel": (3, 3, channels, channels), "gain": (channels,), "bias": (channels,)}
     weights = {
@@ -49,12 +45,45 @@ def make_convolutions() -> tuple[Any, Any]:
     }
     images = random.standard_normal((8, 128, 128, channels), np.float32)
     inputs = weights, images, random.standard_normal((8, channels), np.float32)
+    return lower(loss, inputs, P(None, "tp")), inputs
+
+
+def make_lstm() -> tuple[Any, Any]:
+    """One layer of width 512 under `scan`, on 64 sequences of 32 steps that are split by batch."""
+
+    def loss(weights: jax_models.Weights, xs: jax.Array, y: jax.Array) -> jax.Array:
+        def advance(state: Any, x: jax.Array) -> Any:
+            hidden, cell = state
+            gates = x @ weights["input"] + hidden @ weights["hidden"] + weights["bias"]
+            take, keep, new, show = jnp.split(gates, 4, -1)
+            cell = jax.nn.sigmoid(keep) * cell + jax.nn.sigmoid(take) * jnp.tanh(new)
+            return (jax.nn.sigmoid(show) * jnp.tanh(cell), cell), None
+
+        (hidden, _), _ = jax.lax.scan(advance, (jnp.zeros_like(y),) * 2, xs.swapaxes(0, 1))
+        return jnp.mean((hidden - y) ** 2)
+
+    def draw(*shape: int) -> Any:
+        return random.standard_normal(shape, np.float32)
+
+    random, width = np.random.default_rng(0), 512
+    weights = {name: draw(width, 4 * width) * width**-0.5 for name in ("input", "hidden")}
+    inputs = weights | {"bias": draw(4 * width)}, draw(64, 32, width), draw(64, width)
+    return lower(loss, inputs, P("tp")), inputs
+
+
+def lower(loss: Any, inputs: Any, batch: P) -> Any:
+    """A step of gradient descent, with replicated weights."""
+
+    def step(weights: jax_models.Weights, x: jax.Array, y: jax.Array) -> Any:
+        value, gradients = jax.value_and_grad(loss)(weights, x, y)
+        return jax.tree.map(lambda w, g: w - LEARNING_RATE * g, weights, gradients), value
+
     mesh = jax_models.make_mesh(1, 2)
-    whole, by_height = NamedSharding(mesh, P()), NamedSharding(mesh, P(None, "tp"))
+    whole, split = NamedSharding(mesh, P()), NamedSharding(mesh, batch)
     placed = jax.jit(
-        step, in_shardings=(whole, by_height, whole), out_shardings=whole, donate_argnums=0
+        step, in_shardings=(whole, split, whole), out_shardings=whole, donate_argnums=0
     )
-    return placed.lower(*inputs), inputs
+    return placed.lower(*inputs)
 
 
 def get_xla_peak(lowered: Any) -> int:
@@ -66,7 +95,8 @@ def get_xla_peak(lowered: Any) -> int:
 def measure(folder: pathlib.Path) -> None:
     print("| step | ms | XLA, ms | to XLA | MB | XLA, MB | to XLA |")
     print("| --- " * 7 + "|")
-    for name, make in (("transformer", make_transformer), ("convolutions", make_convolutions)):
+    steps = {"transformer": make_transformer, "convolutions": make_convolutions, "LSTM": make_lstm}
+    for name, make in steps.items():
         lowered, inputs = make()
         module, given, results = (folder / file for file in ("step.mlir", "in.npz", "out.npz"))
         np.savez(given, *jax.tree.leaves(inputs))

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Rounds.h"
+#include "Alignment.h"
 
 #include "Ragged.h"
 #include <algorithm>
@@ -18,9 +19,7 @@ static constexpr int64_t kAlignment = 16;
 /// member combine everything.
 static constexpr int64_t kMostRedundantBytes = 64 << 10;
 
-static int64_t align(int64_t bytes) {
-  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
-}
+static int64_t align(int64_t bytes) { return roundUp(bytes, kAlignment); }
 
 namespace {
 /// Some of the elements of a box in a buffer.

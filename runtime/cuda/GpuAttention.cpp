@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "GpuAttention.h"
+#include "../Alignment.h"
 
 using namespace spmd_runtime;
 using namespace spmd_runtime::cuda;
@@ -15,7 +16,7 @@ using enum Attention::Tensor;
 static int64_t getStatisticBytes(const CudnnShape &shape) {
   constexpr int64_t kAlignment = 256;
   int64_t bytes = shape.batch * shape.heads * shape.queries * sizeof(float);
-  return (bytes + kAlignment - 1) / kAlignment * kAlignment;
+  return roundUp(bytes, kAlignment);
 }
 
 GpuAttention::GpuAttention(const Manifest &manifest, int64_t device,

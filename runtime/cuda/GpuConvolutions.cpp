@@ -7,6 +7,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "GpuConvolutions.h"
+#include "../Alignment.h"
 #include "Cublas.h"
 
 #include <numeric>
@@ -17,7 +18,7 @@ using Staging = GpuConvolutions::Staging;
 using CudnnPlan = GpuConvolutions::CudnnPlan;
 using enum CudnnConvolution::Role;
 
-static int64_t align(int64_t bytes) { return (bytes + 255) / 256 * 256; }
+static int64_t align(int64_t bytes) { return roundUp(bytes, 256); }
 
 /// The dimensions of a `Staging` for cuDNN. The groups join the channels of an
 /// image, and the first dimension of a filter.

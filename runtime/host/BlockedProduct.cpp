@@ -7,6 +7,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Alignment.h"
 #include "../Arithmetic.h"
 #include "KeptPanels.h"
 #include "Panels.h"
@@ -19,10 +20,6 @@ static constexpr int64_t kRightBlockBytes = 192 << 10, kMostRows = 1536,
 static constexpr int64_t kMostRowsToKeep = 256;
 /// The most rows and columns of sums that wait to be rounded to a narrow type.
 static constexpr int64_t kWideSide = 768;
-
-static int64_t roundUp(int64_t size, int64_t unit) {
-  return (size + unit - 1) / unit * unit;
-}
 
 /// The length of the fewest equal blocks that cover `size`, in whole `unit`s.
 static int64_t getBlockLength(int64_t size, int64_t most, int64_t unit) {

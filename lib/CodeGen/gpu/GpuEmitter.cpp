@@ -41,6 +41,17 @@ GpuEmitter::Digits GpuEmitter::getDigits(ArrayRef<int64_t> order,
   return digits;
 }
 
+GpuEmitter::Digits GpuEmitter::getRuns(ArrayRef<int64_t> order,
+                                       ArrayRef<int64_t> sizes,
+                                       int64_t longest) {
+  Digits digits = getDigits(order, sizes);
+  if (digits.empty())
+    return {{/*loop=*/0, /*size=*/1}};
+  int64_t run = std::gcd(digits[0].size, longest);
+  digits[0] = {digits[0].loop, digits[0].size / run, run};
+  return digits;
+}
+
 int64_t GpuEmitter::countValues(ArrayRef<Digit> digits) {
   int64_t count = 1;
   for (const Digit &digit : digits)

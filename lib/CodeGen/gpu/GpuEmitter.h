@@ -29,6 +29,10 @@ public:
   using Digits = SmallVector<Digit>;
   /// The digits, least first, of `order`, which is outermost first.
   static Digits getDigits(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes);
+  /// The same, where the least digit, of which there always is one, counts runs
+  /// of up to `longest` elements.
+  static Digits getRuns(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
+                        int64_t longest);
   static int64_t countValues(ArrayRef<Digit> digits);
   /// `loops`, moved on by the `digits` of `number`.
   Indices decode(Value number, ArrayRef<Digit> digits, Indices loops);

@@ -43,7 +43,9 @@ private:
   using FinishFn = function_ref<void(Value result, Value split, ValueRange)>;
   void emit(const Division &division, AccumulateFn accumulate, FinishFn finish);
   /// An item is a run of elements, which is one wide load if they are adjacent.
-  GpuEmitter::Digits getItems(int64_t longestRun) const;
+  GpuEmitter::Digits getItems(int64_t longestRun) const {
+    return GpuEmitter::getRuns(reduced, reduction.sizes, longestRun);
+  }
   Values addItem(const GpuEmitter::Digits &items, Value result, Value item,
                  Values running);
   /// What the `part`-th of `numParts` lanes makes of its items.
@@ -125,15 +127,6 @@ void BlockReducer::mergeLanes(const Division &division, Value lane,
   }
   // The block's next turn writes the same slots.
   gpu.emitBarrier();
-}
-
-GpuEmitter::Digits BlockReducer::getItems(int64_t longestRun) const {
-  GpuEmitter::Digits items = GpuEmitter::getDigits(reduced, reduction.sizes);
-  if (items.empty())
-    return {{/*loop=*/0, /*size=*/1}};
-  int64_t run = std::gcd(items[0].size, longestRun);
-  items[0] = {items[0].loop, items[0].size / run, run};
-  return items;
 }
 
 Values BlockReducer::addItem(const GpuEmitter::Digits &items, Value result,

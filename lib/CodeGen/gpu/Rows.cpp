@@ -13,20 +13,16 @@ using namespace mlir::spmd;
 static void evaluateRow(GpuEmitter &gpu, const RowTeam &team) {
   const Task &task = gpu.task;
   auto [rows, others] = gpu.splitAtRows();
-  GpuEmitter::Digits runs = GpuEmitter::getDigits(others, task.sizes);
-  GpuEmitter::Digit run{/*loop=*/0, /*size=*/1};
-  if (!runs.empty()) {
-    int64_t length = std::gcd(runs[0].size, gpu.getLongestRun());
-    run = runs[0] = {runs[0].loop, runs[0].size / length, length};
-  }
+  GpuEmitter::Digits runs =
+      GpuEmitter::getRuns(others, task.sizes, gpu.getLongestRun());
   gpu.emitIf(team.isInside, [&] {
     Indices row = gpu.decode(team.row, GpuEmitter::getDigits(rows, task.sizes),
                              gpu.getZeros(task.sizes.size()));
     Value end = gpu.scalars.getIndex(GpuEmitter::countValues(runs));
     gpu.emitLoop(team.lane, end, gpu.scalars.getIndex(team.lanes), {},
                  [&](Value number, ValueRange) {
-                   gpu.evaluateRun(gpu.decode(number, runs, row), run.loop,
-                                   run.scale);
+                   gpu.evaluateRun(gpu.decode(number, runs, row), runs[0].loop,
+                                   runs[0].scale);
                    return Values();
                  });
   });

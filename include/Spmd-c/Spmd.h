@@ -65,7 +65,8 @@ typedef enum {
   MlirSpmdSchedule1F1B,
   MlirSpmdScheduleInterleaved,
   MlirSpmdScheduleZeroBubble,
-  MlirSpmdScheduleGPipe
+  MlirSpmdScheduleGPipe,
+  MlirSpmdScheduleSharedLoss
 } MlirSpmdSchedulePolicy;
 
 typedef struct {

@@ -105,7 +105,7 @@ convert(const MlirSpmdPipelineOptions *given) {
       !choose(given->schedule,
               {SchedulePolicy::Auto, SchedulePolicy::OneForwardOneBackward,
                SchedulePolicy::Interleaved, SchedulePolicy::ZeroBubble,
-               SchedulePolicy::GPipe},
+               SchedulePolicy::GPipe, SchedulePolicy::SharedLoss},
               options.schedule) ||
       !isList(given->numMeshAxes, given->meshAxes))
     return std::nullopt;

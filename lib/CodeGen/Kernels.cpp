@@ -16,7 +16,7 @@ int64_t spmd::countLargestInput(ArrayRef<Task> tasks) {
   int64_t most = 0;
   for (const Task &task : tasks)
     for (const FusionGroup::Input &input : task.group.inputs)
-      most = std::max(most, llvm::product_of(getShape(input.value)));
+      most = std::max(most, getNumElements(input.value));
   return most;
 }
 

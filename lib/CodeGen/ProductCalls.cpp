@@ -39,14 +39,13 @@ bool spmd::isEpilogue(const Schedule &schedule, const Task &product,
   bool readsResult = false;
   for (auto [input, source] : llvm::zip(next.group.inputs, next.sources)) {
     bool isInStep = input.isAligned && source.isDense(getShape(input.value));
-    int64_t size = llvm::product_of(getShape(input.value));
+    int64_t size = getNumElements(input.value);
     // A transpose, say, is better off in a kernel of its own.
     if (!isInStep && 4 * size > llvm::product_of(next.sizes))
       return false;
     if (source.buffer != result.buffer)
       continue;
-    if (!isInStep ||
-        size != llvm::product_of(getShape(product.op->getResult(0))))
+    if (!isInStep || size != getNumElements(product.op->getResult(0)))
       return false;
     readsResult = true;
   }

@@ -7,6 +7,7 @@ add_spmd_library(SpmdDialect
   OpaqueOp.cpp
   Order.cpp
   Pipeline.cpp
+  PipelineLoss.cpp
   RegularExchange.cpp
   Sharding.cpp
   SpmdAttrs.cpp

@@ -16,9 +16,8 @@ static constexpr std::pair<StringLiteral, StringLiteral> kPolicies[] = {
     {"1F1B", "1f1b"},
     {"interleaved 1F1B", "interleaved"},
     {"zero bubble", "zero-bubble"},
-    {"GPipe", "gpipe"}};
-/// From the tick that makes an activation to the one that uses it.
-static constexpr int64_t kHop = 2;
+    {"GPipe", "gpipe"},
+    {"interleaved 1F1B with a shared loss", "shared-loss"}};
 
 std::string Action::str() const {
   std::string word(1, kLetters[kind]);
@@ -47,10 +46,19 @@ static std::optional<Action> parseAction(StringRef word) {
 /// micro-batches.
 static int64_t getTick(SchedulePolicy policy, Action action, int64_t s,
                        int64_t p, int64_t v, int64_t m) {
+  constexpr int64_t kHop = PipelineSchedule::kHop;
   int64_t k = action.microbatch;
   bool isForward = action.kind == Action::Forward;
   if (policy == SchedulePolicy::GPipe)
     return kHop * (isForward ? s + k : m + 2 * (p - 1) - s + k);
+  if (policy == SchedulePolicy::SharedLoss) {
+    // The backward passes of a group wait for its losses. The first output of
+    // the group has gone farthest, so its gradient is the last to return.
+    if (!isForward)
+      action.microbatch += p - 1 - 2 * (k % p);
+    return getTick(SchedulePolicy::Interleaved, action, s, p, v, m) +
+           (isForward ? 0 : kHop * p);
+  }
   if (policy == SchedulePolicy::Interleaved) {
     // Groups of p micro-batches go through one chunk after another. Forward
     // passes take the even ticks and backward passes the odd ones, so each
@@ -100,6 +108,16 @@ PipelineSchedule::PipelineSchedule(SchedulePolicy policy, int64_t numStages,
   for (std::vector<Action> &row : actions)
     row.resize(numTicks);
   allocateRings();
+  if (policy != SchedulePolicy::SharedLoss)
+    return;
+  // Each output goes one stage less far than the one before it, so those of a
+  // group arrive together.
+  for (int64_t microbatch : llvm::seq(numMicrobatches))
+    lossStages.push_back(
+        llvm::mod(numStages - 2 - microbatch % numStages, numStages));
+  (void)routeLosses([]() -> InFlightDiagnostic {
+    llvm_unreachable("the passes leave every other tick to the loss");
+  });
 }
 
 FailureOr<PipelineSchedule> PipelineSchedule::read(PipelineAttr attr,
@@ -147,6 +165,11 @@ FailureOr<PipelineSchedule> PipelineSchedule::read(PipelineAttr attr,
            << kMaxPipelinePasses;
   if (failed(schedule.verifyOrder(emitError)))
     return failure();
+  if (DenseI64ArrayAttr losses = attr.getLosses()) {
+    schedule.lossStages = SmallVector<int64_t>(losses.asArrayRef());
+    if (failed(schedule.routeLosses(emitError)))
+      return failure();
+  }
   schedule.allocateRings();
   return schedule;
 }
@@ -256,7 +279,8 @@ PipelineAttr PipelineSchedule::getAttr(StringAttr axis) const {
       });
   return PipelineAttr::get(
       b.getContext(), kPipelineVersion, b.getStringAttr(name), axis,
-      b.getDenseI64ArrayAttr(layers), b.getArrayAttr(rows));
+      b.getDenseI64ArrayAttr(layers), b.getArrayAttr(rows),
+      sharesLoss() ? b.getDenseI64ArrayAttr(lossStages) : nullptr);
 }
 
 std::string PipelineSchedule::spellOptions() const {
@@ -285,21 +309,23 @@ int64_t PipelineSchedule::getLargestChunk(int64_t stage) const {
 int64_t PipelineSchedule::lookUp(ActionField field, int64_t stage,
                                  int64_t tick) const {
   const Action &action = actions[stage][tick];
-  if (action.kind == Action::Idle)
-    return 0;
   int64_t chunk = getChunk(stage, action), pass = getPass(action);
   bool isForward = action.kind == Action::Forward,
        isBackward = action.kind == Action::Backward;
-  bool isLast = chunk + 1 == std::ssize(layers);
   switch (field) {
   case ActionField::Embeds:
     return isForward && chunk == 0;
   case ActionField::ForwardLayers:
     return isForward ? layers[chunk] : 0;
   case ActionField::EndsForward:
-    return isForward && isLast;
+    return !sharesLoss() && endsModel(Action::Forward, stage, tick);
+  case ActionField::HoldsOutput:
+    return sharesLoss() && tick > 0 &&
+           endsModel(Action::Forward, stage, tick - 1);
   case ActionField::ComputesLoss:
-    return isLast && (isBackward || !has(Action::Backward));
+    return findLoss(stage, tick) >= 0;
+  case ActionField::HoldsGradient:
+    return sharesLoss() && endsModel(Action::Backward, stage, tick);
   case ActionField::BackwardLayers:
     return isBackward ? layers[chunk] : 0;
   case ActionField::EndsBackward:
@@ -308,6 +334,8 @@ int64_t PipelineSchedule::lookUp(ActionField field, int64_t stage,
     return action.kind == Action::Weights ? layers[chunk] : 0;
   case ActionField::Microbatch:
     return action.microbatch;
+  case ActionField::LossMicrobatch:
+    return std::max<int64_t>(findLoss(stage, tick), 0);
   case ActionField::FirstLayer:
     return firstLayers[chunk];
   case ActionField::WeightRow:
@@ -317,7 +345,7 @@ int64_t PipelineSchedule::lookUp(ActionField field, int64_t stage,
   case ActionField::CotangentRow:
     return cotangents[stage].slots[pass] * getLargestChunk(stage);
   case ActionField::OutputRow:
-    return isLast ? outputs.slots[pass] : 0;
+    return stage + 1 == getNumStages() ? outputs.slots[pass] : 0;
   }
   llvm_unreachable("every field has a case");
 }
@@ -368,6 +396,8 @@ bool PipelineSchedule::sends(Phase direction, int64_t stage,
                              int64_t tick) const {
   if (tick == 0)
     return false;
+  if (sharesLoss() && errands[stage][tick - 1].passesOn[int(direction)])
+    return true;
   const Action &before = actions[stage][tick - 1];
   int64_t chunk = getChunk(stage, before);
   return direction == Phase::Forward

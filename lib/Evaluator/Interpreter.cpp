@@ -266,7 +266,7 @@ static LogicalResult verifyFits(func::FuncOp function) {
   int64_t memory = int64_t(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
   WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
     for (Value result : llvm::make_filter_range(op->getResults(), isTensor))
-      if (int64_t bytes = llvm::product_of(getShape(result)) * sizeof(Scalar);
+      if (int64_t bytes = getNumElements(result) * sizeof(Scalar);
           bytes > memory)
         return emitError(op->getLoc())
                << "evaluating " << result.getType() << " takes " << bytes

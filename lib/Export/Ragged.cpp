@@ -11,7 +11,7 @@ using namespace mlir::spmd;
 /// of the batch has its own shift.
 static Value rotate(HloBuilder &b, Value rows, Value shifts) {
   Shape shape(getShape(rows));
-  int64_t count = llvm::product_of(getShape(shifts));
+  int64_t count = getNumElements(shifts);
   Shape one{1, shape[shape.size() - 2], shape.back()};
   rows = b.reshape(rows, {count, one[1], one[2]});
   rows = b.concatenate({rows, rows}, 1);

@@ -34,8 +34,7 @@ static Values reduceInOrder(Exporter &exporter, ReduceOp op) {
   llvm::sort(reduced);
   Shape all = llvm::to_vector(llvm::seq(getRank(op.getOperand(0))));
   int64_t dim = shape.size();
-  shape.push_back(llvm::product_of(getShape(op.getOperand(0))) /
-                  llvm::product_of(shape));
+  shape.push_back(getNumElements(op.getOperand(0)) / llvm::product_of(shape));
   Values values = llvm::map_to_vector(op.getInputs(), [&](Value input) {
     return b.reshape(b.transpose(exporter.get(input),
                                  join({subtract(all, reduced), reduced})),

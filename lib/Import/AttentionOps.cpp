@@ -340,7 +340,7 @@ SmallVector<Value> CudnnCall::convert() {
     return {};
   results.truncate(last);
   for (auto [i, result] : llvm::enumerate(results))
-    if (llvm::product_of(getShape(result)) == op.getType(i).getNumElements())
+    if (getNumElements(result) == op.getType(i).getNumElements())
       result = buildReshape(b, result, op.getType(i).getShape());
   results.push_back(buildEmpty(b, op.getType(last).getShape(),
                                op.getType(last).getElementType()));

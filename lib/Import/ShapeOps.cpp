@@ -99,7 +99,7 @@ static Values convertReverse(SourceOp &op) {
 }
 
 static Values convertReshape(SourceOp &op) {
-  if (!op.expect(llvm::product_of(getShape(op.operands[0])) ==
+  if (!op.expect(getNumElements(op.operands[0]) ==
                      op.getType().getNumElements(),
                  "as many elements as its input has"))
     return {};

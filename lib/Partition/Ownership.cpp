@@ -233,8 +233,7 @@ static bool maskContraction(GenericOp op, unsigned side, const Access &mask) {
   AffineMap used =
       getProjection(b.getContext(), sizes.size(), getUsedLoops(inputs));
   if (llvm::all_of(op.getInputs(), [&](Value input) {
-        return llvm::product_of(used.compose(sizes)) >
-               llvm::product_of(getShape(input));
+        return llvm::product_of(used.compose(sizes)) > getNumElements(input);
       }))
     return false;
   Access weights = buildOverUsedLoops(

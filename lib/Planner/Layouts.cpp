@@ -80,6 +80,13 @@ private:
                                              replicas / layout.experts,
                                              (ownShare - denseShare) * bytes));
   }
+  /// Whether forward and backward passes take the even and the odd ticks.
+  bool alternates() const {
+    return layout.schedule == SchedulePolicy::Interleaved ||
+           layout.schedule == SchedulePolicy::SharedLoss;
+  }
+  /// How many micro-batches the first stage holds the activations of.
+  double getNumHeld() const;
   /// Of one layer and one micro-batch.
   double getLayerSeconds() const;
 
@@ -148,21 +155,18 @@ double Estimator::getSeconds(double criticalWork) const {
 
   double send = getCall(Permute, devices / layout.stages, layout.stages,
                         model.carriedBytes / parts / layout.tensor);
-  double turn =
-      criticalWork * layer +
-      (layout.schedule == SchedulePolicy::Interleaved && !space.isLockstep
-           ? 0
-           : 2 * v * send);
+  double turn = criticalWork * layer +
+                (alternates() && !space.isLockstep ? 0 : 2 * v * send);
   if (layout.schedule == SchedulePolicy::ZeroBubble)
     turn *= kDeferralCost;
   // In lockstep, a forward pass takes as long as the backward pass beside it.
-  if (space.isLockstep && layout.schedule != SchedulePolicy::Interleaved)
+  if (space.isLockstep && !alternates())
     turn *= 4.0 / 3;
   double bubble =
       (p - 1) / v / (layout.schedule == SchedulePolicy::ZeroBubble ? 2 : 1);
-  // Layers that are not in the user's order go to their stages, and their
-  // gradients come back.
-  if (v > 1 || model.numLayers % layout.stages != 0)
+  // Layers that cannot be stored in the stages' order go to their stages, and
+  // their gradients come back.
+  if ((v > 1 && space.isLockstep) || model.numLayers % layout.stages != 0)
     once += getCall(AllToAll, devices / layout.stages, layout.stages,
                     (model.weightBytes + model.gradientBytes) / devices);
   // Interleaving takes the micro-batches in groups of p, and a short group
@@ -173,8 +177,22 @@ double Estimator::getSeconds(double criticalWork) const {
                  4 * model.otherWeightBytes / layout.tensor / replicas);
 }
 
-double Estimator::getBytes() const {
+double Estimator::getNumHeld() const {
   double p = layout.stages, v = layout.interleave, m = layout.microbatches;
+  switch (layout.schedule) {
+  case SchedulePolicy::GPipe:
+    return m;
+  case SchedulePolicy::Interleaved:
+    return std::min(m, p + (p - 1) / v);
+  case SchedulePolicy::SharedLoss:
+    return std::min(m, p + (2 * p - 1) / v);
+  default:
+    return std::min(m, p);
+  }
+}
+
+double Estimator::getBytes() const {
+  double p = layout.stages, m = layout.microbatches;
   // The embedding is about as large as the weights of the loss, and all stages
   // have room for both.
   double copies = 1 + (!model.isTraining ? 0
@@ -191,16 +209,11 @@ double Estimator::getBytes() const {
                   (ownShare * model.weightBytes / model.numLayers +
                    model.otherWeightBytes) /
                   layout.tensor;
-  double held = layout.schedule == SchedulePolicy::GPipe
-                    ? m
-                    : std::min(m, layout.schedule == SchedulePolicy::Interleaved
-                                      ? p + (p - 1) / v
-                                      : p);
   double activations =
       model.activationBytes + (layout.schedule == SchedulePolicy::ZeroBubble
                                    ? model.numLayers * model.workingBytes
                                    : 0);
-  activations = activations / p * held + model.workingBytes;
+  activations = activations / p * getNumHeld() + model.workingBytes;
   // Chunks bound the logits.
   double logits = std::min(3 * model.largestBytes / parts / layout.tensor,
                            space.budget / 12.0);
@@ -216,21 +229,26 @@ static void forEachSchedule(const PlannerOptions &options,
   if (stages == 1)
     return visit(1, Auto);
   bool mayInterleave = llvm::is_contained(
-      {Auto, OneForwardOneBackward, Interleaved}, options.schedule);
+      {Auto, OneForwardOneBackward, Interleaved, SharedLoss}, options.schedule);
   int64_t most = mayInterleave ? std::clamp<int64_t>(model.numLayers / stages,
                                                      1, kMaxInterleave)
                                : 1;
   for (int64_t interleave : llvm::seq_inclusive(
            options.interleave.value_or(1), options.interleave.value_or(most))) {
-    if (interleave > 1 || !model.isTraining)
+    if (!model.isTraining) {
       visit(interleave, Interleaved);
-    else if (options.schedule != Auto || options.interleave)
+    } else if (options.schedule == Auto && !options.interleave) {
+      for (SchedulePolicy schedule :
+           {OneForwardOneBackward, Interleaved, ZeroBubble, SharedLoss})
+        if (interleave == 1 || schedule == Interleaved ||
+            schedule == SharedLoss)
+          visit(interleave, schedule);
+    } else if (interleave > 1 && options.schedule != SharedLoss) {
+      visit(interleave, Interleaved);
+    } else {
       visit(interleave, options.schedule == Auto ? OneForwardOneBackward
                                                  : options.schedule);
-    else
-      for (SchedulePolicy schedule :
-           {OneForwardOneBackward, Interleaved, ZeroBubble})
-        visit(interleave, schedule);
+    }
   }
 }
 
@@ -298,7 +316,8 @@ std::vector<Layout> spmd::rankLayouts(const LayoutSpace &space,
           options, model, stages,
           [&](int64_t interleave, SchedulePolicy schedule) {
             double criticalWork =
-                LayerSplit(model.numLayers, stages, interleave, model.ends)
+                LayerSplit(model.numLayers, stages, interleave, model.ends,
+                           schedule == SchedulePolicy::SharedLoss)
                     .criticalWork;
             for (int64_t count : counts) {
               if (count > counts.front() && stages > 1 &&

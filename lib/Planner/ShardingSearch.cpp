@@ -35,7 +35,7 @@ static constexpr double kBindingShare = 0.9;
 /// error in memory changes with the plan.
 static constexpr double kUndershoot = 0.005;
 /// Where a plan leaves overlap its room, that hides about this much of what it
-/// could.
+/// could. With part of the room, it hides that part.
 static constexpr double kHiddenShare = 0.5;
 
 void spmd::rewriteForPlanning(func::FuncOp function, const Mesh &mesh) {
@@ -155,12 +155,13 @@ FailureOr<int64_t> ShardingSearch::tryOut() {
   if (failed(outcome))
     return failure();
   auto getRank = [&](const Outcome &one) {
-    bool leavesRoom = limits.aim < limits.budget && one.peakBytes <= limits.aim;
-    return one.getRank(limits.budget,
-                       leavesRoom
-                           ? kHiddenShare * std::min(one.times.compute,
-                                                     one.times.communication)
-                           : 0);
+    double wanted = limits.budget - limits.aim,
+           left = limits.budget - one.peakBytes,
+           room = wanted > 0 ? std::clamp(left / wanted, 0.0, 1.0) : 0;
+    return one.getRank(
+        limits.budget,
+        room * kHiddenShare *
+            std::min(one.times.compute, one.times.communication));
   };
   outcome->cost = solution.cost;
   int64_t peak = outcome->peakBytes;

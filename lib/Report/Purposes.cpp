@@ -26,8 +26,8 @@ static bool hasPhase(Operation *op, Phase phase) {
 
 /// Whether `value` has elements of its own, unlike a scalar or a fill.
 static bool hasData(Value value) {
-  return isTensor(value) && llvm::product_of(getShape(value)) > 1 &&
-         !isUndefined(value) && !getSplatValue(value);
+  return isTensor(value) && getNumElements(value) > 1 && !isUndefined(value) &&
+         !getSplatValue(value);
 }
 
 static bool combinesElements(Operation *op) {
@@ -96,7 +96,7 @@ void Purposes::markGradient(Value result, BlockArgument weight) {
   for (SmallVector<Value> worklist{result}; !worklist.empty();) {
     Value value = worklist.pop_back_val();
     Operation *op = value.getDefiningOp();
-    if (!isTensor(value) || llvm::product_of(getShape(value)) == 1 ||
+    if (!isTensor(value) || getNumElements(value) == 1 ||
         (op && hasData(value) && !isControlFlow(op) &&
          hasPhase(op, Phase::Forward)))
       continue;

@@ -103,7 +103,7 @@ std::optional<int64_t> spmd::foldIndex(Value indices,
 }
 
 std::optional<Progression> spmd::matchProgression(Value indices) {
-  int64_t length = llvm::product_of(getShape(indices));
+  int64_t length = getNumElements(indices);
   if (getRank(indices) > 1 || length > kMaxLength)
     return std::nullopt;
   Progression found{0, 1};

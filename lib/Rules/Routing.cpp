@@ -68,7 +68,7 @@ Value spmd::buildRoutedLookup(LocalBuilder &local) {
   bool isGather = isa<GatherOp>(local.op);
   Value table = local.operands[0], given = local.operands[1];
   unsigned numRowDims = getRank(given);
-  int64_t rows = llvm::product_of(getShape(given)), block = getShape(table)[0],
+  int64_t rows = getNumElements(given), block = getShape(table)[0],
           members = group.size, expected = group.expect(rows),
           capacity = std::min(members * rows, expected + expected / 2),
           tableRows = getShape(local.op->getOperand(0))[0];

@@ -6,8 +6,8 @@ using namespace mlir;
 using namespace mlir::spmd;
 
 Slots::Slots(LocalBuilder &local, Value ids, int64_t count)
-    : group(local), b(local.b), c(b), ids(ids),
-      numRows(llvm::product_of(getShape(ids))), numSlots(count),
+    : group(local), b(local.b), c(b), ids(ids), numRows(getNumElements(ids)),
+      numSlots(count),
       numGroups(local.rule.factors[local.rule.routing->destination].size) {
   Attribute kind = b.getArrayAttr({local.mesh.getAttr(group.axes),
                                    b.getDenseI64ArrayAttr({count, numGroups})});

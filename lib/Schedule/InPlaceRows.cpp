@@ -71,7 +71,7 @@ static std::optional<Shape> getOperandStrides(OpOperand &use,
   AffineMap map = generic.getMatchingIndexingMap(&use);
   if (!map.isProjectedPermutation(/*allowZeroInResults=*/true) ||
       !generic.getIndexingMapsArray().back().isIdentity() ||
-      llvm::product_of(shape) != llvm::product_of(getShape(op->getResult(0))))
+      llvm::product_of(shape) != getNumElements(op->getResult(0)))
     return std::nullopt;
   return llvm::map_to_vector(map.getResults(), [&](AffineExpr index) {
     auto loop = dyn_cast<AffineDimExpr>(index);

@@ -34,10 +34,6 @@ static constexpr double kMaxGrowth = 1 + kSmallShare,
 /// To rematerialize an activation, rereading three tensors is worth the memory.
 static constexpr double kMaxRereading = 3 + kSmallShare;
 
-static int64_t getNumElements(Value value) {
-  return llvm::product_of(getShape(value));
-}
-
 /// Whether `user` is in a loop that `value` comes from outside of.
 static bool isReadInLoop(Value value, Operation *user) {
   for (Operation *parent = user->getParentOp();

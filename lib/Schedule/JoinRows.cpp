@@ -15,10 +15,6 @@ static constexpr int64_t kLeastRowLength = 32, kMostRowLength = 1 << 17;
 static constexpr unsigned kMaxResults = 4;
 static constexpr size_t kMaxJoinedTasks = 8;
 
-static int64_t countElements(Value value) {
-  return llvm::product_of(getShape(value));
-}
-
 /// The most rows into which an op can be divided, so that each row of its
 /// result needs only that row of `operand`. Any divisor will do as well.
 static int64_t countOwnRows(OpOperand &operand) {
@@ -66,7 +62,7 @@ static int64_t countIterations(const Task &task) {
     return llvm::product_of(task.sizes);
   auto generic = dyn_cast<GenericOp>(task.op);
   return generic ? llvm::product_of(getLoopSizes(generic))
-                 : countElements(task.op->getOperand(0));
+                 : getNumElements(task.op->getOperand(0));
 }
 
 namespace {
@@ -98,7 +94,7 @@ private:
 bool RowPass::writesByRow(size_t number) const {
   const Task &task = schedule.tasks[number];
   if (isReduction(task))
-    return countElements(task.op->getResult(0)) == numRows;
+    return getNumElements(task.op->getResult(0)) == numRows;
   if (task.kind != Task::Kind::Evaluate || !task.map.isIdentity() ||
       task.storedType || sharing.copies.contains(number))
     return false;
@@ -144,7 +140,7 @@ bool RowPass::tryToAdd(size_t number) {
         schedule.buffers[source.buffer].bytes == getNumBytes(value.getType());
     // A transpose, say, is better off in a kernel of its own.
     if (!isByRow && (written.contains(source.buffer) ||
-                     countElements(value) >
+                     getNumElements(value) >
                          std::max<int64_t>(countIterations(task) / 2, 1)))
       return false;
     (isByRow ? byRow : whole).push_back(source.buffer);
@@ -172,7 +168,7 @@ void spmd::joinRows(Schedule &schedule, Sharing &sharing) {
   for (auto [number, task] : llvm::enumerate(tasks)) {
     if (task.numRows != 0 || !isReduction(task))
       continue;
-    int64_t numRows = countElements(task.op->getResult(0));
+    int64_t numRows = getNumElements(task.op->getResult(0));
     RowPass pass(schedule, sharing, numRows);
     if (numRows < 2 || countIterations(task) < numRows * kLeastRowLength ||
         !pass.tryToAdd(number))

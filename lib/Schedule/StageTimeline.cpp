@@ -31,15 +31,28 @@ StageTimeline::StageTimeline(const PipelineSchedule &schedule,
       addTransfer(schedule, tick, direction, length, costs.isLockstep,
                   linksFree);
     for (auto [number, stage, now] : llvm::enumerate(stages, clocks)) {
-      double work = 0;
+      double work = 0, shared = 0;
       for (const TickCosts::Part &part : costs.parts)
-        work += schedule.lookUp(part.trips, number, tick) * part.seconds;
+        (schedule.sharesLoss() && part.trips == ActionField::ComputesLoss
+             ? shared
+             : work) +=
+            schedule.lookUp(part.trips, number, tick) * part.seconds;
       // XLA runs no loop beside a collective.
       if (costs.isLockstep)
         now = linksFree[number];
       if (const Action &action = schedule.getAction(number, tick);
           action.kind != Action::Idle)
         stage.intervals.push_back({action, now, work});
+      // A loss counts as part of its backward pass, wherever it runs.
+      if (shared > 0)
+        stage.intervals.push_back(
+            {{Action::Backward,
+              int32_t(
+                  schedule.lookUp(ActionField::LossMicrobatch, number, tick)),
+              int32_t(schedule.getInterleave() - 1)},
+             now + work,
+             shared});
+      work += shared;
       now = std::max(now + work, linksFree[number]) + costs.overheadSeconds;
       stage.busySeconds += work + costs.overheadSeconds;
     }

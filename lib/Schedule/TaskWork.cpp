@@ -48,7 +48,7 @@ static Work getKernelWork(const Task &task, const Cluster &cluster,
     addTraffic(tensor,
                scatter ? passes * getBusiestShare(scatter, cluster) : 1);
   for (Operation *op : task.group.ops)
-    if (double own = llvm::product_of(getShape(op->getResult(0))))
+    if (double own = getNumElements(op->getResult(0)))
       work.instructions +=
           getArithmetic(op).instructions * std::min(1.0, elements / own);
   if (evaluates)

@@ -40,6 +40,7 @@ add_spmd_library(SpmdTransforms
   Recompute/Residuals.cpp
   Recompute/Stacked.cpp
   Recompute/Unrolled.cpp
+  Stages/EndSum.cpp
   Stages/LayerSplit.cpp
   Stages/StageBuilder.cpp
   Stages/StageRows.cpp

@@ -162,7 +162,7 @@ SmallVector<Operation *> Layer::choose() const {
     bool isAtHome = isFixed(value.getDefiningOp()) ||
                     llvm::any_of(value.getUsers(), isFixed);
     int64_t bytes = getNumBytes(value.getType()) /
-                    std::max<int64_t>(llvm::product_of(getShape(ids)), 1);
+                    std::max<int64_t>(getNumElements(ids), 1);
     // Each op adds 1, so that a tie keeps it off the spare slots.
     problem.nodes.push_back(
         {{0, isAtHome ? kNo : 0, bytes * solver::Cost(ops.size() + 1)},

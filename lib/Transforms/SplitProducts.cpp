@@ -23,10 +23,6 @@ static constexpr unsigned kMaxDepth = 4;
 /// A fused projection has few parts, and each becomes a product of its own.
 static constexpr unsigned kMaxParts = 4;
 
-static int64_t getNumElements(Value value) {
-  return llvm::product_of(getShape(value));
-}
-
 /// The loop that indexes dimension `dim` of `operand`, if its op can be cut
 /// along that loop.
 static std::optional<unsigned> getLoop(OpOperand &operand, int64_t dim) {

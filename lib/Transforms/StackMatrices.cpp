@@ -55,8 +55,7 @@ static SmallVector<Chain> findChains(Block &block) {
     llvm::SmallSetVector<Value, 2> matrices;
     for (Value input : getInputs(&op))
       if (isTensor(input) && !generated.contains(input) &&
-          (origins.contains(input) ||
-           llvm::product_of(getShape(input)) > kMaxCoefficients))
+          (origins.contains(input) || getNumElements(input) > kMaxCoefficients))
         matrices.insert(origins.lookup_or(input, input));
     if (matrices.size() != 1)
       continue;

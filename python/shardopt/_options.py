@@ -26,7 +26,7 @@ class Keywords(TypedDict, total=False):
     stages: int | Literal["auto"]
     stage_axis: str | None
     interleave: int | Literal["auto"]
-    schedule: Literal["auto", "1f1b", "interleaved", "zero-bubble", "gpipe"]
+    schedule: Literal["auto", "1f1b", "interleaved", "shared-loss", "zero-bubble", "gpipe"]
     skew: float
     backend: Literal["cpu", "mpi", "cuda", "xla"]
     timeout: float
@@ -65,7 +65,7 @@ class Options:
         self.schedule = _choose(
             "schedule",
             given.get("schedule", "auto"),
-            ("auto", "1f1b", "interleaved", "zero-bubble", "gpipe"),
+            ("auto", "1f1b", "interleaved", "shared-loss", "zero-bubble", "gpipe"),
         )
         self.recompute = _choose("recompute", given.get("recompute", "auto"), ("auto", "none"))
         self.skew = given.get("skew", 1.0)

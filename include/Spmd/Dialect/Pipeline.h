@@ -9,6 +9,10 @@
 // the neighbours that it exchanges with. An activation travels in the tick
 // after it is made, so whatever its two ends do in that tick overlaps with it.
 //
+// With a large vocabulary the loss is as much work as a layer, and no split of
+// the layers evens that out. The stages can share it instead: each takes one
+// micro-batch of a group, and all compute their losses in the same tick.
+//
 //===----------------------------------------------------------------------===//
 
 #ifndef SPMD_DIALECT_PIPELINE_H
@@ -37,8 +41,11 @@ struct Action {
 
 class PipelineSchedule {
 public:
+  /// From the tick that makes an activation to the one that uses it.
+  static constexpr int64_t kHop = 2;
+
   /// `layers` has the same number of chunks for each stage. Only `Interleaved`
-  /// takes more than one.
+  /// and `SharedLoss` take more than one.
   PipelineSchedule(SchedulePolicy policy, int64_t numStages,
                    int64_t numMicrobatches, ArrayRef<int64_t> layers,
                    bool hasBackward);
@@ -58,6 +65,11 @@ public:
   int64_t getInterleave() const { return layers.size() / actions.size(); }
   int64_t getNumMicrobatches() const { return numMicrobatches; }
   bool has(Action::Kind kind) const { return kinds >> kind & 1; }
+  bool sharesLoss() const { return !lossStages.empty(); }
+  /// The stage that computes the loss of `microbatch`.
+  int64_t getLossStage(int64_t microbatch) const {
+    return sharesLoss() ? lossStages[microbatch] : getNumStages() - 1;
+  }
   /// The layers of the model that `stage` has, in its own order.
   SmallVector<int64_t> getLayers(int64_t stage) const;
 
@@ -93,6 +105,15 @@ private:
     std::vector<int32_t> slots;
   };
 
+  /// What a stage does in one tick for a shared loss, beside its action.
+  struct Errand {
+    /// The micro-batch whose loss it computes, or -1.
+    int32_t loss = -1;
+    /// By `Phase`: whether it has an output or a gradient that is on its way,
+    /// and whether that goes on to a neighbour.
+    std::array<bool, 2> carries = {}, passesOn = {};
+  };
+
   PipelineSchedule() = default;
   /// The number of a chunk in the model.
   int64_t getChunk(int64_t stage, const Action &action) const {
@@ -103,6 +124,13 @@ private:
   }
   int64_t getLargestChunk(int64_t stage) const;
   LogicalResult verifyOrder(EmitErrorFn emitError) const;
+  /// Fills in `errands`. Fails if an output or a gradient finds its way taken,
+  /// or is not back in time.
+  LogicalResult routeLosses(EmitErrorFn emitError);
+  /// Whether `stage` runs the pass of `kind` of the model's last chunk.
+  bool endsModel(Action::Kind kind, int64_t stage, int64_t tick) const;
+  /// The micro-batch whose loss `stage` computes, or -1.
+  int64_t findLoss(int64_t stage, int64_t tick) const;
   /// Gives a slot to each pass of the chunks from `firstChunk` on, from its
   /// action of kind `from` to that of kind `to`.
   Ring allocate(int64_t stage, Action::Kind from, Action::Kind to,
@@ -113,6 +141,10 @@ private:
   SmallVector<int64_t> layers;
   /// By stage, and then by tick.
   std::vector<std::vector<Action>> actions;
+  /// By micro-batch, and like `actions`. They are empty unless the stages share
+  /// the loss.
+  SmallVector<int64_t> lossStages;
+  std::vector<std::vector<Errand>> errands;
   int64_t numMicrobatches = 0;
   /// A bit for each kind of action that there is.
   unsigned kinds = 0;

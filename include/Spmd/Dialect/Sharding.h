@@ -100,6 +100,9 @@ int64_t getByteWidth(Type elementType);
 int64_t getNumBytes(Type tensorType);
 ArrayRef<int64_t> getShape(Value tensor);
 inline int64_t getRank(Value tensor) { return getShape(tensor).size(); }
+inline int64_t getNumElements(Value tensor) {
+  return llvm::product_of(getShape(tensor));
+}
 inline bool isTensor(Value value) {
   return isa<RankedTensorType>(value.getType());
 }

@@ -39,7 +39,10 @@ def Spmd_ActionField : I32EnumAttr<"ActionField", "a fact about what a stage doe
     I32EnumAttrCase<"WeightRow", 9, "weight_row">,
     I32EnumAttrCase<"ActivationRow", 10, "activation_row">,
     I32EnumAttrCase<"CotangentRow", 11, "cotangent_row">,
-    I32EnumAttrCase<"OutputRow", 12, "output_row">]> {
+    I32EnumAttrCase<"OutputRow", 12, "output_row">,
+    I32EnumAttrCase<"HoldsOutput", 13, "holds_output">,
+    I32EnumAttrCase<"HoldsGradient", 14, "holds_gradient">,
+    I32EnumAttrCase<"LossMicrobatch", 15, "loss_microbatch">]> {
   let cppNamespace = "::mlir::spmd";
 }
 
@@ -229,6 +232,12 @@ def Spmd_PipelineAttr : Spmd_Attr<"Pipeline", "pipeline"> {
     What a chunk gives to its neighbour travels during the next tick, and is used in
     the one after. The verifier checks that, and so that no stage waits for ever.
 
+    The last stage computes the loss, unless `losses` names a stage for each
+    micro-batch. The output of the last chunk then stays there for a tick, and goes
+    on around the ring of stages to the one named, in ticks that no forward pass uses.
+    The loss is computed in the tick after it arrives. Its gradient returns the same
+    way, and stays for a tick before the backward pass.
+
     ```mlir
     spmd.mesh @m = <pp = 2>
     func.func private @staged() attributes {spmd.pipeline = #spmd.pipeline<
@@ -238,7 +247,8 @@ def Spmd_PipelineAttr : Spmd_Attr<"Pipeline", "pipeline"> {
     ```
   }];
   let parameters = (ins "int64_t":$version, "StringAttr":$name, "StringAttr":$axis,
-                        "DenseI64ArrayAttr":$layers, "ArrayAttr":$actions);
+                        "DenseI64ArrayAttr":$layers, "ArrayAttr":$actions,
+                        OptionalParameter<"DenseI64ArrayAttr">:$losses);
   let assemblyFormat = "`<` struct(params) `>`";
 }
 

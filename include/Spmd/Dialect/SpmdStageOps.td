@@ -49,19 +49,22 @@ def Spmd_FromStagesOp : Spmd_StageBoundaryOp<"from_stages"> {
 def Spmd_ActionOp : Spmd_StageOp<"action"> {
   let summary = "Looks up what this device's stage does in a tick";
   let description = [{
-    The operand is the counter of the function's loop over all ticks. The first seven
+    The operand is the counter of the function's loop over all ticks. The first nine
     fields are trip counts, and are 0 in a tick that does other work.
 
     | field | meaning |
     | --- | --- |
     | `embeds` | 1 before the forward pass of the first chunk. |
     | `forward_layers` | The layers to take forward. |
-    | `ends_forward` | 1 after the forward pass of the last chunk. |
-    | `computes_loss` | 1 before the backward pass of the last chunk, or with `ends_forward` if there is none. |
+    | `ends_forward` | 1 after the forward pass of the last chunk, unless the stages share the loss. |
+    | `computes_loss` | 1 before the backward pass of the last chunk, or with `ends_forward` if there is none. A shared loss has a tick of its own. |
     | `backward_layers` | The layers to take backward. |
     | `ends_backward` | 1 after the backward pass of the first chunk. |
     | `weight_layers` | The layers whose weights get their gradients, if that is done apart. |
+    | `holds_output` | 1 after the tick of the last chunk's forward pass, if the stages share the loss. |
+    | `holds_gradient` | 1 before the backward pass of the last chunk, if they do. |
     | `microbatch` | The number of the micro-batch. |
+    | `loss_microbatch` | That of the micro-batch whose loss is computed. |
     | `first_layer` | The number of the chunk's first layer in the model. |
     | `weight_row` | Its number among the layers of this stage. |
     | `activation_row` | Where a ring buffer keeps its activations for the backward pass. |
@@ -78,9 +81,10 @@ def Spmd_TransferOp : Spmd_StageOp<"transfer",
   let summary = "Passes a tensor on to the next pipeline stage, or back to the one before";
   let description = [{
     A stage sends its input if it ran a pass in that direction in the tick before, and
-    that pass goes on in another chunk. Where nothing arrives, the result is
-    unspecified. Only the two ends of a transfer wait for each other. It runs beside the
-    ops that follow it, loops included, until its result is read.
+    that pass goes on in another chunk. It also passes on the output or the gradient of a
+    shared loss. Where nothing arrives, the result is unspecified. Only the two ends of a
+    transfer wait for each other. It runs beside the ops that follow it, loops included,
+    until its result is read.
 
     ```mlir
     spmd.mesh @m = <pp = 2>

@@ -15,7 +15,8 @@ enum class SchedulePolicy {
   OneForwardOneBackward,
   Interleaved,
   ZeroBubble,
-  GPipe
+  GPipe,
+  SharedLoss
 };
 enum class Engine { Runtime, Xla };
 enum class AdvicePolicy { Auto, Full, Off };

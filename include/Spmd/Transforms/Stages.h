@@ -37,10 +37,10 @@ struct EndWork {
 struct LayerSplit {
   /// The first and the last chunk get fewer, where that pays.
   LayerSplit(int64_t numLayers, int64_t numStages, int64_t interleave,
-             EndWork ends);
+             EndWork ends, bool sharesLoss);
   SmallVector<int64_t> layers;
   /// The work that sets the pace, for one micro-batch: in each round of chunks,
-  /// that of the largest.
+  /// that of the largest, and a stage's part of a shared loss.
   double criticalWork;
 };
 

@@ -67,6 +67,7 @@ defvar Spmd_PlanningOptions = [
            clEnumValN(SchedulePolicy::Auto, "auto", "The fastest; 1f1b if interleave= is a number"),
            clEnumValN(SchedulePolicy::OneForwardOneBackward, "1f1b", "One forward pass, then one backward pass"),
            clEnumValN(SchedulePolicy::Interleaved, "interleaved", "The same, with a pass's time for each send"),
+           clEnumValN(SchedulePolicy::SharedLoss, "shared-loss", "Interleaved, and all stages compute the loss"),
            clEnumValN(SchedulePolicy::ZeroBubble, "zero-bubble", "Fill the bubble with the gradients of weights"),
            clEnumValN(SchedulePolicy::GPipe, "gpipe", "All forward passes first"))}]>,
   Option<"skew", "skew", "double", "0",

@@ -193,11 +193,11 @@ void SortEmitter::emitStore(int64_t numPasses) {
 }
 
 void spmd::emitGpuSort(SortOp op, AddKernelFn addKernel) {
-  if (llvm::product_of(getShape(op.getResult(0))) == 0)
+  if (getNumElements(op.getResult(0)) == 0)
     return;
   SortLayout layout(op);
   int64_t length = layout.length,
-          rows = llvm::product_of(getShape(op.getOperand(0))) / length;
+          rows = getNumElements(op.getOperand(0)) / length;
   int64_t fitting = kMostScratchBytes / layout.getScratchBytes(length);
   auto sortBatch = [&](Batch batch, int64_t round) {
     auto add = [&](function_ref<void(SortEmitter &&)> emit) {

@@ -178,7 +178,7 @@ std::optional<Polynomial> Algebra::evaluateDot(GenericOp op,
     return std::nullopt;
   // Scores that are smaller than their operands are no burden.
   for (Value operand : op.getInputs())
-    if (llvm::product_of(getShape(operand)) >= llvm::product_of(sizes))
+    if (getNumElements(operand) >= llvm::product_of(sizes))
       return std::nullopt;
   roundings.insert(getElementTypeOrSelf(result.value));
   if (a->has(keys))

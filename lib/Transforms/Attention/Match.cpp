@@ -350,8 +350,7 @@ LogicalResult Matcher::matchUser(const Element &tensor, OpOperand &use,
   if (isContraction(generic) &&
       !llvm::all_of(generic.getInputs(), [&](Value input) {
         return getLongDims(input).size() == match.sizes.size() &&
-               llvm::product_of(getShape(input)) ==
-                   llvm::product_of(match.sizes);
+               getNumElements(input) == llvm::product_of(match.sizes);
       }))
     return matchProduct(tensor, use);
 

@@ -122,7 +122,7 @@ static bool sumsOneElement(Operation *op) {
   return generic && generic.getNumReductionLoops() != 0 &&
          getInputs(op).size() == 2 && isZeroSplat(generic->getOperand(1)) &&
          llvm::all_equal(llvm::map_range(op->getOperands(), [](Value value) {
-           return llvm::product_of(getShape(value));
+           return getNumElements(value);
          }));
 }
 

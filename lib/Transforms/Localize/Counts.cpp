@@ -36,7 +36,7 @@ static IndexValue getSymbol(MLIRContext *context, int64_t low, int64_t high) {
 static IndexValue evaluateFrom(Value indices, Value source,
                                const IndexValue &symbol) {
   ArrayRef<int64_t> shape = getShape(indices);
-  if (llvm::product_of(shape) != llvm::product_of(getShape(source)))
+  if (llvm::product_of(shape) != getNumElements(source))
     return {};
   MLIRContext *context = indices.getContext();
   Substitution leaf{source,

@@ -23,11 +23,11 @@ EndWork::EndWork(const LayerLoops &layers) {
 }
 
 LayerSplit::LayerSplit(int64_t numLayers, int64_t numStages, int64_t interleave,
-                       EndWork ends) {
+                       EndWork ends, bool sharesLoss) {
   int64_t numChunks = numStages * interleave;
   SmallVector<double> extra(numChunks);
   extra.front() += ends.embedding;
-  extra.back() += ends.loss;
+  extra.back() += sharesLoss ? 0 : ends.loss;
   auto getCriticalWork = [&](ArrayRef<int64_t> counts) {
     SmallVector<double> rounds(interleave);
     for (auto [chunk, count] : llvm::enumerate(counts))
@@ -56,4 +56,5 @@ LayerSplit::LayerSplit(int64_t numLayers, int64_t numStages, int64_t interleave,
   if (double shorter = getCriticalWork(balanced);
       kLeastGain * shorter < criticalWork)
     std::tie(layers, criticalWork) = std::pair(balanced, shorter);
+  criticalWork += sharesLoss ? ends.loss / numStages : 0;
 }

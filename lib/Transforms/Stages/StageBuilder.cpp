@@ -2,6 +2,7 @@
 
 #include "StageBuilder.h"
 #include "../Stacks.h"
+#include "EndSum.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 #include "WeightGradients.h"
@@ -61,6 +62,9 @@ private:
   /// `carries.loop`.
   void addLayers(const LayerCarries &carries, const Mailbox &mailbox,
                  ActionField trips, ArrayRef<unsigned> numbers);
+  /// Adds a part that takes back what `mailbox` had in the tick before.
+  void addHold(ActionField trips, const Mailbox &mailbox);
+  void addLoss();
   void fillTick();
   void replaceResults(ValueRange results);
 
@@ -152,8 +156,9 @@ void StageBuilder::addWeights(scf::ForOp layerLoop) {
 void StageBuilder::addState() {
   forward = addMailbox(step.forward);
   backward = addMailbox(step.backward);
-  for (Value value : getLeaving(step.forward))
-    outputSlots.push_back(addRing(value, ActionField::OutputRow));
+  if (!schedule.sharesLoss())
+    for (Value value : getLeaving(step.forward))
+      outputSlots.push_back(addRing(value, ActionField::OutputRow));
   for (Value value : deferred.cotangents)
     cotangentSlots.push_back(addRing(value, ActionField::CotangentRow));
   for (unsigned number : step.forward.residuals) {
@@ -167,6 +172,8 @@ void StageBuilder::addState() {
   }
   for (Value init : loop.getInitArgs())
     sumSlots.push_back(addSlot(init));
+  for (unsigned sum : step.sums[StepParts::Loss])
+    state[sumSlots[sum]] = EndSum(step, schedule, sum).buildStart();
   for (const LayerCarries *carries : {&step.forward, &step.backward}) {
     for (unsigned sum : llvm::make_second_range(carries->sums)) {
       Value &init = state[sumSlots[sum]];
@@ -203,7 +210,9 @@ void StageBuilder::addPart(ActionField trips, ArrayRef<unsigned> slots,
   mapping.clear();
   rows.clear();
   offset = nullptr;
-  mapping.map(loop.getInductionVar(), lookUp(ActionField::Microbatch));
+  mapping.map(loop.getInductionVar(), lookUp(trips == ActionField::ComputesLoss
+                                                 ? ActionField::LossMicrobatch
+                                                 : ActionField::Microbatch));
   for (auto [sum, slot] : llvm::zip(loop.getRegionIterArgs(), sumSlots))
     mapping.map(sum, state[slot]);
   for (auto [stack, slot] : residualSlots)
@@ -390,6 +399,34 @@ void StageBuilder::addLayers(const LayerCarries &carries,
   });
 }
 
+void StageBuilder::addHold(ActionField trips, const Mailbox &mailbox) {
+  addPart(trips, mailbox.incoming, loop.getLoc(), [&](Value) {
+    for (auto [incoming, outgoing] :
+         llvm::zip(mailbox.incoming, mailbox.outgoing))
+      state[incoming] = state[outgoing];
+  });
+}
+
+void StageBuilder::addLoss() {
+  if (schedule.sharesLoss()) {
+    addHold(ActionField::HoldsOutput, forward);
+    addHold(ActionField::HoldsGradient, backward);
+  }
+  addPart(ActionField::EndsForward, outputSlots, step.forward.loop->getLoc(),
+          [&](Value) {
+            for (auto [ring, slot] : llvm::zip(outputSlots, forward.incoming))
+              writeRing(ring, ActionField::OutputRow, state[slot]);
+          });
+  addEnd(ActionField::ComputesLoss, StepParts::Loss, step.backward, backward,
+         [&] {
+           for (auto [i, value] : llvm::enumerate(getLeaving(step.forward)))
+             mapping.map(
+                 value, schedule.sharesLoss()
+                            ? state[forward.outgoing[i]]
+                            : readRing(outputSlots[i], ActionField::OutputRow));
+         });
+}
+
 void StageBuilder::fillTick() {
   SmallVector<std::tuple<unsigned, unsigned, Value>> transfers;
   for (auto [mailbox, carries] :
@@ -423,17 +460,7 @@ void StageBuilder::fillTick() {
          [] {});
   addLayers(step.forward, forward, ActionField::ForwardLayers,
             getResults(step.forward));
-  addPart(ActionField::EndsForward, outputSlots, step.forward.loop->getLoc(),
-          [&](Value) {
-            for (auto [ring, slot] : llvm::zip(outputSlots, forward.incoming))
-              writeRing(ring, ActionField::OutputRow, state[slot]);
-          });
-  addEnd(ActionField::ComputesLoss, StepParts::Loss, step.backward, backward,
-         [&] {
-           for (auto [value, ring] :
-                llvm::zip(getLeaving(step.forward), outputSlots))
-             mapping.map(value, readRing(ring, ActionField::OutputRow));
-         });
+  addLoss();
   if (step.backward.loop) {
     addLayers(step.backward, backward, ActionField::BackwardLayers,
               getResults(step.backward));
@@ -460,22 +487,10 @@ void StageBuilder::replaceResults(ValueRange results) {
                             *findLayerRows(step, carries->loop, write)));
     }
   }
-  int64_t numStages = schedule.getNumStages();
-  for (auto [part, sums] : llvm::enumerate(step.sums)) {
-    for (unsigned sum : sums) {
-      b.setLoc(loop.getYieldedValues()[sum].getLoc());
-      Value own = results[sumSlots[sum]];
-      auto type = cast<RankedTensorType>(own.getType());
-      Value all = FromStagesOp::create(
-          b, type.clone(stackShape(numStages, type.getShape())), own);
-      Value owner = buildSplat(
-          b, {},
-          b.getI32IntegerAttr(part == StepParts::Loss ? numStages - 1 : 0));
-      loop.getResult(sum).replaceAllUsesWith(buildRowRead(b, all, owner));
-      for (Operation *read : all.getUsers())
-        read->setAttr(kKeepsOrderAttr, b.getUnitAttr());
-    }
-  }
+  for (ArrayRef<unsigned> sums : step.sums)
+    for (unsigned sum : sums)
+      loop.getResult(sum).replaceAllUsesWith(
+          EndSum(step, schedule, sum).buildTotal(results[sumSlots[sum]]));
 }
 
 void StageBuilder::run() {

@@ -53,18 +53,23 @@ llvm::Error spmd::splitIntoStages(func::FuncOp function, const Mesh &mesh,
             .str());
 
   bool isPinned = pinsLayers(function, mesh, stages, numLayers);
+  SchedulePolicy policy = options.schedule;
+  if (policy != SchedulePolicy::SharedLoss && options.interleave > 1)
+    policy = SchedulePolicy::Interleaved;
+  else if (policy == SchedulePolicy::Auto)
+    policy = SchedulePolicy::OneForwardOneBackward;
   LayerSplit split(numLayers, stages.getSize(), options.interleave,
-                   isPinned ? EndWork() : EndWork(step->layers));
-  SchedulePolicy policy = options.interleave > 1 ? SchedulePolicy::Interleaved
-                          : options.schedule == SchedulePolicy::Auto
-                              ? SchedulePolicy::OneForwardOneBackward
-                              : options.schedule;
+                   isPinned ? EndWork() : EndWork(step->layers),
+                   policy == SchedulePolicy::SharedLoss &&
+                       step->layers.backward);
   PipelineSchedule schedule(policy, stages.getSize(), numMicrobatches,
                             split.layers, step->layers.backward != nullptr);
   function->setAttr(kPipelineAttr, schedule.getAttr(options.axis));
   StageRows rows(schedule);
   buildTickLoop(*step, schedule, rows);
-  if (!isPinned || !rows.storeInStageOrder(function))
+  // XLA's callers keep their own order, so its rows would move in any case.
+  if ((!isPinned && function->hasAttr(kOnXlaAttr)) ||
+      !rows.storeInStageOrder(function))
     rows.pinMoves(mesh, stages);
   eraseDeadOps(function.front());
   return llvm::Error::success();

@@ -48,7 +48,7 @@ Temporary Chunker::collect(Value seed) const {
                                            ValueRange(op->getResults())))
       if (isTensor(value) && value.getDefiningOp() &&
           value.getParentBlock() == &block && !generated.contains(value) &&
-          llvm::product_of(getShape(value)) >= llvm::product_of(getShape(seed)))
+          getNumElements(value) >= getNumElements(seed))
         found.values.insert(value);
   };
   for (size_t i = 0; i < found.values.size(); ++i) {

@@ -76,6 +76,11 @@ public:
   virtual void multiply(const Product &product, const void *lhs,
                         const void *rhs, void *result,
                         const Epilogue &epilogue) = 0;
+  /// Does nothing and returns false if it has no kernel for that.
+  virtual bool multiplyFused(const Product &product, const void *lhs,
+                             const void *rhs, const FusedEpilogue &epilogue) {
+    return false;
+  }
   virtual void forget(int64_t key) {}
   virtual void attend(int64_t attention, void *const *tensors) = 0;
   virtual int64_t fetch(const void *scalar, int64_t bytes) = 0;

@@ -11,6 +11,7 @@
 #define SPMD_RUNTIME_CONTRACTION_H
 
 #include "spmd/Manifest.h"
+#include "spmd/step.h"
 
 #include <functional>
 #include <span>
@@ -22,6 +23,13 @@ using Stride = int64_t Loop::*;
 
 /// Takes some rows and columns of a result, as soon as they are complete.
 using Epilogue = std::function<void(Interval rows, Interval columns)>;
+
+/// What `spmdMultiplyFused` does with a product.
+struct FusedEpilogue {
+  const void *bias, *addend;
+  SpmdActivation activation;
+  void *target;
+};
 
 /// Loops that are counted through as one.
 class LoopNest {

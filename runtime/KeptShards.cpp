@@ -25,6 +25,7 @@ struct SpmdShards {
   const Tensor tensor;
   const std::string backend;
   const int64_t numDevices, numProcesses;
+  const ArgumentVersions::Version version = ArgumentVersions::create();
   /// A copy, as the program may go before these do.
   std::vector<int32_t> places;
   /// For each rank of this process, until a result takes them over.
@@ -204,6 +205,9 @@ SpmdStatus spmdRunStepOnShards(SpmdSession *session,
     for (auto &[number, rank] : session->ranks)
       for (size_t i = 0; i < count; ++i)
         rank.lent[i] = arguments[i] ? arguments[i]->blocks[number] : nullptr;
+    for (size_t i = 0; i < count; ++i)
+      if (arguments[i])
+        session->versions.lend(i, arguments[i]->version);
     // They lose their value even if the step fails.
     for (const Tensor &result : manifest.results)
       if (result.argument >= 0 && arguments[result.argument])

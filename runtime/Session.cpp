@@ -168,6 +168,10 @@ void SpmdSession::runStep(bool profiles) {
     }
   }
   ++numSteps;
+  versions.startStep();
+  for (const Tensor &result : manifest.results)
+    if (result.argument >= 0)
+      versions.overwrite(result.argument);
   copiedInLastStep = 0;
   runTogether([this, profiles, mayReplay](int64_t number, Activity &activity) {
     SpmdRank &rank = ranks.at(number);

@@ -3,6 +3,7 @@
 #ifndef SPMD_RUNTIME_SESSION_H
 #define SPMD_RUNTIME_SESSION_H
 
+#include "ArgumentVersions.h"
 #include "Backend.h"
 #include "Counters.h"
 #include "Reordering.h"
@@ -65,6 +66,7 @@ struct SpmdSession {
   /// The same in every process.
   const std::string name;
   int64_t numSteps = 0;
+  spmd_runtime::ArgumentVersions versions{manifest.arguments.size()};
   /// Those of this process, by number.
   std::map<int64_t, SpmdRank> ranks;
   std::optional<spmd_runtime::RankThreads> threads;

@@ -223,6 +223,7 @@ SpmdStatus spmdReadArgument(SpmdSession *session, int64_t index, SpmdMover read,
   return catchFailures(*session, "setting arg" + std::to_string(index), [&] {
     Reordering mover(tensor, getPlaces(session->program, tensor),
                      Reordering::Copies::All, read, context);
+    session->versions.overwrite(index);
     for (auto &[device, rank] : session->ranks)
       rank.device->write(rank.getOwnArgument(index), tensor.getLocalBytes(),
                          [&](char *local) { fill(device, mover, local); });

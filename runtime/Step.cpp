@@ -68,14 +68,21 @@ void spmdMultiply(SpmdRank *rank, int64_t number, const void *lhs,
   spmdMultiplyAndFinish(rank, number, lhs, rhs, result, nullptr, nullptr);
 }
 
-void spmdMultiplyAndFinish(SpmdRank *rank, int64_t number, const void *lhs,
-                           const void *rhs, void *result,
-                           SpmdBlockKernel kernel, const int64_t *parameters) {
+template <typename Fn>
+static void callProduct(SpmdRank *rank, int64_t number, Fn body) {
   const std::vector<Product> &products = rank->session->manifest.products;
   callInStep(rank, "product", number, [&](Device &device) {
     checkNumber(number, products.size());
     const Product &product = products[number];
     rank->counters.flops += product.isConvolution ? 0 : product.getFlops();
+    body(device, product);
+  });
+}
+
+void spmdMultiplyAndFinish(SpmdRank *rank, int64_t number, const void *lhs,
+                           const void *rhs, void *result,
+                           SpmdBlockKernel kernel, const int64_t *parameters) {
+  callProduct(rank, number, [&](Device &device, const Product &product) {
     Epilogue epilogue;
     if (kernel)
       epilogue = [=](Interval rows, Interval columns) {
@@ -85,7 +92,26 @@ void spmdMultiplyAndFinish(SpmdRank *rank, int64_t number, const void *lhs,
   });
 }
 
+int32_t spmdMultiplyFused(SpmdRank *rank, int64_t number, const void *lhs,
+                          const void *rhs, void *result, const void *bias,
+                          const void *addend, int64_t activation,
+                          void *target) {
+  bool isFused = false;
+  callProduct(rank, number, [&](Device &device, const Product &product) {
+    isFused = device.multiplyFused(
+        product, lhs, rhs, {bias, addend, SpmdActivation(activation), target});
+    if (!isFused)
+      device.multiply(product, lhs, rhs, result, /*epilogue=*/{});
+  });
+  return !isFused;
+}
+
 void spmdForget(SpmdRank *rank, int64_t key) { rank->device->forget(key); }
+
+void spmdForgetIfChanged(SpmdRank *rank, int64_t key, int64_t argument) {
+  if (rank->session->versions.hasChanged(argument))
+    spmdForget(rank, key);
+}
 
 void spmdMultiplyGroups(SpmdRank *rank, int64_t number, void *const *tensors) {
   const std::vector<Product> &products = rank->session->manifest.products;

@@ -1,6 +1,7 @@
 //===- Tiling.cpp - How attention is cut into tasks and tiles -------------===//
 
 #include "Tiling.h"
+#include "Alignment.h"
 
 #include <utility>
 
@@ -101,7 +102,7 @@ void Tiling::layOutScratch() {
   auto layOut = [&] {
     scratchBytes = 0;
     auto reserve = [&](int64_t size) {
-      size = divideUp(size, kAlignment) * kAlignment * familiesPerTask;
+      size = roundUp(size, kAlignment) * familiesPerTask;
       return std::exchange(scratchBytes, scratchBytes + size);
     };
     std::ranges::transform(bytes, offsets.begin(), reserve);

@@ -17,7 +17,9 @@ HERE = pathlib.Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 EXAMPLES = ROOT / "examples"
 SCRIPTS = "features", "torch_llama", "train"
-CHECKED = "row_split column_split grid_split hybrid_block kernels transformer_step".split()
+CHECKED = (
+    "row_split column_split grid_split hybrid_block kernels epilogues transformer_step".split()
+)
 # What the tools need and the machine may lack, with their Debian packages.
 CARRIED = {
     "libzip": "libzip4",

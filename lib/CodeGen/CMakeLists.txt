@@ -10,6 +10,7 @@ add_spmd_library(SpmdCodeGen
   ProductCalls.cpp
   Scalars.cpp
   ToLLVM.cpp
+  gpu/Epilogue.cpp
   gpu/GpuEmitter.cpp
   gpu/Ptx.cpp
   gpu/Reductions.cpp

@@ -216,10 +216,8 @@ ElementEmitter::getTablePosition(Value table, ValueRange indices,
   return {position, isInside};
 }
 
-/// Where the view that `rule` describes finds its element at `indices`.
-static Indices getSourcePosition(const ShardingRule &rule,
-                                 ArrayRef<AffineExpr> indices,
-                                 AffineExpr zero) {
+Indices spmd::getSourcePosition(const ShardingRule &rule,
+                                ArrayRef<AffineExpr> indices, AffineExpr zero) {
   // An inlined view merges no dimensions, so each has at most one factor.
   Indices factors(rule.factors.size(), zero), position;
   for (auto [dim, index] : llvm::zip(rule.results[0].dims, indices))

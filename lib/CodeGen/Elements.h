@@ -11,6 +11,7 @@
 #define SPMD_CODEGEN_ELEMENTS_H
 
 #include "Scalars.h"
+#include "Spmd/Rules/ShardingRule.h"
 #include "Spmd/Schedule/Schedule.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
@@ -111,6 +112,9 @@ private:
 
 /// The results of `map` at `loops`.
 Indices apply(AffineMap map, ArrayRef<AffineExpr> loops);
+/// Where the view that `rule` describes finds its element at `indices`.
+Indices getSourcePosition(const ShardingRule &rule,
+                          ArrayRef<AffineExpr> indices, AffineExpr zero);
 
 } // namespace mlir::spmd
 

@@ -9,6 +9,7 @@
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 #include "ToLLVM.h"
+#include "gpu/Epilogue.h"
 #include "gpu/Ptx.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -43,10 +44,14 @@ private:
   void emitProgram(LLVMFuncOp step);
   void emitCollectives(const Task &task);
   void emitWait(const Task &task);
-  /// `epilogue` may be null.
-  void emitProduct(const Task &task, const Task *epilogue);
+  /// Those that every call for a product starts with.
+  Values getProductOperands(const Task &task);
+  /// Runs task `number`, and the next one too if that is its epilogue. Returns
+  /// how many tasks those are.
+  size_t emitProduct(size_t number);
   /// Tells the runtime which operands of products task `number` has changed.
   void forgetOperands(int64_t number);
+  void forgetChangedArguments();
   void emitAttention(const Task &task);
   void emitGroupedProduct(const Task &task);
   void enter(const Task &task);
@@ -196,23 +201,55 @@ void StepEmitter::emitKernels(ArrayRef<Task> tasks) {
     emitCpuKernels(tasks, addKernel);
 }
 
-void StepEmitter::emitProduct(const Task &task, const Task *epilogue) {
+Values StepEmitter::getProductOperands(const Task &task) {
   Operation *op = task.op;
-  Values operands{
-      rank,
-      getNumber(manifest.addProduct(task, reused.getKey(task.sources[0]),
-                                    reused.getKey(task.sources[1]))),
-      getAddress(task.sources[0], op->getOperand(0)),
-      getAddress(task.sources[1], op->getOperand(1)),
-      getAddress(task.targets[0], task.sum ? task.sum : op->getResult(0))};
-  if (epilogue) {
+  return {rank,
+          getNumber(manifest.addProduct(task, reused.getKey(task, 0),
+                                        reused.getKey(task, 1))),
+          getAddress(task.sources[0], op->getOperand(0)),
+          getAddress(task.sources[1], op->getOperand(1)),
+          getAddress(task.targets[0], task.sum ? task.sum : op->getResult(0))};
+}
+
+size_t StepEmitter::emitProduct(size_t number) {
+  // A schedule ends with a task that does nothing, so a product has a next.
+  const Task &task = schedule.tasks[number], &next = schedule.tasks[number + 1];
+  Values operands = getProductOperands(task);
+  bool isOnCpu = kernels.target == Target::Cpu;
+  if (isOnCpu && isCpuEpilogue(schedule, task, next)) {
     KernelLibrary::Call call =
-        kernels.add(mesh, schedule, *epilogue, emitCpuEpilogue);
+        kernels.add(mesh, schedule, next, emitCpuEpilogue);
     operands.append({LLVM::AddressOfOp::create(b, kernels.getUnpacker(call)),
                      storeWords(getOperands(call))});
+    callExternal(b, "spmdMultiplyAndFinish", {}, operands);
+    return 2;
   }
-  callExternal(b, epilogue ? "spmdMultiplyAndFinish" : "spmdMultiply", {},
-               operands);
+  std::optional<GpuEpilogue> epilogue =
+      isOnCpu ? std::nullopt : GpuEpilogue::match(schedule, number);
+  if (!epilogue) {
+    callExternal(b, "spmdMultiply", {}, operands);
+    return 1;
+  }
+  for (std::optional<unsigned> i : {epilogue->bias, epilogue->addend})
+    operands.push_back(
+        i ? getAddress(next.sources[*i], next.group.inputs[*i].value)
+          : LLVM::ZeroOp::create(b, pointerType));
+  operands.append({getNumber(epilogue->activation),
+                   getAddress(next.targets[0], next.group.values[0])});
+  Value isLeft = callExternal(b, "spmdMultiplyFused", b.getI32Type(), operands);
+  auto fallback = scf::IfOp::create(b, scalars->convert(isLeft, b.getI1Type()));
+  OpBuilder::InsertionGuard guard(b);
+  b.setInsertionPointToStart(fallback.thenBlock());
+  emitKernels(next);
+  return 2;
+}
+
+void StepEmitter::forgetChangedArguments() {
+  if (kernels.target == Target::Cpu)
+    for (unsigned key : reused.arguments)
+      callExternal(
+          b, "spmdForgetIfChanged", {},
+          {rank, getNumber(key), getNumber(schedule.buffers[key].position)});
 }
 
 void StepEmitter::forgetOperands(int64_t number) {
@@ -372,12 +409,8 @@ size_t StepEmitter::emitTasks(size_t number) {
   ArrayRef<Task> tasks = schedule.getJoinedTasks(number);
   const Task &task = tasks.front();
   b.setLoc(task.op->getLoc());
-  // A schedule ends with a task that does nothing, so a product has a next.
-  if (task.product && kernels.target == Target::Cpu &&
-      isEpilogue(schedule, task, schedule.tasks[number + 1])) {
-    emitProduct(task, &schedule.tasks[number + 1]);
-    return 2;
-  }
+  if (task.product)
+    return emitProduct(number);
   if (tasks.size() > 1)
     emitKernels(tasks);
   else
@@ -392,9 +425,7 @@ void StepEmitter::emitTask(const Task &task) {
   case Kind::CountLookups:
     return emitKernels(task);
   case Kind::LibraryCall:
-    if (task.attention)
-      return emitAttention(task);
-    return task.product ? emitProduct(task, nullptr) : emitGroupedProduct(task);
+    return task.attention ? emitAttention(task) : emitGroupedProduct(task);
   case Kind::Collective:
     return emitCollectives(task);
   case Kind::Wait:
@@ -454,7 +485,7 @@ void StepEmitter::run() {
   arena = entry->getArgument(3);
   words = LLVM::AllocaOp::create(b, pointerType, pointerType, getNumber(1), 8);
 
-  forgetOperands(-1);
+  forgetChangedArguments();
   for (size_t number = 0; number < schedule.tasks.size();)
     for (size_t end = number + emitTasks(number); number < end; ++number)
       forgetOperands(number);

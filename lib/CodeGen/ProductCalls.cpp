@@ -1,4 +1,4 @@
-//===- ProductCalls.cpp - What a CPU can save around a product ------------===//
+//===- ProductCalls.cpp - What can be saved around a product --------------===//
 
 #include "ProductCalls.h"
 #include "Spmd/Utils/Program.h"
@@ -8,6 +8,8 @@ using namespace mlir::spmd;
 
 /// A smaller result is still in cache when its product ends.
 static constexpr int64_t kLeastEpilogueBytes = 512 << 10;
+/// With so few rows or columns, a product reads its large operand in place.
+static constexpr int64_t kSkinnySide = 16;
 
 static bool overlap(const Buffer &a, const Buffer &b) {
   if (a.home != Buffer::Home::Arena || b.home != Buffer::Home::Arena)
@@ -32,8 +34,7 @@ bool spmd::isEpilogue(const Schedule &schedule, const Task &product,
       next.numRows != 0 || !next.map.isIdentity() || next.sizes.empty())
     return false;
   const View &result = product.targets[0];
-  if (schedule.buffers[result.buffer].bytes < kLeastEpilogueBytes ||
-      !writesMatrix(*product.product) ||
+  if (!writesMatrix(*product.product) ||
       next.sizes.back() != product.product->n.size)
     return false;
   bool readsResult = false;
@@ -58,7 +59,14 @@ bool spmd::isEpilogue(const Schedule &schedule, const Task &product,
          });
 }
 
-ReusedOperands::ReusedOperands(const Schedule &schedule) {
+bool spmd::isCpuEpilogue(const Schedule &schedule, const Task &product,
+                         const Task &next) {
+  return isEpilogue(schedule, product, next) &&
+         schedule.buffers[product.targets[0].buffer].bytes >=
+             kLeastEpilogueBytes;
+}
+
+ReusedOperands::ReusedOperands(const Schedule &schedule) : schedule(schedule) {
   DenseMap<unsigned, int64_t> writes;
   std::map<std::tuple<unsigned, int64_t, Shape>, int64_t> numReads;
   for (auto [number, task] : llvm::enumerate(schedule.tasks)) {
@@ -75,8 +83,25 @@ ReusedOperands::ReusedOperands(const Schedule &schedule) {
       int64_t &count = numReads[{source.buffer, source.offset, source.strides}];
       count = llvm::SaturatingAdd<uint64_t>(count, task.count) & INT64_MAX;
       if (count / 3 >= (write < 0 ? 1 : schedule.tasks[write].count) &&
-          lastWrites.try_emplace(source.buffer, write).second)
+          reusedInStep.insert(source.buffer).second && write >= 0)
         written[write].push_back(source.buffer);
     }
   }
+  for (const Task &task : schedule.tasks)
+    for (unsigned operand : llvm::seq(task.product ? 2 : 0))
+      if (int64_t key = getKey(task, operand);
+          key >= 0 && schedule.buffers[key].home == Buffer::Home::Argument)
+        arguments.insert(key);
+}
+
+int64_t ReusedOperands::getKey(const Task &product, unsigned operand) const {
+  const View &view = product.sources[operand];
+  if (!product.product || view.row)
+    return -1;
+  bool mayOutlastStep =
+      schedule.buffers[view.buffer].home != Buffer::Home::Arena &&
+      std::min(product.product->m.size, product.product->n.size) > kSkinnySide;
+  return mayOutlastStep || reusedInStep.contains(view.buffer)
+             ? int64_t(view.buffer)
+             : -1;
 }

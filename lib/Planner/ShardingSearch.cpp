@@ -158,10 +158,9 @@ FailureOr<int64_t> ShardingSearch::tryOut() {
     double wanted = limits.budget - limits.aim,
            left = limits.budget - one.peakBytes,
            room = wanted > 0 ? std::clamp(left / wanted, 0.0, 1.0) : 0;
-    return one.getRank(
-        limits.budget,
-        room * kHiddenShare *
-            std::min(one.times.compute, one.times.communication));
+    return one.getRank(limits.budget, room * kHiddenShare *
+                                          std::min(one.times.compute,
+                                                   one.times.communication));
   };
   outcome->cost = solution.cost;
   int64_t peak = outcome->peakBytes;

@@ -109,6 +109,24 @@ SmallVector<Value, 1> Fusion::getGroupResults(Operation *first) const {
   return growGroup(first, /*decides=*/false);
 }
 
+SmallVector<Value, 1> Fusion::getEscaping(ArrayRef<Value> results) const {
+  return llvm::filter_to_vector<1>(results, [&](Value result) {
+    if (result == results.back())
+      return true;
+    llvm::SetVector<Operation *> readers(llvm::from_range, result.getUsers());
+    for (size_t i = 0; i < readers.size(); ++i) {
+      Operation *reader = readers[i];
+      // A lookup also reads its indices where it is counted.
+      if (isInlined(reader) && !isa<LookupOpInterface>(reader))
+        readers.insert_range(reader->getUsers());
+      else if (reader->getNumResults() != 1 ||
+               !llvm::is_contained(results, reader->getResult(0)))
+        return true;
+    }
+    return false;
+  });
+}
+
 void Fusion::record() const {
   Builder b(body.getParentOp());
   StringAttr inlinedName = b.getStringAttr(kInlinedAttr),

@@ -141,11 +141,13 @@ void Scheduler::addGroup(Operation *first) {
     return;
   }
   SmallVector<Value, 1> results = fusion.getGroupResults(first);
-  SmallVector<View, 1> targets;
   for (Value member : results) {
     await(member.getDefiningOp()->getOperands());
-    targets.push_back(allocate(member));
+    absorbed.insert(member.getDefiningOp());
   }
+  results = fusion.getEscaping(results);
+  auto targets = llvm::map_to_vector<1>(
+      results, [&](Value member) { return allocate(member); });
   evaluate(results, targets);
   for (auto [member, target] : llvm::zip(results, targets))
     views[member] = target;

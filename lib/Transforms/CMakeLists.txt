@@ -13,7 +13,6 @@ add_spmd_library(SpmdTransforms
   Attention/Dataflow.cpp
   Attention/FindAttention.cpp
   Attention/Match.cpp
-  Attention/Polynomial.cpp
   Layers/LayerLoops.cpp
   Layers/Repeats.cpp
   Layers/RollLayers.cpp

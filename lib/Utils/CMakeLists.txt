@@ -10,6 +10,7 @@ add_spmd_library(SpmdUtils
   Matchers.cpp
   NarrowTypes.cpp
   Origin.cpp
+  Polynomial.cpp
   Program.cpp
   Progress.cpp
   Rows.cpp

@@ -31,6 +31,7 @@ add_library(SpmdCuda OBJECT
   Communicators.cpp
   CopyTransport.cpp
   Cublas.cpp
+  CublasLt.cpp
   CudaBackend.cpp
   CudaDevice.cpp
   CudnnCall.cpp

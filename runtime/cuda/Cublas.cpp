@@ -8,7 +8,7 @@ using namespace spmd_runtime::cuda;
 using enum ElementType;
 
 Cublas::Cublas(CUstream stream, void *workspace, bool allowsTf32)
-    : allowsTf32(allowsTf32) {
+    : stream(stream), workspace(workspace), allowsTf32(allowsTf32) {
   cublasHandle_t created;
   CALL_CUBLAS(cublasCreate, &created);
   handle.reset(created);
@@ -34,11 +34,19 @@ bool Cublas::canMultiply(const Product &product) {
          call.resultPitch;
 }
 
-static cudaDataType getDataType(ElementType type) {
+cudaDataType Cublas::getDataType(ElementType type) {
   return type == F16    ? CUDA_R_16F
          : type == BF16 ? CUDA_R_16BF
          : type == F32  ? CUDA_R_32F
                         : CUDA_R_64F;
+}
+
+cublasComputeType_t Cublas::getComputeType(const Product &product) const {
+  if (product.inputType == F64)
+    return CUBLAS_COMPUTE_64F;
+  return allowsTf32 && product.inputType == F32 && !product.needsFullPrecision
+             ? CUBLAS_COMPUTE_32F_FAST_TF32
+             : CUBLAS_COMPUTE_32F;
 }
 
 void Cublas::multiply(const Product &product, const void *lhs, const void *rhs,
@@ -53,11 +61,7 @@ void Cublas::multiply(const Product &product, const void *lhs, const void *rhs,
   cudaDataType in = getDataType(product.inputType),
                out = getDataType(product.resultType);
   bool isDouble = product.inputType == F64;
-  cublasComputeType_t compute =
-      isDouble ? CUBLAS_COMPUTE_64F
-      : allowsTf32 && product.inputType == F32 && !product.needsFullPrecision
-          ? CUBLAS_COMPUTE_32F_FAST_TF32
-          : CUBLAS_COMPUTE_32F;
+  cublasComputeType_t compute = getComputeType(product);
   auto getFactor = [&](bool isOne) -> const void * {
     static constexpr float floats[] = {0, 1};
     static constexpr double doubles[] = {0, 1};

@@ -3,8 +3,8 @@
 #ifndef SPMD_RUNTIME_CUDA_CUBLAS_H
 #define SPMD_RUNTIME_CUDA_CUBLAS_H
 
+#include "../Contraction.h"
 #include "Api.h"
-#include "spmd/Manifest.h"
 
 #include <memory>
 
@@ -22,14 +22,22 @@ public:
   static bool canMultiply(const Product &product);
   void multiply(const Product &product, const void *lhs, const void *rhs,
                 void *result) const;
+  /// Does nothing and returns false if cuBLASLt has no kernel for that.
+  bool multiply(const Product &product, const void *lhs, const void *rhs,
+                const FusedEpilogue &epilogue) const;
 
 private:
+  static cudaDataType getDataType(ElementType type);
+  cublasComputeType_t getComputeType(const Product &product) const;
+
   struct Destroy {
     void operator()(cublasHandle_t handle) const {
       CUBLAS(cublasDestroy)(handle);
     }
   };
   std::unique_ptr<cublasContext, Destroy> handle;
+  CUstream stream;
+  void *workspace;
   bool allowsTf32;
 };
 

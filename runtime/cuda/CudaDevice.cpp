@@ -300,6 +300,14 @@ void CudaDevice::multiply(const Product &product, const void *lhs,
     gpu->multiply(compute, product, lhs, rhs, result);
 }
 
+bool CudaDevice::multiplyFused(const Product &product, const void *lhs,
+                               const void *rhs, const FusedEpilogue &epilogue) {
+  bool isFused = Cublas::canMultiply(product) &&
+                 cublas->multiply(product, lhs, rhs, epilogue);
+  numQueued += isFused;
+  return isFused;
+}
+
 void CudaDevice::attend(int64_t number, void *const *tensors) {
   numQueued += attentions->attend(number, tensors);
 }

@@ -49,6 +49,8 @@ public:
   void wait(int64_t collective) override;
   void multiply(const Product &product, const void *lhs, const void *rhs,
                 void *result, const Epilogue &) override;
+  bool multiplyFused(const Product &product, const void *lhs, const void *rhs,
+                     const FusedEpilogue &epilogue) override;
   void attend(int64_t attention, void *const *tensors) override;
   int64_t fetch(const void *scalar, int64_t bytes) override;
   void fetchAll(const char *memory, int64_t bytes,

@@ -71,7 +71,8 @@ int64_t HostDevice::countUsefulCores(const Attention &attention) const {
 void HostDevice::prepareAttentions() {
   int64_t bytes = 0, numCores = 0;
   for (const Attention &attention : manifest.attentions) {
-    passes.push_back(Tiling::plan(attention, device, HostTiles::kLimits,
+    passes.push_back(Tiling::plan(attention, device,
+                                  HostTiles::getLimits(attention),
                                   countUsefulCores(attention)));
     for (const Tiling &pass : passes.back()) {
       bytes = std::max(bytes, pass.scratchBytes);

@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "HostTiles.h"
+#include "../Alignment.h"
 #include "../Arithmetic.h"
 #include "../Exponential.h"
 #include "TileProducts.h"
@@ -39,6 +40,18 @@ template <typename T>
 static T getSum(const T *terms, int64_t count) {
   return reduceVectorized(terms, count, T(0),
                           [](auto &sum, const auto &term) { sum += term; });
+}
+
+TileLimits HostTiles::getLimits(const Attention &attention) {
+  // This many rows fill the registers eight times for each copy of the keys.
+  constexpr int64_t kUnit = 48, kLeastBlocks = 4;
+  TileLimits limits = kLimits;
+  if (attention.minDistance > -Attention::kFar ||
+      attention.maxDistance < Attention::kFar)
+    limits.queries = std::clamp(
+        roundUp(attention.getSize(Attention::Queries) / kLeastBlocks, kUnit),
+        kUnit, kLimits.queries);
+  return limits;
 }
 
 void HostTiles::run(const Multiplication &multiplication) {

@@ -15,6 +15,8 @@ public:
                                       .keys = 512,
                                       .scratchBytes = 0,
                                       .multipliesNarrowTypes = false};
+  /// Those, with fewer queries where a band then skips more of the keys.
+  static TileLimits getLimits(const Attention &attention);
 
   void run(const Multiplication &multiplication) override;
   void run(const Update &update) override;

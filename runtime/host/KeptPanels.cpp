@@ -2,6 +2,8 @@
 
 #include "KeptPanels.h"
 
+#include <utility>
+
 using namespace spmd_runtime;
 
 KeptPanels::Entry *KeptPanels::find(const MatrixProduct &product,
@@ -16,16 +18,19 @@ KeptPanels::Entry *KeptPanels::find(const MatrixProduct &product,
       layout.insert(layout.end(), {loop.size, loop.rhs});
 
   std::lock_guard lock(mutex);
-  std::map<Ints, Entry> &ofKey = entries[loops.rhsKey];
-  if (!ofKey.contains(layout)) {
-    if (totalBytes + bytes > kMostBytes)
-      return nullptr;
-    totalBytes += bytes;
-  }
-  return &ofKey[layout];
+  Entry &entry = entries[loops.rhsKey][layout];
+  if (std::exchange(entry.isUsed, true) && entry.bytes == 0 &&
+      totalBytes + bytes <= kMostBytes)
+    totalBytes += entry.bytes = bytes;
+  return entry.bytes ? &entry : nullptr;
 }
 
 void KeptPanels::forget(int64_t key) {
+  // An argument may be somewhere else in each step.
+  std::erase_if(entries[key], [&](const auto &pair) {
+    totalBytes -= pair.second.isUsed ? 0 : pair.second.bytes;
+    return !pair.second.isUsed;
+  });
   for (auto &[layout, entry] : entries[key])
-    entry.isPacked = false;
+    entry.isPacked = entry.isUsed = false;
 }

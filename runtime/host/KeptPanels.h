@@ -1,9 +1,9 @@
 //===- KeptPanels.h - Weights that are packed once --------------*- C++ -*-===//
 //
 // With few rows, packing the right operand takes a third of a product's time.
-// The compiler gives a key to an operand that is used again, such as a weight
-// in a recurrent network, and its panels are then kept until it may have
-// changed.
+// The compiler gives a key to an operand that may be used again, such as a
+// weight in a recurrent network or in the next step. Once it has been, its
+// panels are kept until it may have changed.
 //
 //===----------------------------------------------------------------------===//
 
@@ -38,11 +38,14 @@ class KeptPanels {
 public:
   struct Entry {
     PanelMemory memory;
-    bool isPacked = false;
+    /// What it takes of the limit. It is 0 until the operand is used again.
+    int64_t bytes = 0;
+    /// These are since the operand last changed.
+    bool isPacked = false, isUsed = false;
   };
 
-  /// The entry for the right operand of `product`, or null if it has no key or
-  /// its `bytes` find no room.
+  /// The entry for the right operand of `product`, or null if it has no key,
+  /// is used for the first time, or finds no room for its `bytes`.
   Entry *find(const MatrixProduct &product, int64_t bytes);
   void forget(int64_t key);
 

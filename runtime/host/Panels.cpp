@@ -39,33 +39,6 @@ static void withData(const Lines &source, Fn use) {
   });
 }
 
-/// The side of the squares that are transposed in registers.
-static constexpr int kSquare = 8;
-
-template <typename T, typename In>
-[[gnu::always_inline]] static inline void
-transposeSquare(const In *data, const Place *lines, T *target, int64_t pitch) {
-  Vector<T, kSquare * sizeof(T)> rows[kSquare], mixed[kSquare];
-  for (int i = 0; i < kSquare; ++i) {
-    rows[i].loadWidened(data + lines[i].offset);
-    __builtin_prefetch(data + lines[i].offset + 2 * kPerCacheLine<In>);
-  }
-  // Interleaving the two halves three times moves each index into the other.
-#pragma GCC unroll 3
-  for (int round = 0; round < 3; ++round) {
-    for (int i = 0; i < kSquare / 2; ++i) {
-      auto &a = rows[i].lanes, &b = rows[i + kSquare / 2].lanes;
-      mixed[2 * i].lanes =
-          __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
-      mixed[2 * i + 1].lanes =
-          __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
-    }
-    std::copy_n(mixed, kSquare, rows);
-  }
-  for (int i = 0; i < kSquare; ++i)
-    rows[i].store(target + i * pitch);
-}
-
 /// Copies `Count` adjacent lines at each of `depths`.
 template <int Count, int Width, typename T, typename In>
 [[gnu::always_inline]] static inline int64_t
@@ -82,8 +55,11 @@ template <int Width, typename T, typename In>
 copyDistantLines(const In *data, const Place *lines, Places depths, T *target) {
   for (size_t k = 0; k < depths.size();) {
     if (depths[k].run >= kSquare && k + kSquare <= depths.size()) {
-      transposeSquare(data + depths[k].offset, lines, target + k * Width,
-                      Width);
+      const In *corner = data + depths[k].offset;
+      for (int i = 0; i < kSquare; ++i)
+        __builtin_prefetch(corner + lines[i].offset + 2 * kPerCacheLine<In>);
+      transposeSquare([&](int i) { return corner + lines[i].offset; },
+                      target + k * Width, Width);
       k += kSquare;
       continue;
     }

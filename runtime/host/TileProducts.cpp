@@ -53,9 +53,19 @@ inline Panel<T, Bytes, Width>::Panel(const Tile &rhs, int64_t point,
                   sizeof(Row));
     return;
   }
+  int64_t numTurned = rhs.rowStride == 1 && numColumns % kSquare == 0
+                          ? numRows - numRows % kSquare
+                          : 0;
+  for (int64_t column = 0; column < numColumns; column += kSquare)
+    for (int64_t row = 0; row < numTurned; row += kSquare)
+      transposeSquare(
+          [&](int i) {
+            return rhs.get<T>(point, firstRow + row, firstColumn + column + i);
+          },
+          &elements[row][column], kColumns);
   for (int64_t column = 0; column < numColumns; ++column) {
     const T *source = rhs.get<T>(point, firstRow, firstColumn + column);
-    for (int64_t row = 0; row < numRows; ++row)
+    for (int64_t row = numTurned; row < numRows; ++row)
       elements[row][column] = source[row * rhs.rowStride];
   }
 }
@@ -71,6 +81,7 @@ inline void Panel<T, Bytes, Width>::multiply(const Multiplication &product,
         product.lhs.get<T>(point, first + std::min(i, count - 1), firstRow);
 
   Row sums[kRows] = {}, terms;
+#pragma GCC unroll 2
   for (int64_t row = 0; row < numRows; ++row) {
     for (int j = 0; j < Width; ++j)
       terms[j].load(elements[row] + j * kColumns / Width);

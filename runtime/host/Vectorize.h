@@ -9,6 +9,7 @@
 #ifndef SPMD_RUNTIME_HOST_VECTORIZE_H
 #define SPMD_RUNTIME_HOST_VECTORIZE_H
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 
@@ -49,6 +50,32 @@ struct Vector {
 
   T lanes __attribute__((vector_size(Bytes)));
 };
+
+/// The side of the squares that are transposed in registers.
+constexpr int kSquare = 8;
+
+/// Writes the row that `getRow(i)` points to as column i of `target`.
+template <typename T, typename Fn>
+[[gnu::always_inline]] inline void transposeSquare(Fn getRow, T *target,
+                                                   int64_t pitch) {
+  Vector<T, kSquare * sizeof(T)> rows[kSquare], mixed[kSquare];
+  for (int i = 0; i < kSquare; ++i)
+    rows[i].loadWidened(getRow(i));
+  // Interleaving the two halves three times moves each index into the other.
+#pragma GCC unroll 3
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < kSquare / 2; ++i) {
+      auto &a = rows[i].lanes, &b = rows[i + kSquare / 2].lanes;
+      mixed[2 * i].lanes =
+          __builtin_shufflevector(a, b, 0, 8, 1, 9, 2, 10, 3, 11);
+      mixed[2 * i + 1].lanes =
+          __builtin_shufflevector(a, b, 4, 12, 5, 13, 6, 14, 7, 15);
+    }
+    std::copy_n(mixed, kSquare, rows);
+  }
+  for (int i = 0; i < kSquare; ++i)
+    rows[i].store(target + i * pitch);
+}
 
 namespace detail {
 

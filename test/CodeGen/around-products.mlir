@@ -1,4 +1,4 @@
-// RUN: shard-opt %s --spmd-lower | sed '/llvm.func internal @spmd_kernel/,$d' \
+// RUN: shard-opt %s --spmd-lower | sed '/spmdForget/d; /llvm.func internal @spmd_kernel/,$d' \
 // RUN:   | FileCheck %s --implicit-check-not='llvm.call @spmd'
 // RUN: for entry in epilogue not_an_epilogue sum_of_products; do shard-run %s --check --entry=$entry || exit 1; done
 

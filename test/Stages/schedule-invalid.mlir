@@ -67,3 +67,27 @@ spmd.mesh @m = <pp = 2>
 // expected-error @below {{pass the limit of 1048576}}
 func.func private @f() attributes {spmd.pipeline = #spmd.pipeline<
     version = 1, name = "", axis = "pp", layers = [1, 1], actions = ["F9999999 . .", ". . F0"]>}
+
+// -----
+
+spmd.mesh @m = <pp = 2>
+// expected-error @below {{expected 'losses' to name a stage for each micro-batch}}
+func.func private @f() attributes {spmd.pipeline = #spmd.pipeline<
+    version = 1, name = "", axis = "pp", layers = [1, 1], losses = [2],
+    actions = ["F0 . . . . . . B0", ". . F0 . . B0 . ."]>}
+
+// -----
+
+spmd.mesh @m = <pp = 2>
+// expected-error @below {{B0 on stage 1 is in tick 5, but its loss is computed on stage 0 in tick 6; expected tick 9}}
+func.func private @f() attributes {spmd.pipeline = #spmd.pipeline<
+    version = 1, name = "", axis = "pp", layers = [1, 1], losses = [0],
+    actions = ["F0 . . . . . . B0", ". . F0 . . B0 . ."]>}
+
+// -----
+
+spmd.mesh @m = <pp = 2>
+// expected-error @below {{stage 1 has two activations to pass on in tick 3}}
+func.func private @f() attributes {spmd.pipeline = #spmd.pipeline<
+    version = 1, name = "", axis = "pp", layers = [1, 1], losses = [1, 1],
+    actions = ["F0 F1 . . . . . B0 B1", ". . F0 F1 . B0 B1 . ."]>}

@@ -36,7 +36,7 @@ add_fake_library(FakeCuda cuda 1
   ptx/Program.cpp
   ptx/Translator.cpp
 )
-add_fake_library(FakeCublas cublas 13 cublas/Cublas.cpp)
+add_fake_library(FakeCublas cublas 13 cublas/Cublas.cpp cublas/CublasLt.cpp cublas/Gemm.cpp)
 add_fake_library(FakeNccl nccl 2
   nccl/Communicators.cpp
   nccl/Endpoint.cpp

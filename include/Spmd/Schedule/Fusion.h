@@ -54,8 +54,10 @@ public:
     return op->getNumResults() == 1 && isInlined(op->getResult(0));
   }
 
-  /// The results that one kernel stores, from that of `first` on.
+  /// The results that one kernel computes, from that of `first` on.
   SmallVector<Value, 1> getGroupResults(Operation *first) const;
+  /// Those of them that it has to store, since something else reads them.
+  SmallVector<Value, 1> getEscaping(ArrayRef<Value> results) const;
 
   /// Groups the stored ops as they now stand, and writes all decisions into the
   /// program.

@@ -9,7 +9,7 @@
 #define SPMD_LIB_TRANSFORMS_ATTENTION_ALGEBRA_H
 
 #include "Conditions.h"
-#include "Polynomial.h"
+#include "Spmd/Utils/Polynomial.h"
 
 #include <deque>
 

@@ -1,7 +1,7 @@
 //===- Conditions.cpp - What a mask of attention allows -------------------===//
 
 #include "Conditions.h"
-#include "Polynomial.h"
+#include "Spmd/Utils/Polynomial.h"
 #include "Spmd/Utils/Structured.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"

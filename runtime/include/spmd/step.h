@@ -32,8 +32,26 @@ SPMD_API void spmdMultiplyAndFinish(SpmdRank *rank, int64_t product,
                                     const void *lhs, const void *rhs,
                                     void *result, SpmdBlockKernel epilogue,
                                     const int64_t *parameters);
+typedef enum {
+  SpmdActivationNone,
+  SpmdActivationRelu,
+  /// The approximation with tanh.
+  SpmdActivationGelu
+} SpmdActivation;
+/// On a GPU, tries to write `activation(lhs * rhs + bias + addend)` to `target`
+/// in one kernel. The result is a dense matrix as above, `bias` has an element
+/// for each column, and both it and `addend` may be null. If the library has no
+/// such kernel, this writes the product alone to `result` and returns 1.
+SPMD_API int32_t spmdMultiplyFused(SpmdRank *rank, int64_t product,
+                                   const void *lhs, const void *rhs,
+                                   void *result, const void *bias,
+                                   const void *addend, int64_t activation,
+                                   void *target);
 /// Says that the operands of products which have this `key` may have changed.
 SPMD_API void spmdForget(SpmdRank *rank, int64_t key);
+/// The same, unless `argument` has the value that it had in the last step.
+SPMD_API void spmdForgetIfChanged(SpmdRank *rank, int64_t key,
+                                  int64_t argument);
 /// A grouped product, as one product for each group. `tensors` are the result,
 /// the two operands, the sizes of the groups, and their start or null. The
 /// loops of its batch are the batch proper and then the groups, which divide

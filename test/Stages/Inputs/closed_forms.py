@@ -44,6 +44,13 @@ class ClosedForms(unittest.TestCase):
             held = [min(v * p + p - 1 - 2 * i, v * m) for i in range(p)]
             self.check(report(p, m, f"interleave={v}"), (p - 1) / (v * m), held)
 
+    def test_shared_loss(self):
+        for p, m in (2, 4), (4, 8), (4, 16):
+            v = 8 // p
+            held = [min(v * p + 2 * p - 1 - 2 * i, v * m) for i in range(p)]
+            found = report(p, m, f"interleave={v} schedule=shared-loss")
+            self.check(found, (p - 1) / (v * m), held)
+
     def test_zero_bubble(self):
         for p, m in SIZES:
             self.check(report(p, m, "schedule=zero-bubble"), (p - 1) / (3 * m), [p] * p)

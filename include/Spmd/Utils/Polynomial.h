@@ -1,14 +1,14 @@
 //===- Polynomial.h - Laurent polynomials -----------------------*- C++ -*-===//
 
-#ifndef SPMD_LIB_TRANSFORMS_ATTENTION_POLYNOMIAL_H
-#define SPMD_LIB_TRANSFORMS_ATTENTION_POLYNOMIAL_H
+#ifndef SPMD_UTILS_POLYNOMIAL_H
+#define SPMD_UTILS_POLYNOMIAL_H
 
 #include "mlir/Support/LLVM.h"
 
 #include <map>
 #include <optional>
 
-namespace mlir::spmd::attention {
+namespace mlir::spmd {
 
 struct Variable {
   int id;
@@ -49,6 +49,6 @@ Polynomial operator+(Polynomial a, const Polynomial &b);
 Polynomial operator-(const Polynomial &a, const Polynomial &b);
 Polynomial operator*(const Polynomial &a, const Polynomial &b);
 
-} // namespace mlir::spmd::attention
+} // namespace mlir::spmd
 
-#endif // SPMD_LIB_TRANSFORMS_ATTENTION_POLYNOMIAL_H
+#endif // SPMD_UTILS_POLYNOMIAL_H

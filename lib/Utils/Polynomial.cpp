@@ -1,6 +1,6 @@
 //===- Polynomial.cpp - Laurent polynomials -------------------------------===//
 
-#include "Polynomial.h"
+#include "Spmd/Utils/Polynomial.h"
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/SmallVector.h"
@@ -10,7 +10,6 @@
 
 using namespace mlir;
 using namespace mlir::spmd;
-using namespace mlir::spmd::attention;
 
 /// Coefficients are products of the same few constants, in different orders.
 static bool areClose(double a, double b) {
@@ -79,13 +78,13 @@ std::optional<double> Polynomial::divide(const Polynomial &other) const {
   return areClose(ratio, 1) ? 1 : ratio;
 }
 
-Polynomial attention::operator+(Polynomial a, const Polynomial &b) {
+Polynomial spmd::operator+(Polynomial a, const Polynomial &b) {
   for (const auto &[monomial, coefficient] : b.terms)
     a.add(monomial, coefficient);
   return a;
 }
 
-Polynomial attention::operator-(const Polynomial &a, const Polynomial &b) {
+Polynomial spmd::operator-(const Polynomial &a, const Polynomial &b) {
   return a + -1 * b;
 }
 
@@ -96,7 +95,7 @@ static Monomial multiply(Monomial a, const Monomial &b) {
   return a;
 }
 
-Polynomial attention::operator*(const Polynomial &a, const Polynomial &b) {
+Polynomial spmd::operator*(const Polynomial &a, const Polynomial &b) {
   Polynomial product;
   for (const auto &[x, p] : a.terms)
     for (const auto &[y, q] : b.terms)

@@ -67,7 +67,16 @@ def time_torch(name: str, model: jax_models.Model, inputs: Any, folder: str) -> 
     return loss, seconds
 
 
-def compare_frameworks(folder: pathlib.Path, gemm_rate: float) -> None:
+def measure_peak_share(module: pathlib.Path, flops: float, inputs: pathlib.Path) -> float:
+    """The speed of a core drifts, so each run is held against a calibration just before it."""
+    shares = []
+    for _ in range(5):
+        peak = tools.calibrate()["device"]["flops"]["f32"]
+        shares.append(flops / tools.time_step(module, f"--inputs={inputs}") / peak)
+    return float(statistics.median(shares))
+
+
+def compare_frameworks(folder: pathlib.Path) -> None:
     print("| step | ms | JAX, ms | DTensor, ms | to JAX | to DTensor | of the GEMM peak |")
     print("| --- " * 7 + "|")
     for name, make in (("mlp", jax_models.mlp), ("transformer", jax_models.transformer)):
@@ -82,7 +91,7 @@ def compare_frameworks(folder: pathlib.Path, gemm_rate: float) -> None:
             np.testing.assert_allclose(np.load(results)[f"result{len(inputs[0])}"], loss, 1e-4)
         cells = [f"{1e3 * seconds:.0f}" for seconds in (ours, peers[0][1], peers[1][1])]
         cells += [f"{ours / seconds:.2f}" for _, seconds in peers]
-        share = report["matmul_flops"] / ours / gemm_rate
+        share = measure_peak_share(module, report["matmul_flops"], given)
         print(f"| {name} | {' | '.join(cells)} | {share:.0%} |", flush=True)
 
 
@@ -133,7 +142,7 @@ def main() -> None:
     device = tools.calibrate()["device"]
     print(f"The GEMM peak is {device['flops']['f32'] / 1e9:.0f} GFLOP/s for each of two ranks.\n")
     with tempfile.TemporaryDirectory() as folder:
-        compare_frameworks(pathlib.Path(folder), device["flops"]["f32"])
+        compare_frameworks(pathlib.Path(folder))
         print()
         measure_overlap(pathlib.Path(folder), device)
         print()

@@ -3,5 +3,5 @@ add_spmd_library(SpmdConversion
   MpiCollectives.cpp
   ToMpi.cpp
 
-  LINK SpmdUtils
+  LINK SpmdPartition
 )

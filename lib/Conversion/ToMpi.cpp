@@ -3,6 +3,8 @@
 #include "Loops.h"
 #include "MpiCollectives.h"
 #include "Spmd/Conversion/Passes.h"
+#include "Spmd/Dialect/Pipeline.h"
+#include "Spmd/Partition/Partition.h"
 #include "Spmd/Utils/ExpandStages.h"
 #include "Spmd/Utils/Program.h"
 
@@ -146,11 +148,11 @@ static LogicalResult convert(ModuleOp module) {
       return emitError(function.getLoc())
              << "@" << function.getName() << " is not a per-device program; "
              << "run --spmd-pipeline first";
+    // The planner may have ordered a pipeline's layers, unasked.
     for (unsigned i : llvm::seq(function.getNumArguments()))
-      if (function.getArgAttr(i, kOrderAttr))
+      if (function.getArgAttr(i, kOrderAttr) && !getPipelineAttr(function))
         return emitError(function.getLoc())
-               << "argument " << i
-               << " is balanced or interleaved, and upstream dialects "
+               << "argument " << i << " is balanced, and upstream dialects "
                << "cannot record its order; apply '" << kOrderAttr
                << "' in the host, and remove it first";
   }
@@ -159,8 +161,15 @@ static LogicalResult convert(ModuleOp module) {
     return emitError(module.getLoc(), "expected a per-device program on one "
                                       "mesh; run --spmd-pipeline first");
   MeshOp mesh = *meshes.begin();
+  FailureOr<Cluster> cluster = Cluster::of(module);
+  if (failed(cluster))
+    return failure();
+  Mesh devices(mesh);
+  Resharder resharder(devices, *cluster);
   for (func::FuncOp function : functions) {
-    if (failed(convert(function, Mesh(mesh))))
+    if (getPipelineAttr(function))
+      undoOrders(function, resharder);
+    if (failed(convert(function, devices)))
       return failure();
     removeAttributes(function);
   }

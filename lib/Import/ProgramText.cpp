@@ -25,23 +25,40 @@ static llvm::Error checkLimits(StringRef name, StringRef text) {
   };
   int64_t depth = 0;
   for (size_t i = 0; i < text.size(); ++i) {
-    char c = text[i];
-    if (c == '"') {
+    switch (text[i]) {
+    case '"':
       for (++i; i < text.size() && text[i] != '"' && text[i] != '\n'; ++i)
         i += text[i] == '\\';
-    } else if (text.substr(i).starts_with("//")) {
-      i = std::min(text.find_first_of("\r\n", i), text.size());
-    } else if (text.substr(i).starts_with("->")) {
-      ++i;
-    } else if (StringRef(")]}>").contains(c)) {
+      break;
+    case '/':
+      if (text.substr(i).starts_with("//"))
+        i = std::min(text.find_first_of("\r\n", i), text.size());
+      break;
+    case '-':
+      i += text.substr(i).starts_with("->");
+      break;
+    case ')':
+    case ']':
+    case '}':
+    case '>':
       depth = std::max<int64_t>(depth - 1, 0);
-    } else if (StringRef("([{<").contains(c) && ++depth > kMaxNesting) {
-      return refuse(i, "brackets nest", kMaxNesting);
-    } else if (c == '#') {
+      break;
+    case '(':
+    case '[':
+    case '{':
+    case '<':
+      if (++depth > kMaxNesting)
+        return refuse(i, "brackets nest", kMaxNesting);
+      break;
+    case '#': {
       StringRef digits = text.substr(i + 1).take_while(llvm::isDigit);
       if (uint64_t number = 0;
           !digits.getAsInteger(10, number) && number > kMaxResults)
         return refuse(i, "a result's number is", kMaxResults);
+      break;
+    }
+    default:
+      break;
     }
   }
   return llvm::Error::success();

@@ -18,6 +18,7 @@
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
 
+#include "mlir/IR/Threading.h"
 #include "mlir/Transforms/RegionUtils.h"
 
 using namespace mlir;
@@ -376,16 +377,19 @@ void spmd::hideLatency(Block &block, OpTimes &times, int64_t spareBytes) {
   double total = graph.nodes.back().start;
   double widest = total * std::min(1.0, kMaxNodesInWindow / graph.nodes.size());
   int64_t limit = graph.peakBytes + std::min(spareBytes, INT64_MAX / 2);
-  std::vector<ListScheduler> runs;
-  for (double share : kWindowShares)
-    for (Bucket bucket : kBuckets)
-      runs.emplace_back(graph.nodes, times.cluster, share * widest, bucket,
-                        limit);
-  double best = llvm::min_element(runs, [](const ListScheduler &a,
-                                           const ListScheduler &b) {
-                  return a.now < b.now;
-                })->now;
-  graph.apply(llvm::find_if(runs, [&](const ListScheduler &run) {
-                return run.now <= kTolerance * best;
-              })->order);
+  constexpr size_t kNumBuckets = std::size(kBuckets);
+  std::array<std::optional<ListScheduler>,
+             std::size(kWindowShares) * kNumBuckets>
+      runs;
+  parallelFor(block.getParentOp()->getContext(), 0, runs.size(), [&](size_t i) {
+    runs[i].emplace(graph.nodes, times.cluster,
+                    kWindowShares[i / kNumBuckets] * widest,
+                    kBuckets[i % kNumBuckets], limit);
+  });
+  double best = INFINITY;
+  for (const std::optional<ListScheduler> &run : runs)
+    best = std::min(best, run->now);
+  auto *chosen = llvm::find_if(
+      runs, [&](const auto &run) { return run->now <= kTolerance * best; });
+  graph.apply((*chosen)->order);
 }

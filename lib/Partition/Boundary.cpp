@@ -1,4 +1,4 @@
-//===- Boundary.cpp - Arguments and results that XLA takes ----------------===//
+//===- Boundary.cpp - Arguments and results as callers have them ----------===//
 
 #include "Collectives.h"
 #include "Spmd/Dialect/Order.h"
@@ -71,7 +71,7 @@ static Value moveRows(At &b, CollectiveBuilder &collectives, Value local,
 namespace {
 /// An argument or a result, as the plan has it and as its caller does.
 struct Port {
-  Port(DictionaryAttr attrs, const Mesh &mesh)
+  Port(DictionaryAttr attrs, const Mesh &mesh, bool needsEvenShards)
       : order(attrs.getAs<OrderAttr>(kOrderAttr)),
         type(cast<RankedTensorType>(
             attrs.getAs<TypeAttr>(kGlobalAttr).getValue())),
@@ -81,28 +81,28 @@ struct Port {
     if (order)
       shape[order.getDim()] = order.getNumRows();
     type = type.clone(shape);
-    even = mesh.getEvenPart(planned, shape);
+    given = needsEvenShards ? mesh.getEvenPart(planned, shape) : planned;
   }
 
   DictionaryAttr describe(DictionaryAttr attrs, const Mesh &mesh) const {
     NamedAttrList list(attrs);
     list.erase(kOrderAttr);
     list.set(kGlobalAttr, TypeAttr::get(type));
-    list.set(kShardingAttr, mesh.getAttr(even));
+    list.set(kShardingAttr, mesh.getAttr(given));
     return list.getDictionary(attrs.getContext());
   }
 
   OrderAttr order;
   /// The caller's.
   RankedTensorType type;
-  Sharding planned, even;
+  Sharding planned, given;
 };
 } // namespace
 
 /// Gives a reason to the collectives that `b` has built since `previous`.
 static void explainSince(Operation *previous, At &b, const Port &port) {
   StringAttr reason = b.getStringAttr(
-      port.order ? "The caller has a balanced table in its original order."
+      port.order ? "The caller has the rows in their original order."
                  : "XLA takes and returns only even shards over whole axes.");
   Block::iterator first =
       previous ? std::next(previous->getIterator()) : b.getBlock()->begin();
@@ -111,7 +111,8 @@ static void explainSince(Operation *previous, At &b, const Port &port) {
       op.setDiscardableAttr(kReasonAttr, reason);
 }
 
-void spmd::evenOutBoundary(func::FuncOp function, Resharder &resharder) {
+static void adaptBoundary(func::FuncOp function, Resharder &resharder,
+                          bool needsEvenShards) {
   const Mesh &mesh = resharder.getMesh();
   CollectiveBuilder collectives(resharder);
   Block &body = function.front();
@@ -120,12 +121,12 @@ void spmd::evenOutBoundary(func::FuncOp function, Resharder &resharder) {
   function.getAllResultAttrs(results);
 
   for (auto [argument, attrs] : llvm::zip(body.getArguments(), arguments)) {
-    Port port(attrs, mesh);
+    Port port(attrs, mesh, needsEvenShards);
     attrs = port.describe(attrs, mesh);
     auto uses = llvm::to_vector(llvm::make_pointer_range(argument.getUses()));
-    argument.setType(port.even.getLocalType(port.type));
+    argument.setType(port.given.getLocalType(port.type));
     At b = At::atBlockBegin(argument.getLoc(), &body);
-    Value local = collectives.buildReshard(b, argument, port.type, port.even,
+    Value local = collectives.buildReshard(b, argument, port.type, port.given,
                                            port.planned);
     if (OrderAttr order = port.order)
       local =
@@ -138,7 +139,7 @@ void spmd::evenOutBoundary(func::FuncOp function, Resharder &resharder) {
 
   Operation *end = body.getTerminator();
   for (auto [use, attrs] : llvm::zip(end->getOpOperands(), results)) {
-    Port port(attrs, mesh);
+    Port port(attrs, mesh, needsEvenShards);
     attrs = port.describe(attrs, mesh);
     At b(use.get().getLoc(), end);
     Operation *previous = end->getPrevNode();
@@ -147,8 +148,8 @@ void spmd::evenOutBoundary(func::FuncOp function, Resharder &resharder) {
       local =
           moveRows(b, collectives, local, order.getDim(),
                    port.planned.dims[order.getDim()], getPlaceOfEachRow(order));
-    use.set(
-        collectives.buildReshard(b, local, port.type, port.planned, port.even));
+    use.set(collectives.buildReshard(b, local, port.type, port.planned,
+                                     port.given));
     explainSince(previous, b, port);
   }
 
@@ -156,4 +157,12 @@ void spmd::evenOutBoundary(func::FuncOp function, Resharder &resharder) {
       function.getContext(), body.getArgumentTypes(), end->getOperandTypes()));
   function.setAllArgAttrs(arguments);
   function.setAllResultAttrs(results);
+}
+
+void spmd::undoOrders(func::FuncOp function, Resharder &resharder) {
+  adaptBoundary(function, resharder, /*needsEvenShards=*/false);
+}
+
+void spmd::evenOutBoundary(func::FuncOp function, Resharder &resharder) {
+  adaptBoundary(function, resharder, /*needsEvenShards=*/true);
 }

@@ -60,7 +60,9 @@ static LogicalResult forEachWholeFunction(
 }
 
 FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
-  PlannerOptions options{.mustFit = mustFit, .leavesRoomForOverlap = overlaps};
+  PlannerOptions options{.mustFit = mustFit,
+                         .leavesRoomForOverlap = overlaps,
+                         .overlapped = overlapped};
   if (devices < 0 || devices > kMaxDevices)
     return emitError(module.getLoc())
            << "devices=" << devices << " is not from 1 to " << kMaxDevices;
@@ -271,8 +273,17 @@ std::string spmd::getSourceName(func::FuncOp function) {
   return (function.getName() + ".source").str();
 }
 
+static func::FuncOp findOverlapped(const OverlappedFunctions *overlapped,
+                                   func::FuncOp function) {
+  if (!overlapped)
+    return {};
+  auto found = overlapped->find(function.getNameAttr());
+  return found == overlapped->end() ? func::FuncOp() : *found->second;
+}
+
 LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
-                                      bool keepsWhole, const Prices &prices) {
+                                      bool keepsWhole, const Prices &prices,
+                                      const OverlappedFunctions *overlapped) {
   return forEachWholeFunction(
       module, prices, [&](func::FuncOp function, Resharder &resharder) {
         if (!function->hasAttr(kPlannedAttr)) {
@@ -290,7 +301,10 @@ LogicalResult spmd::insertCollectives(ModuleOp module, GatherPolicy gathers,
           return failure();
         if (function->hasAttr(kOnXlaAttr))
           evenOutBoundary(function, resharder);
-        arrange(function, resharder.getMesh(), resharder.getCluster());
+        if (findOverlapped(overlapped, function))
+          orderForMemory(function);
+        else
+          arrange(function, resharder.getMesh(), resharder.getCluster());
         return success();
       });
 }
@@ -301,11 +315,20 @@ LogicalResult spmd::partitionModule(ModuleOp module, bool keepsWhole) {
       succeeded(insertCollectives(module, GatherPolicy::Remark, keepsWhole)));
 }
 
-LogicalResult spmd::overlapModule(ModuleOp module, const Prices &prices) {
+LogicalResult spmd::overlapModule(ModuleOp module, const Prices &prices,
+                                  const OverlappedFunctions *overlapped) {
   FailureOr<Cluster> cluster = prices.getCluster(module);
   if (failed(cluster))
     return failure();
-  for (auto function : module.getOps<func::FuncOp>())
-    overlap(function, Mesh::of(module), *cluster);
+  for (auto function : module.getOps<func::FuncOp>()) {
+    func::FuncOp done = findOverlapped(overlapped, function);
+    if (!done) {
+      overlap(function, Mesh::of(module), *cluster);
+      continue;
+    }
+    function.getBody().takeBody(done.getBody());
+    if (Attribute mark = done->getAttr(kOverlappedAttr))
+      function->setAttr(kOverlappedAttr, mark);
+  }
   return success();
 }

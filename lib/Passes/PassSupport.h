@@ -42,6 +42,7 @@ struct PlanningFlags {
   bool overlaps = true;
   /// Whether the pass before has prepared the module, which leaves no mark.
   bool isPrepared = false;
+  OverlappedFunctions *overlapped = nullptr;
 
   FailureOr<PlannerOptions> parse(ModuleOp module) const;
 };
@@ -59,9 +60,13 @@ LogicalResult planModule(ModuleOp module, PlanKind kind,
 std::string getSourceName(func::FuncOp function);
 
 /// Partitions a prepared module, after propagation where it has no plan. With
-/// `keepsWhole`, the planned functions move to a nested module.
-LogicalResult insertCollectives(ModuleOp module, GatherPolicy gathers,
-                                bool keepsWhole, const Prices &prices = {});
+/// `keepsWhole`, the planned functions move to a nested module. Those among
+/// `overlapped` get no combined collectives, since `overlapModule` replaces
+/// them.
+LogicalResult
+insertCollectives(ModuleOp module, GatherPolicy gathers, bool keepsWhole,
+                  const Prices &prices = {},
+                  const OverlappedFunctions *overlapped = nullptr);
 
 /// Runs whichever passes `module` needs to become a per-device program.
 LogicalResult partitionModule(ModuleOp module, bool keepsWhole = false);
@@ -70,7 +75,8 @@ LogicalResult partitionModule(ModuleOp module, bool keepsWhole = false);
 /// keeps its own, or else gets `h100`.
 LogicalResult recordCluster(ModuleOp module, StringRef name);
 /// Overlaps each per-device function, for the cluster that `module` records.
-LogicalResult overlapModule(ModuleOp module, const Prices &prices = {});
+LogicalResult overlapModule(ModuleOp module, const Prices &prices = {},
+                            const OverlappedFunctions *overlapped = nullptr);
 
 /// A pass whose work is `Derived::run`.
 template <typename Derived, template <typename> class Base>
@@ -124,6 +130,8 @@ struct FalliblePass : Base<Derived> {
   Prices prices;
   /// Whether the pipeline runs it, after the passes that it needs.
   bool isInPipeline = false;
+  /// What the passes of a pipeline hand on.
+  OverlappedFunctions *overlapped = nullptr;
 };
 
 } // namespace mlir::spmd

@@ -80,7 +80,7 @@ struct InsertCollectivesPass
   LogicalResult run(ModuleOp module) {
     if (failed(isInPipeline ? resume(module) : prepare(module)))
       return failure();
-    return insertCollectives(module, gathers, keepWhole, prices);
+    return insertCollectives(module, gathers, keepWhole, prices, overlapped);
   }
 };
 
@@ -92,7 +92,7 @@ struct OverlapPass
                      : failed(recordCluster(module, cluster)) ||
                            failed(partitionModule(module, keepWhole)))
       return failure();
-    return overlapModule(module, prices);
+    return overlapModule(module, prices, overlapped);
   }
 };
 
@@ -106,10 +106,12 @@ struct PipelinePass
   }
   LogicalResult run(ModuleOp module) {
     OpPassManager passes(ModuleOp::getOperationName());
+    OverlappedFunctions handedOn;
     auto add = [&]<typename PassT>(std::unique_ptr<PassT> pass) -> PassT & {
       PassT &added = *pass;
       added.prices = prices;
       added.isInPipeline = true;
+      added.overlapped = &handedOn;
       passes.addPass(std::move(pass));
       return added;
     };
@@ -117,6 +119,7 @@ struct PipelinePass
     flags.isPrepared = true;
     flags.keepsSource = keepWhole;
     flags.overlaps = overlap == Switch::On;
+    flags.overlapped = &handedOn;
     add(std::make_unique<PreparePass>(
         SpmdPreparePassOptions{llvm::to_vector(flags.mesh)}));
     if (plan == PlanKind::Propagate)

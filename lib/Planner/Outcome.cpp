@@ -42,14 +42,14 @@ FailureOr<Outcome> Outcome::measure(OwningOpRef<func::FuncOp> planned,
 }
 
 void Outcome::overlap(const Cluster &cluster, int64_t budget) {
-  OwningOpRef<func::FuncOp> local = std::move(perDevice);
-  if (!local || peakBytes > budget)
+  if (isOverlapped || peakBytes > budget)
     return;
-  local.get()->setAttr(kMemoryBudgetAttr,
-                       Builder(*local).getI64IntegerAttr(budget));
-  arrange(*local, *mesh, cluster);
-  spmd::overlap(*local, *mesh, cluster);
-  Schedule schedule = Schedule::estimate(*local, *mesh);
+  isOverlapped = true;
+  func::FuncOp local = *perDevice;
+  local->setAttr(kMemoryBudgetAttr, Builder(local).getI64IntegerAttr(budget));
+  arrange(local, *mesh, cluster);
+  spmd::overlap(local, *mesh, cluster);
+  Schedule schedule = Schedule::estimate(local, *mesh);
   times = StepTimes(Simulation(schedule, *mesh, cluster));
 }
 

@@ -49,6 +49,8 @@ struct Outcome {
   int64_t peakBytes = INT64_MAX;
   /// Whether more memory would give a faster plan.
   bool isCramped = false;
+  /// Whether `perDevice` and `times` are those after overlap.
+  bool isOverlapped = false;
   /// If it does not fit, the largest tensors that are live at the peak.
   SmallVector<std::pair<Type, Location>, 0> largest;
 };

@@ -28,6 +28,8 @@ static constexpr double kHeadroom = 0.06;
 /// overlap. At most this many are taken that far.
 static constexpr double kCloseCost = 1.1;
 static constexpr size_t kMaxFinalists = 2;
+/// Two plans whose steps differ by a smaller share count as one.
+static constexpr double kSameTime = 0.003;
 /// How many layouts a function records for its report.
 static constexpr size_t kNumRecorded = 6;
 
@@ -52,14 +54,11 @@ private:
   /// Plans `program`, which is the function or a variant of it, on the best
   /// mesh. It works on `batch` examples at a time.
   FailureOr<Verdict> plan(func::FuncOp program, int64_t batch);
-  struct Propagated {
-    std::unique_ptr<ShardingSearch> search;
-    FailureOr<Outcome> outcome;
-  };
   /// The plan that propagation gives the function.
-  Propagated propagateOn(const Mesh &chosen) const;
-  /// Adds that plan, unless `solved` is sure to beat it.
-  LogicalResult addPropagated(Propagated propagated, const Outcome &solved);
+  FailureOr<Outcome> propagateOn(const Mesh &chosen) const;
+  /// Adds that plan, unless `solved` is sure to beat it. It may take the place
+  /// of `solved`.
+  void addPropagated(Outcome propagated, Outcome &solved);
   /// Whether no plan could bring the function near the budget.
   FailureOr<bool> isFarTooLarge();
   LogicalResult searchLayouts(func::FuncOp unsplit) {
@@ -112,31 +111,31 @@ const Outcome &Planner::getBest() const {
   return best == outcomes.end() ? none : *best;
 }
 
-Planner::Propagated Planner::propagateOn(const Mesh &chosen) const {
+FailureOr<Outcome> Planner::propagateOn(const Mesh &chosen) const {
   OwningOpRef<func::FuncOp> program = func::FuncOp(function).clone();
   dispatchRows(*program, !choosesMesh && mesh.getNumDevices() > 1);
-  Propagated result{ShardingSearch::create(*program, chosen, cluster, limits)};
-  if (result.search)
-    result.outcome = result.search->measurePropagated();
-  return result;
+  std::unique_ptr<ShardingSearch> search =
+      ShardingSearch::create(*program, chosen, cluster, limits);
+  if (!search)
+    return failure();
+  return search->measurePropagated();
 }
 
-LogicalResult Planner::addPropagated(Propagated propagated,
-                                     const Outcome &solved) {
-  auto &[search, outcome] = propagated;
-  if (failed(outcome))
-    return failure();
-  double credit =
-      overlaps() ? outcome->times.getSeconds() - outcome->getLeastSeconds() : 0;
-  if (outcome->getRank(limits.budget, credit) >=
+void Planner::addPropagated(Outcome propagated, Outcome &solved) {
+  double seconds = propagated.times.getSeconds(),
+         credit = overlaps() ? seconds - propagated.getLeastSeconds() : 0;
+  if (propagated.getRank(limits.budget, credit) >=
           solved.getRank(limits.budget) ||
-      outcome->getRank(limits.budget) == solved.getRank(limits.budget))
-    return success();
-  outcome->lowerBound = solved.lowerBound;
-  outcome->isCramped = solved.isCramped;
-  search->pricePropagated(*outcome);
-  outcomes.push_back(std::move(*outcome));
-  return success();
+      propagated.getRank(limits.budget) == solved.getRank(limits.budget))
+    return;
+  propagated.lowerBound = std::min(solved.lowerBound, propagated.cost);
+  propagated.isCramped = solved.isCramped;
+  // Telling two such plans apart would take seconds, and gain nothing.
+  if (effort.isLarge && overlaps() && fits(propagated) &&
+      std::abs(seconds / solved.times.getSeconds() - 1) < kSameTime)
+    solved = std::move(propagated);
+  else
+    outcomes.push_back(std::move(propagated));
 }
 
 /// Whether there are loops, whose reshards could instead be made once outside,
@@ -153,8 +152,21 @@ FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
     if (!searches.emplace_back(
             ShardingSearch::create(*rewritten, getMesh(attr), cluster, limits)))
       return failure();
-  parallelForEach(function.getContext(), searches,
-                  [](const auto &search) { search->solveInTurns(); });
+  // The result is never worse than propagation's, which runs beside the rest as
+  // soon as the mesh is known.
+  std::optional<FailureOr<Outcome>> propagated;
+  auto forEachSearch = [&](bool knowsMesh, function_ref<void(size_t)> work) {
+    bool propagates = knowsMesh && program == function && !propagated;
+    parallelFor(function.getContext(), 0, searches.size() + propagates,
+                [&](size_t i) {
+                  if (i < searches.size())
+                    work(i);
+                  else
+                    propagated = propagateOn(searches.front()->mesh);
+                });
+  };
+  forEachSearch(/*knowsMesh=*/searches.size() == 1,
+                [&](size_t i) { searches[i]->solveInTurns(); });
   llvm::stable_sort(searches, [](const auto &a, const auto &b) {
     return a->getRank() < b->getRank();
   });
@@ -177,12 +189,7 @@ FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
         *rewritten, searches.front()->mesh, cluster, hiding));
   }
   SmallVector<FailureOr<Outcome>, 0> results(searches.size());
-  // The result is never worse than propagation's.
-  Propagated propagated;
-  size_t numTasks = searches.size() + (program == function);
-  parallelFor(function.getContext(), 0, numTasks, [&](size_t i) {
-    if (i == searches.size())
-      return void(propagated = propagateOn(searches.front()->mesh));
+  forEachSearch(/*knowsMesh=*/true, [&](size_t i) {
     if (i >= numSolved)
       searches[i]->solveInTurns();
     results[i] = searches[i]->finish();
@@ -193,9 +200,10 @@ FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
       return failure();
     outcomes.push_back(std::move(*result));
   }
-  if (program == function &&
-      failed(addPropagated(std::move(propagated), outcomes[first])))
+  if (propagated && failed(*propagated))
     return failure();
+  if (propagated)
+    addPropagated(std::move(**propagated), outcomes[first]);
   const Outcome &best = *llvm::min_element(
       llvm::drop_begin(outcomes, first),
       [&](const Outcome &a, const Outcome &b) {
@@ -322,6 +330,9 @@ LogicalResult Planner::run() {
   if (choosesMesh || options.asksForStages())
     for (const Outcome &outcome : ArrayRef(outcomes).take_front(kNumRecorded))
       layouts.push_back(outcome.describe());
+  // For XLA, partitioning goes on to even out the arguments and results.
+  if (options.overlapped && best.isOverlapped && !function->hasAttr(kOnXlaAttr))
+    (*options.overlapped)[function.getNameAttr()] = std::move(best.perDevice);
   meshOp.setAxesAttr(best.mesh->getAttr());
   function.getBody().takeBody(best.function->getBody());
   function->setAttrs(best.function->getOperation()->getAttrDictionary());

@@ -234,14 +234,13 @@ FailureOr<Outcome> ShardingSearch::finish() {
 }
 
 FailureOr<Outcome> ShardingSearch::measurePropagated() {
-  return measure(propagated);
-}
-
-void ShardingSearch::pricePropagated(Outcome &outcome) {
+  FailureOr<Outcome> outcome = measure(propagated);
+  if (failed(outcome))
+    return failure();
   // With no axis free, the solver only prices that plan.
   encoding =
       std::make_unique<Encoding>(*graph, propagated, FreeAxes(), resharder);
   solve(INT64_MAX);
-  outcome.cost = solution.cost;
-  outcome.lowerBound = std::min(outcome.lowerBound, outcome.cost);
+  outcome->cost = solution.cost;
+  return outcome;
 }

@@ -50,8 +50,6 @@ public:
   FailureOr<Outcome> finish();
   /// The plan that propagation gives.
   FailureOr<Outcome> measurePropagated();
-  /// Gives that outcome the solver's price.
-  void pricePropagated(Outcome &outcome);
 
   const Mesh mesh;
 

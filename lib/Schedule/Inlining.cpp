@@ -80,7 +80,8 @@ private:
   bool shouldInline(Operation *op, const Tree &tree) const;
   bool isWorthInlining(Value value, const Tree &tree) const;
 
-  MemoryClock clock;
+  /// Empty if every op has its mark.
+  std::optional<MemoryClock> clock;
   /// The last use of a value, or of anything inlined that reads it.
   DenseMap<Value, int64_t> lastUses;
 };
@@ -125,7 +126,7 @@ bool InliningAnalysis::isWorthInlining(Value value, const Tree &tree) const {
   // `kept` would stay in memory for long only for the sake of this value, and
   // `dying` for at least a while.
   int64_t last = lastUses.lookup(value), read = 0, kept = 0, dying = 0;
-  int64_t position = clock.getPosition(value.getDefiningOp());
+  int64_t position = clock->getPosition(value.getDefiningOp());
   int64_t own = getNumBytes(value.getType());
   for (auto [leaf, bytes] : tree.leaves) {
     read += bytes;
@@ -136,17 +137,17 @@ bool InliningAnalysis::isWorthInlining(Value value, const Tree &tree) const {
     bool isPermanent =
         (function && !getAliasedResult(function, argument.getArgNumber())) ||
         isReadInLoop(leaf, value.getDefiningOp());
-    if (!isPermanent && clock.isLongWait(lastUses.lookup(leaf), last, own))
+    if (!isPermanent && clock->isLongWait(lastUses.lookup(leaf), last, own))
       kept += getNumBytes(leaf.getType());
     if (!argument && !isPermanent && lastUses.lookup(leaf) <= position)
       dying += getNumBytes(leaf.getType());
   }
-  bool isInterrupted = 2 * clock.getStoredBytes(position, last) > own;
+  bool isInterrupted = 2 * clock->getStoredBytes(position, last) > own;
   if (kept > kMaxGrowth * own ||
       (dying > kMaxBriefGrowth * own && isInterrupted))
     return false;
   bool savesMemory =
-      clock.isLongWait(position, last, own) && kept < kSmallShare * own;
+      clock->isLongWait(position, last, own) && kept < kSmallShare * own;
   return !isShared ||
          (tree.cost <= kMaxSharedCost &&
           read <= (savesMemory ? kMaxRereading : kMaxGrowth) * own);
@@ -158,25 +159,38 @@ bool InliningAnalysis::shouldInline(Operation *op, const Tree &tree) const {
   if (tree.cost > kMaxCost || tree.depth > kMaxDepth ||
       tree.leaves.size() > kMaxLeaves || op->getDiscardableAttr(kGroupAttr))
     return false;
-  return op->getDiscardableAttr(kInlinedAttr) ||
+  return !clock || op->getDiscardableAttr(kInlinedAttr) ||
          isWorthInlining(op->getResult(0), tree);
 }
 
-InliningAnalysis::InliningAnalysis(Block &body) : clock(body) {
+InliningAnalysis::InliningAnalysis(Block &body) {
   SmallVector<Operation *> candidates;
+  bool isDecided = true;
   walkProgram(body, [&](Operation *op) {
-    for (Value operand : op->getOperands())
-      lastUses[operand] = clock.getPosition(op);
-    if (isInlinable(op))
-      candidates.push_back(op);
+    if (!isInlinable(op))
+      return;
+    candidates.push_back(op);
+    isDecided &= op->getNumOperands() == 0 ||
+                 op->getDiscardableAttr(kInlinedAttr) ||
+                 op->getDiscardableAttr(kGroupAttr);
   });
+  if (!isDecided) {
+    clock.emplace(body);
+    walkProgram(body, [&](Operation *op) {
+      for (Value operand : op->getOperands())
+        lastUses[operand] = clock->getPosition(op);
+    });
+  }
+  trees.reserve(candidates.size());
   for (Operation *op : candidates) {
     Tree tree = getTree(op);
     if (!shouldInline(op, tree))
       continue;
-    int64_t last = lastUses.lookup(op->getResult(0));
-    for (auto [leaf, bytes] : tree.leaves)
-      lastUses[leaf] = std::max(lastUses[leaf], last);
+    if (clock) {
+      int64_t last = lastUses.lookup(op->getResult(0));
+      for (auto [leaf, bytes] : tree.leaves)
+        lastUses[leaf] = std::max(lastUses[leaf], last);
+    }
     trees[op->getResult(0)] = std::move(tree);
   }
 }

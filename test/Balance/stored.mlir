@@ -20,7 +20,7 @@
 // RUN: sed 's/0.5, 0.5/0.5/' %s | not shard-opt 2>&1 | FileCheck %s --check-prefix=LOAD
 // LOAD: error: expected a load to have a fraction from 0 to 1 for each device
 // RUN: not shard-opt %s --spmd-pipeline --spmd-to-mpi 2>&1 | FileCheck %s --check-prefix=MPI
-// MPI: error: argument 0 is balanced or interleaved, and upstream dialects cannot record its order
+// MPI: error: argument 0 is balanced, and upstream dialects cannot record its order
 
 #order = #spmd.order<version = 1, dim = 0, shards = 2, hot = 1, places = dense<[3, 0, 1]> : tensor<3xi32>>
 #load = #spmd.load<axes = {x}, before = [0.9, 0.1], after = [0.5, 0.5]>

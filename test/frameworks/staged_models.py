@@ -69,6 +69,27 @@ def tied_stack(draw):
     return descend(loss), ({"table": draw(40, 16), "layers": draw_layer(draw, 8)}, IDS)
 
 
+def with_metrics(draw):
+    """Its loss also gives a maximum over the batch, and a value for each sequence."""
+
+    def loss(params, ids):
+        def body(x, layer):
+            return run_layer(x, layer), None
+
+        x, _ = jax.lax.scan(body, params["table"][ids[:, :-1]], params["layers"])
+        logits = x @ params["head"].T
+        losses = -jnp.take_along_axis(jax.nn.log_softmax(logits), ids[:, 1:, None], -1)
+        return losses.mean(), (logits.max(), losses.sum((1, 2)))
+
+    def step(params, ids):
+        (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(params, ids)
+        return jax.tree.map(jnp.subtract, params, grads), (value, metrics)
+
+    params = {"table": draw(40, 16), "head": 0.2 * draw(40, 16), "layers": draw_layer(draw, 6)}
+    return step, (params, IDS)
+
+
+SHARED = {"schedule": "shared-loss", "microbatches": 4}
 PINNED = {"table": P(), "layers": P("pp")}
 CASES = {
     "1f1b": (llama, {"devices": 4, "stages": 2, "microbatches": 4, "schedule": "1f1b"}),
@@ -78,6 +99,8 @@ CASES = {
         {"devices": 4, "stages": 2, "microbatches": 2, "interleave": 2},
     ),
     "tied-list": (tied_list, {"devices": 3, "stages": 3, "microbatches": 4}),
+    "shared-loss": (with_metrics, {"devices": 3, "stages": 3, "interleave": 2, **SHARED}),
+    "shared-tied-loss": (tied_stack, {"devices": 4, "stages": 2, "interleave": 2, **SHARED}),
     "pinned-interleaved": (
         tied_stack,
         {

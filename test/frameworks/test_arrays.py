@@ -195,3 +195,22 @@ def test_a_large_result_is_handed_over_without_a_copy(double, draw):
     assert double.counters.bytes_copied_within_ranks == copied
     np.testing.assert_array_equal(first, 2 * x)
     np.testing.assert_array_equal(second, 4 * x)
+
+
+def test_weights_that_stay_packed_follow_every_change(draw):
+    options = {"mesh": MESH, "in_shardings": (P(), P("x"))}
+    apply = shardopt.jit(lambda w, x: x @ w, **options)
+    double = shardopt.jit(lambda w, x: 2 * w, out_shardings=P(), donate_argnums=0, **options)
+    w, x = draw(48, 40), draw(64, 48)
+
+    def check(given, wanted):
+        for _ in range(3):
+            np.testing.assert_allclose(apply(given, x), x @ wanted, rtol=1e-4, atol=1e-4)
+
+    check(w, w)
+    check(-w, -w)
+    kept = double(w, x)
+    check(kept, 2 * w)
+    # This writes the new value where the old one was.
+    kept = double(kept, x)
+    check(kept, 4 * w)

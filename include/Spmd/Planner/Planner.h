@@ -9,6 +9,10 @@
 
 namespace mlir::spmd {
 
+/// To rank its plans, the planner partitions and overlaps them. These are the
+/// results for the plans that it chose, by name, for later passes to take over.
+using OverlappedFunctions = DenseMap<StringAttr, OwningOpRef<func::FuncOp>>;
+
 struct PlannerOptions {
   /// For one device. The default is the memory that the cluster gives it.
   std::optional<int64_t> memoryBudget;
@@ -35,6 +39,8 @@ struct PlannerOptions {
   SchedulePolicy schedule = SchedulePolicy::Auto;
   /// If set, the most layouts to compile once one fits.
   std::optional<unsigned> maxLayouts;
+  /// If set, it gets those that the planner has.
+  OverlappedFunctions *overlapped = nullptr;
 
   bool asksForStages() const { return stageAxis || stages.value_or(1) > 1; }
 };

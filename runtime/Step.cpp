@@ -103,7 +103,7 @@ int32_t spmdMultiplyFused(SpmdRank *rank, int64_t number, const void *lhs,
     if (!isFused)
       device.multiply(product, lhs, rhs, result, /*epilogue=*/{});
   });
-  return !isFused;
+  return isFused;
 }
 
 void spmdForget(SpmdRank *rank, int64_t key) { rank->device->forget(key); }

@@ -236,8 +236,11 @@ size_t StepEmitter::emitProduct(size_t number) {
           : LLVM::ZeroOp::create(b, pointerType));
   operands.append({getNumber(epilogue->activation),
                    getAddress(next.targets[0], next.group.values[0])});
-  Value isLeft = callExternal(b, "spmdMultiplyFused", b.getI32Type(), operands);
-  auto fallback = scf::IfOp::create(b, scalars->convert(isLeft, b.getI1Type()));
+  Value isFused =
+      callExternal(b, "spmdMultiplyFused", b.getI32Type(), operands);
+  auto fallback = scf::IfOp::create(
+      b, arith::CmpIOp::create(b, arith::CmpIPredicate::eq, isFused,
+                               buildNumber(b, isFused.getType(), 0)));
   OpBuilder::InsertionGuard guard(b);
   b.setInsertionPointToStart(fallback.thenBlock());
   emitKernels(next);

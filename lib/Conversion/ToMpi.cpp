@@ -167,8 +167,8 @@ static LogicalResult convert(ModuleOp module) {
   Mesh devices(mesh);
   Resharder resharder(devices, *cluster);
   for (func::FuncOp function : functions) {
-    if (getPipelineAttr(function))
-      undoOrders(function, resharder);
+    if (getPipelineAttr(function) && failed(undoOrders(function, resharder)))
+      return failure();
     if (failed(convert(function, devices)))
       return failure();
     removeAttributes(function);

@@ -14,6 +14,7 @@ add_spmd_library(SpmdCost
   Loads.cpp
   Network.cpp
   Resharder.cpp
+  Waypoints.cpp
   Work.cpp
 
   LINK SpmdRules SpmdSupport

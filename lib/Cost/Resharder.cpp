@@ -1,6 +1,7 @@
 //===- Resharder.cpp - The cheapest way between shardings -----------------===//
 
 #include "Spmd/Cost/Resharder.h"
+#include "Waypoints.h"
 
 #include <map>
 
@@ -194,115 +195,6 @@ const Tree &Resharder::Graph::getTree(unsigned from, unsigned to) {
   return entry->second;
 }
 
-std::vector<Sharding> spmd::getAllShardings(int64_t rank, ArrayRef<Axis> atoms,
-                                            bool withPartial) {
-  // Each list is a dimension's atoms; the last is the partial ones.
-  using Lists = SmallVector<SmallVector<Axis, 2>>;
-  std::vector<Lists> all{Lists(rank + 1)};
-  for (Axis atom : atoms) {
-    for (size_t i : llvm::seq(all.size())) {
-      for (int64_t list : llvm::seq(rank + withPartial)) {
-        size_t length = list < rank ? all[i][list].size() : 0;
-        for (size_t position = 0; position <= length; ++position) {
-          Lists grown = all[i];
-          grown[list].insert(grown[list].begin() + position, atom);
-          all.push_back(std::move(grown));
-        }
-      }
-    }
-  }
-  std::vector<Sharding> shardings;
-  for (const Lists &lists : all) {
-    Sharding &sharding = shardings.emplace_back();
-    for (ArrayRef<Axis> list : lists) {
-      sharding.dims.emplace_back();
-      for (Axis atom : list)
-        sharding.dims.back().append(atom);
-    }
-    sharding.partial = sharding.dims.pop_back_val().sorted();
-  }
-  return shardings;
-}
-
-/// The axes of `mesh`, cut wherever a part that is `used` begins or ends. Fails
-/// if two cuts do not nest, as 2 * 3 and 3 * 2 do not.
-static std::optional<SmallVector<Axis>> getAtoms(const Mesh &mesh,
-                                                 ArrayRef<Axis> used) {
-  SmallVector<Axis> atoms;
-  for (Axis whole : mesh.getAxes()) {
-    SmallVector<int32_t> cuts{whole.stride * whole.size, whole.stride};
-    for (Axis part : used)
-      if (part.meshAxis == whole.meshAxis)
-        cuts.append({part.stride * part.size, part.stride});
-    llvm::sort(cuts, std::greater<>());
-    for (auto [top, bottom] : llvm::zip(cuts, llvm::drop_begin(cuts))) {
-      if (top % bottom != 0)
-        return std::nullopt;
-      if (top != bottom)
-        atoms.push_back({whole.meshAxis, bottom, top / bottom});
-    }
-  }
-  return atoms;
-}
-
-/// Whether `part` is a digit of one of the `sorted` axes.
-static bool contains(const Axes &sorted, Axis part) {
-  return llvm::any_of(sorted, [&](Axis axis) {
-    return part.meshAxis == axis.meshAxis && part.stride % axis.stride == 0 &&
-           axis.stride * axis.size % (part.stride * part.size) == 0;
-  });
-}
-
-/// `base` with each dimension extended by the axes of `guide` that it is free
-/// to take: those in `reduced`, and if `slices`, the unused ones.
-static Sharding extendToward(Sharding base, const Sharding &guide,
-                             const Axes &reduced, bool slices) {
-  Axes taken = base.getUsedAxes().without(reduced);
-  for (auto [axes, wanted] : llvm::zip(base.dims, guide.dims))
-    for (Axis axis : wanted)
-      if (!taken.overlaps(axis) && (slices || reduced.overlaps(axis)) &&
-          !base.getSplitAxes().overlaps(axis) &&
-          (!base.partial.overlaps(axis) || contains(base.partial, axis)))
-        axes.append(axis);
-  base.partial = base.partial.without(base.getSplitAxes());
-  return base;
-}
-
-/// The shardings that a good path is likely to pass: slice, reduce, exchange,
-/// gather. The first is `from`.
-static SmallVector<Sharding, 16> getShortlist(const Sharding &from,
-                                              const Sharding &to) {
-  SmallVector<Sharding, 16> list{from};
-  auto add = [&](Sharding sharding) {
-    if (!llvm::is_contained(list, sharding))
-      list.push_back(std::move(sharding));
-  };
-  auto addReduced = [&](const Sharding &sharding) {
-    if (sharding.partial != to.partial)
-      add(sharding.withPartial(to.partial, to.combiner));
-  };
-  add(to);
-  addReduced(from);
-  Axes reduced = from.partial.without(to.partial);
-  for (const Sharding &sliced : {from, extendToward(from, to, {}, true)}) {
-    add(sliced);
-    addReduced(sliced);
-    if (reduced.empty())
-      continue;
-    Sharding scattered = extendToward(sliced, to, reduced, false);
-    add(scattered);
-    addReduced(scattered);
-  }
-  add(extendToward(to, from, {}, true));
-  Axes leaving = from.getSplitAxes().without(to.getUsedAxes());
-  for (size_t dim : llvm::seq(leaving.empty() ? 0 : to.dims.size())) {
-    Sharding gathered = to;
-    gathered.dims[dim].append(leaving);
-    add(std::move(gathered));
-  }
-  return list;
-}
-
 size_t Resharder::KeyHasher::operator()(const Key &key) const {
   return llvm::hash_combine(key.first, llvm::hash_combine_range(key.second));
 }
@@ -317,7 +209,7 @@ auto Resharder::search(RankedTensorType type, const Sharding &source,
   Axes kept;
   if (source.combiner == target.combiner)
     for (Axis axis : target.partial)
-      if (contains(source.partial, axis))
+      if (hasDigit(source.partial, axis))
         kept.append(axis);
   Sharding from = source.withPartial(source.partial, Combiner::Sum);
   Sharding to = target.withPartial(kept, Combiner::Sum);

@@ -7,7 +7,9 @@ add_spmd_library(SpmdDialect
   OpaqueOp.cpp
   Order.cpp
   Pipeline.cpp
+  PipelineAttr.cpp
   PipelineLoss.cpp
+  PipelinePolicies.cpp
   RegularExchange.cpp
   Sharding.cpp
   SpmdAttrs.cpp

@@ -5,6 +5,7 @@ add_spmd_library(SpmdImport
   ControlOps.cpp
   CustomCalls.cpp
   ElementwiseOps.cpp
+  ImportModule.cpp
   Importer.cpp
   IndexingOps.cpp
   Manual/Collectives.cpp

@@ -195,6 +195,11 @@ Value convertInverseErf(Scalars x);
 Value convertLogGamma(Scalars x);
 Value convertDigamma(Scalars x);
 
+/// Whether `op` is of a dialect that is imported.
+bool isSourceOp(Operation *op);
+/// Checks that `types` are tensors that can be imported.
+LogicalResult verifyTensorTypes(TypeRange types, Location loc);
+
 /// Converts the ops of `block` for `arguments`, and returns what it returns.
 FailureOr<Values> convertBlock(Block &block, ValueRange arguments, OpBuilder &b,
                                IRMapping &mapping);

@@ -159,8 +159,21 @@ static void adaptBoundary(func::FuncOp function, Resharder &resharder,
   function.setAllResultAttrs(results);
 }
 
-void spmd::undoOrders(func::FuncOp function, Resharder &resharder) {
+LogicalResult spmd::undoOrders(func::FuncOp function, Resharder &resharder) {
+  SmallVector<DictionaryAttr> attrs;
+  function.getAllArgAttrs(attrs);
+  function.getAllResultAttrs(attrs);
+  if (llvm::none_of(
+          attrs, [](DictionaryAttr all) { return all.contains(kOrderAttr); }))
+    return success();
+  if (!llvm::all_of(attrs, [](DictionaryAttr all) {
+        return all.contains(kGlobalAttr) && all.contains(kShardingAttr);
+      }))
+    return emitError(function.getLoc())
+           << "expected '" << kGlobalAttr << "' and '" << kShardingAttr
+           << "' on every argument and result of a per-device program";
   adaptBoundary(function, resharder, /*needsEvenShards=*/false);
+  return success();
 }
 
 void spmd::evenOutBoundary(func::FuncOp function, Resharder &resharder) {

@@ -163,8 +163,10 @@ static LogicalResult resolveStages(ModuleOp module, PlannerOptions &options) {
   if (options.interleave > 1 &&
       llvm::is_contained({SchedulePolicy::ZeroBubble, SchedulePolicy::GPipe},
                          options.schedule))
-    return fail() << "this schedule has one chunk for each stage, so it takes "
-                     "no interleave="
+    return fail() << "schedule="
+                  << (options.schedule == SchedulePolicy::GPipe ? "gpipe"
+                                                                : "zero-bubble")
+                  << " has one chunk for each stage, so it takes no interleave="
                   << *options.interleave;
   return success();
 }

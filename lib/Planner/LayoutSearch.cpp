@@ -244,8 +244,12 @@ LogicalResult LayoutSearch::run() {
         learn(layout, *result);
         outcomes.push_back(std::move(*result));
       } else if (layout.stages > 1) {
-        llvm::erase_if(layouts,
-                       [](const Layout &other) { return other.stages > 1; });
+        // What stands against a shared loss may leave the other schedules open.
+        llvm::erase_if(layouts, [&](const Layout &other) {
+          return other.stages > 1 &&
+                 (layout.schedule != SchedulePolicy::SharedLoss ||
+                  other.schedule == layout.schedule);
+        });
       }
     }
   }

@@ -86,8 +86,11 @@ LogicalResult spmd::reportNoFit(func::FuncOp function, const Outcome &leanest,
       enough <= kMaxDevices)
     remedy << "; or, if the memory splits evenly, " << int64_t(enough)
            << " devices in place of " << devices;
+  // An argument's location may be only a name.
   for (auto [type, loc] : leanest.largest)
-    error.attachNote(loc) << "at that peak, " << type << " takes "
-                          << formatBytes(getNumBytes(type));
+    error.attachNote(loc->findInstanceOf<FileLineColLoc>() ? loc
+                                                           : function.getLoc())
+        << "at that peak, " << type << " takes "
+        << formatBytes(getNumBytes(type));
   return error;
 }

@@ -215,7 +215,8 @@ std::string Summarizer::describe() const {
                             chunks));
   }
   if (auto count = function->getAttrOfType<IntegerAttr>(kMicrobatchesAttr))
-    parts.push_back(formatv("{0:N} micro-batches", count.getInt()));
+    parts.push_back(formatv("{0:N} micro-batch{1}", count.getInt(),
+                            count.getInt() == 1 ? "" : "es"));
   if (recomputedFlops != 0 && forwardFlops != 0)
     parts.push_back(describeRecomputation());
   return llvm::join(parts, ", ");

@@ -32,11 +32,13 @@ StageTimeline::StageTimeline(const PipelineSchedule &schedule,
                   linksFree);
     for (auto [number, stage, now] : llvm::enumerate(stages, clocks)) {
       double work = 0, shared = 0;
-      for (const TickCosts::Part &part : costs.parts)
-        (schedule.sharesLoss() && part.trips == ActionField::ComputesLoss
-             ? shared
-             : work) +=
-            schedule.lookUp(part.trips, number, tick) * part.seconds;
+      for (const TickCosts::Part &part : costs.parts) {
+        double own = schedule.lookUp(part.trips, number, tick) * part.seconds;
+        if (schedule.sharesLoss() && part.trips == ActionField::ComputesLoss)
+          shared += own;
+        else
+          work += own;
+      }
       // XLA runs no loop beside a collective.
       if (costs.isLockstep)
         now = linksFree[number];

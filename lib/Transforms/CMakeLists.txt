@@ -39,7 +39,7 @@ add_spmd_library(SpmdTransforms
   Recompute/Residuals.cpp
   Recompute/Stacked.cpp
   Recompute/Unrolled.cpp
-  Stages/EndSum.cpp
+  Stages/EndResult.cpp
   Stages/LayerSplit.cpp
   Stages/StageBuilder.cpp
   Stages/StageRows.cpp

@@ -1,5 +1,6 @@
 """A tensor that stays on the ranks between calls."""
 
+import functools
 import importlib
 import math
 import sys
@@ -102,24 +103,27 @@ class Array(metaclass=_Advising):
     def addressable_shards(self) -> list[Shard]:
         """Those of this process's ranks.
 
-        An array that is not on the ranks has one, which is whole.
+        An array that is not on the ranks has one, which is whole. A rank with interleaved layers
+        has one for each run of them.
         """
         self._check_value()
         if not self._copies:
             return [Shard(0, tuple(map(slice, [0] * self.ndim, self.shape)), 0, self._fetch)]
         sharding, shards = self._copies[0]
 
-        def describe(device: int) -> Shard:
-            index, replica = sharding.locate(self.shape, device)
-            real: Any = (*(slice(one.stop - one.start) for one in index), ...)
-            padded = sharding.shard_shape(self.shape)
-            return Shard(
-                device, index, replica, lambda: shards.copy_block(device, padded, self.dtype)[real]
-            )
+        def fetch(device: int, place: Any) -> NDArray[Any]:
+            block = shards.copy_block(device, sharding.shard_shape(self.shape), self.dtype)
+            return block[(*place, ...)]
 
-        if shards.session.num_processes > 1:
-            return [describe(shards.session.process_index)]
-        return list(map(describe, range(count_devices(sharding.mesh))))
+        session, found = shards.session, []
+        is_alone = session.num_processes == 1
+        for device in range(count_devices(sharding.mesh)) if is_alone else [session.process_index]:
+            stored, replica = sharding.locate(self.shape, device)
+            found += [
+                Shard(device, index, replica, functools.partial(fetch, device, place))
+                for index, place in sharding.list_runs(stored)
+            ]
+        return found
 
     @property
     def is_donated(self) -> bool:

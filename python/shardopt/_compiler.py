@@ -16,7 +16,7 @@ from . import _installation, _progress, _runtime, _server
 from ._errors import CompileError, Frame
 from ._options import Options
 from ._program import Annotations, Program, write_annotated
-from ._sharding import Part, Sharding
+from ._sharding import Order, Part, Sharding
 
 _SOURCE, _PER_DEVICE, _CLUSTER = "program.mlir", "device.mlir", "cluster.json"
 _REPORT, _ERROR, _LIBRARY = "report", "error.json", "step.so"
@@ -63,10 +63,11 @@ def _read_shardings(folder: Path) -> list[Sharding]:
             return name
         return Part(name, spans[name] // (part["stride"] * part["size"]), part["size"])
 
-    return [
-        Sharding(mesh, tuple(tuple(map(read, dim)) for dim in tensor["dims"]))
-        for tensor in report["tensors"]
-    ]
+    def read_tensor(tensor: Mapping[str, Any]) -> Sharding:
+        dims, order = tuple(tuple(map(read, dim)) for dim in tensor["dims"]), tensor.get("order")
+        return Sharding(mesh, dims, order and Order(order["dim"], tuple(order["rows"])))
+
+    return list(map(read_tensor, report["tensors"]))
 
 
 @dataclass(frozen=True)
@@ -164,8 +165,8 @@ class Job:
         planning["schedule"] = options.schedule
         if options.skew != 1:
             planning["skew"] = options.skew
-        if options.stage_axis is not None:
-            planning["stage-axis"] = options.stage_axis
+        if self.annotations.stage_axis is not None:
+            planning["stage-axis"] = self.annotations.stage_axis
         if options.backend == "xla":
             planning["engine"] = "xla"
         if mesh := self.annotations.mesh:

@@ -60,6 +60,7 @@ class Annotations:
     ties: Mapping[int, int] = field(default_factory=dict)
     # Whether the back end copies the results that it keeps, which takes memory.
     copies_results: bool = False
+    stage_axis: str | None = None
 
 
 def _spell_sharding(dims: Dims) -> str:

@@ -98,7 +98,8 @@ class Sharded(ABC):
 
     def _annotate(self, call: Call, program: Program, ties: Mapping[int, int]) -> Job:
         held = list(map(self._find_sharding, call.values))
-        return Job(program, annotate(program, self._options, ties, held), self._options)
+        meshes = {one.mesh for other in self._executables.values() for one in other.shardings[:1]}
+        return Job(program, annotate(program, self._options, ties, held, meshes), self._options)
 
     def _find_sharding(self, value: Any) -> Sharding | None:
         """How the ranks hold an argument already, if they do."""

@@ -1,5 +1,6 @@
 """Meshes and shardings as values, and how the user's spellings become them."""
 
+import itertools
 import math
 import operator
 import re
@@ -31,6 +32,7 @@ class P:
 
 
 Mesh: TypeAlias = tuple[tuple[str, int], ...]
+Box: TypeAlias = tuple[slice, ...]
 
 
 class Part(NamedTuple):
@@ -45,12 +47,20 @@ class Part(NamedTuple):
 Dims: TypeAlias = tuple[tuple[str | Part, ...] | None, ...]
 
 
+class Order(NamedTuple):
+    """The rows along `dim`, in the order in which an interleaved pipeline stores them."""
+
+    dim: int
+    rows: tuple[int, ...]
+
+
 @dataclass(frozen=True)
 class Sharding:
     """Which axes of a mesh split each dimension of a tensor."""
 
     mesh: Mesh
     dims: Dims
+    order: Order | None = None
 
     @property
     def is_split(self) -> bool:
@@ -70,8 +80,8 @@ class Sharding:
         counts = (math.prod(size for _, size in self._list_parts(dim)) for dim in self.dims)
         return tuple(-(-size // count) for size, count in zip(shape, counts, strict=True))
 
-    def locate(self, shape: tuple[int, ...], device: int) -> tuple[tuple[slice, ...], int]:
-        """The elements that `device` holds, and how many devices before it hold them too."""
+    def locate(self, shape: tuple[int, ...], device: int) -> tuple[Box, int]:
+        """The stored elements that `device` holds, and how many before it hold them too."""
         index, rest = [], device
         for dim, size, block in zip(self.dims, shape, self.shard_shape(shape), strict=True):
             number = 0
@@ -83,6 +93,22 @@ class Sharding:
         ):
             rest = rest // (stride * count) * stride + rest % stride
         return tuple(index), rest
+
+    def list_runs(self, stored: Box) -> list[tuple[Box, Box]]:
+        """Cuts a device's block into boxes of the tensor. Each comes with its place in the block."""
+        local = tuple(slice(0, one.stop - one.start) for one in stored)
+        if self.order is None:
+            return [(stored, local)]
+        dim, rows = self.order
+
+        def narrow(box: Box, start: int, length: int) -> Box:
+            return (*box[:dim], slice(start, start + length), *box[dim + 1 :])
+
+        runs = []
+        for _, run in itertools.groupby(enumerate(rows[stored[dim]]), lambda at: at[1] - at[0]):
+            (place, row), *rest = run
+            runs.append((narrow(stored, row, 1 + len(rest)), narrow(local, place, 1 + len(rest))))
+        return runs
 
     @property
     def spec(self) -> P:

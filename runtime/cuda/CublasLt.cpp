@@ -105,12 +105,12 @@ bool Cublas::multiply(const Product &product, const void *lhs, const void *rhs,
                                call.columns,
                                {/*isTransposed=*/false, call.resultPitch});
   auto description = describeCall(getComputeType(product), call, epilogue);
-  auto *light = reinterpret_cast<cublasLtHandle_t>(handle.get());
+  auto *ltHandle = reinterpret_cast<cublasLtHandle_t>(handle.get());
 
   cublasLtMatmulHeuristicResult_t best;
   int numFound = 0;
   cublasStatus_t status = CUBLAS(cublasLtMatmulAlgoGetHeuristic)(
-      light, description.get(), second.get(), first.get(), result.get(),
+      ltHandle, description.get(), second.get(), first.get(), result.get(),
       result.get(), describePreference(lhs, rhs, epilogue).get(),
       /*requestedAlgoCount=*/1, &best, &numFound);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED)
@@ -119,7 +119,7 @@ bool Cublas::multiply(const Product &product, const void *lhs, const void *rhs,
     return false;
 
   float alpha = 1, beta = epilogue.addend ? 1 : 0;
-  CALL_CUBLAS(cublasLtMatmul, light, description.get(), &alpha, rhs,
+  CALL_CUBLAS(cublasLtMatmul, ltHandle, description.get(), &alpha, rhs,
               second.get(), lhs, first.get(), &beta,
               epilogue.addend ? epilogue.addend : epilogue.target, result.get(),
               epilogue.target, result.get(), &best.algo, workspace,

@@ -191,8 +191,8 @@ void BlockedProduct<T>::run() {
                       getBlock(product.columns, first, columnLength));
     } while (depth.end < loops.depth.getSize());
   }
-  if (kept)
-    kept->isPacked = true;
+  if (kept && !kept->isPacked)
+    product.kept->publish(*kept);
 }
 
 /// Rounds each sum once, when it is complete.

@@ -22,7 +22,15 @@ KeptPanels::Entry *KeptPanels::find(const MatrixProduct &product,
   if (std::exchange(entry.isUsed, true) && entry.bytes == 0 &&
       totalBytes + bytes <= kMostBytes)
     totalBytes += entry.bytes = bytes;
-  return entry.bytes ? &entry : nullptr;
+  if (entry.bytes == 0 ||
+      (!entry.isPacked && std::exchange(entry.isClaimed, true)))
+    return nullptr;
+  return &entry;
+}
+
+void KeptPanels::publish(Entry &entry) {
+  std::lock_guard lock(mutex);
+  entry.isPacked = true;
 }
 
 void KeptPanels::forget(int64_t key) {
@@ -32,5 +40,5 @@ void KeptPanels::forget(int64_t key) {
     return !pair.second.isUsed;
   });
   for (auto &[layout, entry] : entries[key])
-    entry.isPacked = entry.isUsed = false;
+    entry.isUsed = entry.isClaimed = entry.isPacked = false;
 }

@@ -41,12 +41,14 @@ public:
     /// What it takes of the limit. It is 0 until the operand is used again.
     int64_t bytes = 0;
     /// These are since the operand last changed.
-    bool isPacked = false, isUsed = false;
+    bool isUsed = false, isClaimed = false, isPacked = false;
   };
 
   /// The entry for the right operand of `product`, or null if it has no key,
-  /// is used for the first time, or finds no room for its `bytes`.
+  /// is used for the first time, or finds no room for its `bytes`. Unless it
+  /// `isPacked`, it is the caller's alone, and null for others until `publish`.
   Entry *find(const MatrixProduct &product, int64_t bytes);
+  void publish(Entry &entry);
   void forget(int64_t key);
 
 private:

@@ -1,5 +1,6 @@
 // RUN: shard-opt %s --spmd-lower | FileCheck %s
 // RUN: shard-run %s --check --bench=2
+// RUN: shard-run %s --check --bench=3 --entry=between_steps
 
 // The inner loop packs its weights once, and they change in the outer one.
 // CHECK-LABEL: llvm.func internal @spmd.step.main
@@ -23,5 +24,15 @@ func.func @main(%start: !t) -> !t {
     }
     scf.yield %2 : !t
   }
+  return %0 : !t
+}
+
+// An argument stays packed from step to step, until it is given another value.
+// CHECK-LABEL: llvm.func internal @spmd.step.between_steps
+// CHECK:         llvm.call @spmdForgetIfChanged
+// CHECK:         llvm.call @spmdMultiply(
+func.func @between_steps(%x: !t, %w: !t) -> !t {
+  %zeros = arith.constant dense<0.0> : !t
+  %0 = linalg.matmul ins(%x, %w : !t, !t) outs(%zeros : !t) -> !t
   return %0 : !t
 }

@@ -69,8 +69,8 @@ def tied_stack(draw):
     return descend(loss), ({"table": draw(40, 16), "layers": draw_layer(draw, 8)}, IDS)
 
 
-def with_metrics(draw):
-    """Its loss also gives a maximum over the batch, and a value for each sequence."""
+def with_metrics(draw, words=40):
+    """Its loss also gives extremes over the batch, and a value for each sequence."""
 
     def loss(params, ids):
         def body(x, layer):
@@ -79,13 +79,13 @@ def with_metrics(draw):
         x, _ = jax.lax.scan(body, params["table"][ids[:, :-1]], params["layers"])
         logits = x @ params["head"].T
         losses = -jnp.take_along_axis(jax.nn.log_softmax(logits), ids[:, 1:, None], -1)
-        return losses.mean(), (logits.max(), losses.sum((1, 2)))
+        return losses.mean(), (logits.max(), logits.min((0, 1)), losses.sum((1, 2)))
 
     def step(params, ids):
         (value, metrics), grads = jax.value_and_grad(loss, has_aux=True)(params, ids)
         return jax.tree.map(jnp.subtract, params, grads), (value, metrics)
 
-    params = {"table": draw(40, 16), "head": 0.2 * draw(40, 16), "layers": draw_layer(draw, 6)}
+    params = {"table": draw(40, 16), "head": 0.2 * draw(words, 16), "layers": draw_layer(draw, 6)}
     return step, (params, IDS)
 
 
@@ -100,6 +100,10 @@ CASES = {
     ),
     "tied-list": (tied_list, {"devices": 3, "stages": 3, "microbatches": 4}),
     "shared-loss": (with_metrics, {"devices": 3, "stages": 3, "interleave": 2, **SHARED}),
+    "shared-loss-in-chunks": (
+        lambda draw: with_metrics(draw, words=2048),
+        {"devices": 2, "stages": 2, "memory_budget": "2MB", **SHARED, "microbatches": 2},
+    ),
     "shared-tied-loss": (tied_stack, {"devices": 4, "stages": 2, "interleave": 2, **SHARED}),
     "pinned-interleaved": (
         tied_stack,

@@ -75,6 +75,7 @@ def list_blocks(page, language):
     [
         "README.md",
         "docs/experts.md",
+        "docs/pipelines.md",
         "docs/python.md",
         pytest.param("docs/pytorch.md", marks=pytest.mark.torch),
         "docs/checkpoints.md",

@@ -22,7 +22,7 @@ void foldExchanges(func::FuncOp function, Resharder &resharder);
 
 /// Makes a per-device function take and give all rows in the user's order. It
 /// moves those that have a row order inside.
-void undoOrders(func::FuncOp function, Resharder &resharder);
+LogicalResult undoOrders(func::FuncOp function, Resharder &resharder);
 /// The same, and makes it take and give only what JAX's arrays can hold: even
 /// shards over whole axes. It reshards wherever the plan differs from that.
 void evenOutBoundary(func::FuncOp function, Resharder &resharder);

@@ -39,7 +39,7 @@ struct PlannerOptions {
   SchedulePolicy schedule = SchedulePolicy::Auto;
   /// If set, the most layouts to compile once one fits.
   std::optional<unsigned> maxLayouts;
-  /// If set, it gets those that the planner has.
+  /// If set, where to leave each chosen plan that has been overlapped already.
   OverlappedFunctions *overlapped = nullptr;
 
   bool asksForStages() const { return stageAxis || stages.value_or(1) > 1; }

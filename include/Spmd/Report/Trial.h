@@ -21,6 +21,8 @@ struct Tiling {
   /// As `Mesh::spell` gives it.
   std::string spelling;
   int64_t devices;
+  /// That of a pipeline's layers, or null.
+  OrderAttr layerOrder;
 };
 
 /// The tilings of the arguments, then the results, of a per-device function.

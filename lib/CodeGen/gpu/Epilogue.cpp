@@ -19,7 +19,7 @@ using namespace mlir;
 using namespace mlir::spmd;
 
 /// A GELU of a sum of three needs no more than these.
-static constexpr size_t kMaxFormulaOps = 32, kMaxTerms = 16;
+static constexpr size_t kMaxGroupOps = 32, kMaxScalars = 256, kMaxTerms = 16;
 
 namespace {
 /// The element that a kernel computes. The first variables are its sources.
@@ -46,8 +46,17 @@ private:
   std::optional<Polynomial> invoke(SpmdActivation kind, Polynomial x);
 
   DenseMap<Value, std::pair<Indices, Polynomial>> known;
+  size_t numScalars = 0;
 };
 } // namespace
+
+/// No epilogue has a negative constant. Without one, no terms cancel, as they
+/// would where a number is added and taken away again in order to round.
+static std::optional<Polynomial> readConstant(const APFloat &number) {
+  if (!number.isFinite() || number.convertToDouble() < 0)
+    return std::nullopt;
+  return number.convertToDouble();
+}
 
 std::optional<Polynomial> Formula::read(unsigned source,
                                         const Indices &indices) {
@@ -84,6 +93,8 @@ std::optional<Polynomial> Formula::evaluateScalar(Value scalar,
                                                   linalg::GenericOp generic,
                                                   const Indices &loops) {
   using namespace arith;
+  if (++numScalars > kMaxScalars)
+    return std::nullopt;
   if (auto element = dyn_cast<BlockArgument>(scalar)) {
     if (element.getOwner() != generic.getBody())
       return std::nullopt;
@@ -93,7 +104,7 @@ std::optional<Polynomial> Formula::evaluateScalar(Value scalar,
   }
   Operation *op = scalar.getDefiningOp();
   if (auto constant = dyn_cast<ConstantFloatOp>(op))
-    return constant.value().convertToDouble();
+    return readConstant(constant.value());
   // Leaving out a rounding to the kernel's own type only adds precision.
   bool keepsPrecision =
       isa<ExtFOp>(op) ||
@@ -126,15 +137,14 @@ std::optional<Polynomial> Formula::evaluate(Value tensor,
     if (input.value == tensor)
       return read(source, indices);
   if (auto splat = dyn_cast_or_null<FloatAttr>(getSplatValue(tensor)))
-    return splat.getValueAsDouble();
+    return readConstant(splat.getValue());
   if (auto found = known.find(tensor);
       found != known.end() && found->second.first == indices)
     return found->second.second;
 
   Operation *op = tensor.getDefiningOp();
   std::optional<Polynomial> formula;
-  if (auto generic = dyn_cast<linalg::GenericOp>(op);
-      generic && generic.getBody()->getOperations().size() <= kMaxFormulaOps)
+  if (auto generic = dyn_cast<linalg::GenericOp>(op))
     formula = evaluateScalar(generic.getBody()->back().getOperand(0), generic,
                              apply(inverseAndBroadcastProjectedPermutation(
                                        generic.getIndexingMapsArray().back()),
@@ -198,7 +208,7 @@ std::optional<GpuEpilogue> GpuEpilogue::match(const Schedule &schedule,
              &next = schedule.tasks[number + 1];
   if (!isEpilogue(schedule, product, next) || product.product->accumulates ||
       product.product->isConvolution || !product.product->batch.empty() ||
-      next.group.values.size() != 1 || next.group.ops.size() > kMaxFormulaOps ||
+      next.group.values.size() != 1 || next.group.ops.size() > kMaxGroupOps ||
       next.storedType)
     return std::nullopt;
   Value target = next.group.values.front();

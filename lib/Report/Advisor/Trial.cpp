@@ -28,7 +28,9 @@ std::vector<Tiling> spmd::getTilings(func::FuncOp function, const Mesh &mesh) {
     Sharding sharding =
         mesh.resolve(attrs.getAs<ShardingAttr>(kShardingAttr), type.getRank());
     tilings.push_back(
-        {name, type, sharding, mesh.spell(sharding), mesh.getNumDevices()});
+        {name, type, sharding, mesh.spell(sharding), mesh.getNumDevices(),
+         getPipelineAttr(function) ? attrs.getAs<OrderAttr>(kOrderAttr)
+                                   : nullptr});
   };
   for (auto [i, argument] : llvm::enumerate(function.getArguments()))
     add(getName(argument), function.getArgAttrDict(i));

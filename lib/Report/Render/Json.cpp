@@ -4,6 +4,7 @@
 #include "Stages.h"
 #include "Tables.h"
 
+#include "Spmd/Dialect/Order.h"
 #include "Spmd/Utils/Origin.h"
 
 using namespace mlir;
@@ -292,8 +293,13 @@ static void printPlan(json::OStream &out, const Findings &findings) {
     });
   };
   printList(out, "tensors", findings.figures.tilings, [&](const Tiling &one) {
-    return json::Object{{"name", text(one.name)},
+    json::Object tensor{{"name", text(one.name)},
                         {"dims", convert(one.sharding.dims, convertAxes)}};
+    if (OrderAttr order = one.layerOrder)
+      tensor["order"] =
+          json::Object{{"dim", order.getDim()},
+                       {"rows", json::Array(getRowAtEachPlace(order))}};
+    return tensor;
   });
 }
 

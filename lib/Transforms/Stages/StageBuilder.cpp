@@ -2,7 +2,7 @@
 
 #include "StageBuilder.h"
 #include "../Stacks.h"
-#include "EndSum.h"
+#include "EndResult.h"
 #include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 #include "WeightGradients.h"
@@ -81,6 +81,8 @@ private:
   /// The slot of each result of `loop`, and of each stack of activations.
   Slots sumSlots, outputSlots, cotangentSlots;
   DenseMap<Value, unsigned> residualSlots;
+  /// With the number of each among the results of `loop`.
+  SmallVector<std::pair<unsigned, EndResult>> endResults;
   /// For each read of a weight, the stage's own stack.
   DenseMap<Operation *, Value> weights;
   std::map<std::pair<void *, Shape>, Value> distributed;
@@ -172,8 +174,12 @@ void StageBuilder::addState() {
   }
   for (Value init : loop.getInitArgs())
     sumSlots.push_back(addSlot(init));
-  for (unsigned sum : step.sums[StepParts::Loss])
-    state[sumSlots[sum]] = EndSum(step, schedule, sum).buildStart();
+  for (ArrayRef<unsigned> sums : step.sums) {
+    for (unsigned sum : sums) {
+      endResults.emplace_back(sum, EndResult(step, schedule, sum));
+      state[sumSlots[sum]] = endResults.back().second.buildStart();
+    }
+  }
   for (const LayerCarries *carries : {&step.forward, &step.backward}) {
     for (unsigned sum : llvm::make_second_range(carries->sums)) {
       Value &init = state[sumSlots[sum]];
@@ -487,10 +493,9 @@ void StageBuilder::replaceResults(ValueRange results) {
                             *findLayerRows(step, carries->loop, write)));
     }
   }
-  for (ArrayRef<unsigned> sums : step.sums)
-    for (unsigned sum : sums)
-      loop.getResult(sum).replaceAllUsesWith(
-          EndSum(step, schedule, sum).buildTotal(results[sumSlots[sum]]));
+  for (const auto &[sum, end] : endResults)
+    loop.getResult(sum).replaceAllUsesWith(
+        end.buildTotal(results[sumSlots[sum]]));
 }
 
 void StageBuilder::run() {

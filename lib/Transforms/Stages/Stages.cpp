@@ -1,6 +1,7 @@
 //===- Stages.cpp - Pipeline parallelism ----------------------------------===//
 
 #include "Spmd/Transforms/Stages.h"
+#include "EndResult.h"
 #include "Spmd/Transforms/Prepare.h"
 #include "Spmd/Transforms/TimeSplit.h"
 #include "StageBuilder.h"
@@ -52,6 +53,13 @@ llvm::Error spmd::splitIntoStages(func::FuncOp function, const Mesh &mesh,
                       kMaxPipelinePasses, INT16_MAX)
             .str());
 
+  bool sharesLoss =
+      options.schedule == SchedulePolicy::SharedLoss && step->layers.backward;
+  if (sharesLoss && !EndResult::canShareLoss(*step))
+    return llvm::createStringError(
+        "the stages cannot share its loss, since one of its results is no sum, "
+        "product, maximum or minimum over the micro-batches");
+
   bool isPinned = pinsLayers(function, mesh, stages, numLayers);
   SchedulePolicy policy = options.schedule;
   if (policy != SchedulePolicy::SharedLoss && options.interleave > 1)
@@ -59,9 +67,7 @@ llvm::Error spmd::splitIntoStages(func::FuncOp function, const Mesh &mesh,
   else if (policy == SchedulePolicy::Auto)
     policy = SchedulePolicy::OneForwardOneBackward;
   LayerSplit split(numLayers, stages.getSize(), options.interleave,
-                   isPinned ? EndWork() : EndWork(step->layers),
-                   policy == SchedulePolicy::SharedLoss &&
-                       step->layers.backward);
+                   isPinned ? EndWork() : EndWork(step->layers), sharesLoss);
   PipelineSchedule schedule(policy, stages.getSize(), numMicrobatches,
                             split.layers, step->layers.backward != nullptr);
   function->setAttr(kPipelineAttr, schedule.getAttr(options.axis));

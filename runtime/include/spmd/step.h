@@ -41,7 +41,7 @@ typedef enum {
 /// On a GPU, tries to write `activation(lhs * rhs + bias + addend)` to `target`
 /// in one kernel. The result is a dense matrix as above, `bias` has an element
 /// for each column, and both it and `addend` may be null. If the library has no
-/// such kernel, this writes the product alone to `result` and returns 1.
+/// such kernel, this writes the product alone to `result` and returns 0.
 SPMD_API int32_t spmdMultiplyFused(SpmdRank *rank, int64_t product,
                                    const void *lhs, const void *rhs,
                                    void *result, const void *bias,

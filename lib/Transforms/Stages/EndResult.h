@@ -1,7 +1,7 @@
-//===- EndSum.h - A result of the embedding or the loss ---------*- C++ -*-===//
+//===- EndResult.h - A result of the embedding or the loss ------*- C++ -*-===//
 
-#ifndef SPMD_TRANSFORMS_STAGES_ENDSUM_H
-#define SPMD_TRANSFORMS_STAGES_ENDSUM_H
+#ifndef SPMD_LIB_TRANSFORMS_STAGES_ENDRESULT_H
+#define SPMD_LIB_TRANSFORMS_STAGES_ENDRESULT_H
 
 #include "Spmd/Dialect/Pipeline.h"
 #include "StepParts.h"
@@ -10,11 +10,14 @@ namespace mlir::spmd {
 
 /// A result of the loop over micro-batches that no layer updates, such as the
 /// loss. Every stage has one of its own. What this builds goes before the loop.
-class EndSum {
+class EndResult {
 public:
   /// It is result `number` of that loop.
-  EndSum(const StepParts &step, const PipelineSchedule &schedule,
-         unsigned number);
+  EndResult(const StepParts &step, const PipelineSchedule &schedule,
+            unsigned number);
+
+  /// Whether the stages could each compute a part of every result of the loss.
+  static bool canShareLoss(const StepParts &step);
 
   /// What a stage starts from.
   Value buildStart() const;
@@ -33,4 +36,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_TRANSFORMS_STAGES_ENDSUM_H
+#endif // SPMD_LIB_TRANSFORMS_STAGES_ENDRESULT_H

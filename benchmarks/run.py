@@ -125,7 +125,14 @@ def measure_stages(folder: pathlib.Path, device: Any) -> None:
     module, cluster = folder / "step.mlir", folder / "cluster.json"
     links = [{"bandwidth": 1e8, "latency": 2e-2}]
     cluster.write_text(json.dumps({"device": device | {"overlaps": True}, "links": links}))
-    for schedule in ("schedule=gpipe", "schedule=1f1b", "interleave=2", "schedule=zero-bubble"):
+    schedules = (
+        "gpipe",
+        "1f1b",
+        "interleaved interleave=2",
+        "shared-loss interleave=2",
+        "zero-bubble",
+    )
+    for schedule in (f"schedule={name}" for name in schedules):
         options = f"devices=2 stages=2 microbatches=4 {schedule} cluster={cluster}"
         report = tools.partition(text, options, module)
         measured, modelled = tools.time_step(module, "--delay"), report["step_seconds"]

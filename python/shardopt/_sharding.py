@@ -95,7 +95,7 @@ class Sharding:
         return tuple(index), rest
 
     def list_runs(self, stored: Box) -> list[tuple[Box, Box]]:
-        """Cuts a device's block into boxes of the tensor. Each comes with its place in the block."""
+        """Cuts a device's block into boxes of the tensor, each with its place in the block."""
         local = tuple(slice(0, one.stop - one.start) for one in stored)
         if self.order is None:
             return [(stored, local)]

@@ -100,9 +100,10 @@ CASES = {
     ),
     "tied-list": (tied_list, {"devices": 3, "stages": 3, "microbatches": 4}),
     "shared-loss": (with_metrics, {"devices": 3, "stages": 3, "interleave": 2, **SHARED}),
+    # The logits, but not the head, are too large a share of this budget.
     "shared-loss-in-chunks": (
         lambda draw: with_metrics(draw, words=2048),
-        {"devices": 2, "stages": 2, "memory_budget": "2MB", **SHARED, "microbatches": 2},
+        {"devices": 2, "stages": 2, "memory_budget": "5MB", **SHARED, "microbatches": 2},
     ),
     "shared-tied-loss": (tied_stack, {"devices": 4, "stages": 2, "interleave": 2, **SHARED}),
     "pinned-interleaved": (

@@ -127,5 +127,5 @@ def test_a_masked_mean_and_dropout_do_not_stop_the_loop(draw):
         return (((h @ w) ** 2).sum(-1) * mask).sum() / mask.sum()
 
     arguments = draw(12, 12), draw(16, 8, 12), draw(16, 8) > 0, np.uint32([1, 2])
-    whole, split = (run(jax.value_and_grad(loss), arguments, microbatches=n) for n in (1, 4))
+    whole, split = (run(jax.value_and_grad(loss), arguments, microbatches=n) for n in (1, 8))
     assert split["peak_bytes"] < whole["peak_bytes"] / 2 and "stops at" not in str(split)

@@ -7,9 +7,14 @@
 
 namespace spmd_runtime {
 
-/// As `llvm::alignTo`, since the runtime does not use LLVM.
+// These are `llvm::divideCeil` and `alignTo`. The runtime does not use LLVM.
+
+constexpr int64_t divideUp(int64_t size, int64_t unit) {
+  return (size + unit - 1) / unit;
+}
+
 constexpr int64_t roundUp(int64_t size, int64_t unit) {
-  return (size + unit - 1) / unit * unit;
+  return divideUp(size, unit) * unit;
 }
 
 } // namespace spmd_runtime

@@ -203,7 +203,7 @@ Region RoundPlanner::getShare(int buffer, int64_t i) const {
   Region block = getBlock(buffer);
   if (isRedundant(buffer / 2))
     return block;
-  int64_t count = block.range.count, share = align((count + size - 1) / size);
+  int64_t count = block.range.count, share = align(divideUp(count, size));
   int64_t first = std::min(count, i * share);
   return block.slice(first, std::min(share, count - first));
 }

@@ -12,10 +12,6 @@ using enum Attention::Loop;
 /// For one family. That is the gradients of 16,384 keys and values of depth 64.
 static constexpr int64_t kMostAccumulatorBytes = 8 << 20;
 
-static int64_t divideUp(int64_t dividend, int64_t divisor) {
-  return (dividend + divisor - 1) / divisor;
-}
-
 Tiling::Tiling(const Attention &attention, int64_t device,
                const TileLimits &limits)
     : attention(attention), device(device), limits(limits),

@@ -8,8 +8,6 @@ using namespace mlir::spmd;
 
 /// A smaller result is still in cache when its product ends.
 static constexpr int64_t kLeastEpilogueBytes = 512 << 10;
-/// With so few rows or columns, a product reads its large operand in place.
-static constexpr int64_t kSkinnySide = 16;
 
 static bool overlap(const Buffer &a, const Buffer &b) {
   if (a.home != Buffer::Home::Arena || b.home != Buffer::Home::Arena)
@@ -30,8 +28,8 @@ static bool writesMatrix(const spmd_runtime::Product &product) {
 
 bool spmd::isEpilogue(const Schedule &schedule, const Task &product,
                       const Task &next) {
-  if (!product.product || product.sum || next.kind != Task::Kind::Evaluate ||
-      next.numRows != 0 || !next.map.isIdentity() || next.sizes.empty())
+  if (product.sum || next.kind != Task::Kind::Evaluate || next.numRows != 0 ||
+      !next.map.isIdentity() || next.sizes.empty())
     return false;
   const View &result = product.targets[0];
   if (!writesMatrix(*product.product) ||
@@ -96,11 +94,12 @@ ReusedOperands::ReusedOperands(const Schedule &schedule) : schedule(schedule) {
 
 int64_t ReusedOperands::getKey(const Task &product, unsigned operand) const {
   const View &view = product.sources[operand];
-  if (!product.product || view.row)
+  if (view.row)
     return -1;
   bool mayOutlastStep =
       schedule.buffers[view.buffer].home != Buffer::Home::Arena &&
-      std::min(product.product->m.size, product.product->n.size) > kSkinnySide;
+      std::min(product.product->m.size, product.product->n.size) >
+          spmd_runtime::Product::kSkinnySide;
   return mayOutlastStep || reusedInStep.contains(view.buffer)
              ? int64_t(view.buffer)
              : -1;

@@ -1,5 +1,6 @@
 //===- CudaBackend.cpp - Put ranks on GPUs --------------------------------===//
 
+#include "../Alignment.h"
 #include "CudaDevice.h"
 
 #include <cstdlib>
@@ -81,7 +82,7 @@ Devices spmd_runtime::createCudaDevices(const Setup &setup) {
 
   // Neighbours in the mesh talk most, so they share a GPU.
   std::vector<std::shared_ptr<Gpu>> gpus;
-  int64_t perGpu = (count + numGpus - 1) / numGpus;
+  int64_t perGpu = divideUp(count, numGpus);
   if (setup.processes.getSize() > 1)
     gpus.push_back(claimGpu(setup.processes, numGpus));
   for (int64_t i = gpus.size(); i < count; ++i)

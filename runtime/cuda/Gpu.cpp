@@ -1,6 +1,7 @@
 //===- Gpu.cpp - One GPU, and the kernels loaded on it --------------------===//
 
 #include "Gpu.h"
+#include "../Alignment.h"
 #include "../Health.h"
 #include "KernelArguments.h"
 
@@ -94,7 +95,7 @@ void Gpu::launchHelper(CUstream stream, CUfunction kernel, int64_t numThreads,
                        const void *parameter) {
   constexpr int64_t kThreads = 256, kMostBlocks = 1 << 16;
   void *pointer = const_cast<void *>(parameter);
-  int64_t blocks = (numThreads + kThreads - 1) / kThreads;
+  int64_t blocks = divideUp(numThreads, kThreads);
   if (blocks > 0)
     CALL_DRIVER(cuLaunchKernel, kernel, std::min(blocks, kMostBlocks), 1, 1,
                 kThreads, 1, 1, 0, stream, &pointer, nullptr);

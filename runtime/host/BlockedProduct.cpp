@@ -24,8 +24,8 @@ static constexpr int64_t kWideSide = 768;
 /// The length of the fewest equal blocks that cover `size`, in whole `unit`s.
 static int64_t getBlockLength(int64_t size, int64_t most, int64_t unit) {
   most = std::max(most / unit, int64_t(1)) * unit;
-  int64_t count = std::max((size + most - 1) / most, int64_t(1));
-  return std::max(roundUp((size + count - 1) / count, unit), unit);
+  int64_t count = std::max(divideUp(size, most), int64_t(1));
+  return std::max(roundUp(divideUp(size, count), unit), unit);
 }
 
 static Interval getBlock(Interval all, int64_t begin, int64_t length) {

@@ -11,8 +11,8 @@
 
 using namespace spmd_runtime;
 
-/// Beyond these rows, panels are faster. They are sooner if they can be kept.
-static constexpr int64_t kMostRows = 16, kMostRowsIfKept = 4;
+/// Beyond these rows, panels that can be kept are faster.
+static constexpr int64_t kMostRowsIfKept = 4;
 /// The rows whose sums are in registers together, and the streams.
 static constexpr int kRows = 4, kStreams = 8, kDotStreams = 3;
 /// The sums of this many columns stay in cache.
@@ -130,7 +130,7 @@ bool spmd_runtime::isSkinny(const Contraction &loops) {
        depth = loops.depth.getInnermost();
   return loops.inputType >= F16 && loops.resultType <= F32 &&
          loops.rows.getSize() <=
-             (loops.rhsKey < 0 ? kMostRows : kMostRowsIfKept) &&
+             (loops.rhsKey < 0 ? Product::kSkinnySide : kMostRowsIfKept) &&
          loops.columns.isRegular(&Loop::rhs) &&
          loops.depth.isRegular(&Loop::rhs) &&
          loops.depth.isRegular(&Loop::lhs) &&

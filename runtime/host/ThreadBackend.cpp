@@ -6,6 +6,7 @@
 //
 //===----------------------------------------------------------------------===//
 
+#include "../Alignment.h"
 #include "../Elements.h"
 #include "HostDevice.h"
 
@@ -183,7 +184,7 @@ void ThreadDevice::runPart(const Collective &collective, size_t index) {
   switch (collective.kind) {
   case Kind::AllReduce: {
     // Each element is combined once and then copied, so replicas agree.
-    int64_t count = getProduct(part.block), share = (count + size - 1) / size;
+    int64_t count = getProduct(part.block), share = divideUp(count, size);
     int64_t first = std::min(count, self * share);
     return combine(part.type, collective.combiner, getAll(0, first),
                    getAll(1, first), std::min(share, count - first));

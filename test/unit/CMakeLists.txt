@@ -21,6 +21,11 @@ add_spmd_unit_test(TensorsTests
 spmd_precompile(TensorsTests ${SPMD_LLVM_HEADERS} <gtest/gtest.h>)
 target_compile_options(TensorsTests PRIVATE -O0)
 target_include_directories(TensorsTests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Tensors)
+# The runtime exports only its C interface.
+set(runtime ${PROJECT_SOURCE_DIR}/runtime)
+add_spmd_unit_test(KeptPanelsTests KeptPanelsTests.cpp ${runtime}/Contraction.cpp
+  ${runtime}/host/KeptPanels.cpp LINK SpmdManifest)
+target_include_directories(KeptPanelsTests PRIVATE ${runtime})
 add_spmd_unit_test(SolverTests SolverTests.cpp LINK SpmdSolver)
 add_spmd_unit_test(ShardingTests
   BalancePlacement.cpp

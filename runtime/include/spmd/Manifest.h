@@ -216,6 +216,9 @@ struct Convolution {
 /// over `sums` too. Unless it `isConvolution`, each matrix has a stride of 1 or
 /// is a vector.
 struct Product {
+  /// With so few rows or columns, a CPU reads the large operand in place.
+  static constexpr int64_t kSkinnySide = 16;
+
   ElementType inputType, resultType;
   Loop m, n, k;
   std::vector<Loop> batch;

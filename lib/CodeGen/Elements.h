@@ -7,8 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_CODEGEN_ELEMENTS_H
-#define SPMD_CODEGEN_ELEMENTS_H
+#ifndef SPMD_LIB_CODEGEN_ELEMENTS_H
+#define SPMD_LIB_CODEGEN_ELEMENTS_H
 
 #include "Scalars.h"
 #include "Spmd/Rules/ShardingRule.h"
@@ -118,4 +118,4 @@ Indices getSourcePosition(const ShardingRule &rule,
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_ELEMENTS_H
+#endif // SPMD_LIB_CODEGEN_ELEMENTS_H

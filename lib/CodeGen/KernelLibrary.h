@@ -1,7 +1,7 @@
 //===- KernelLibrary.h - The kernels of a module ----------------*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_KERNELLIBRARY_H
-#define SPMD_CODEGEN_KERNELLIBRARY_H
+#ifndef SPMD_LIB_CODEGEN_KERNELLIBRARY_H
+#define SPMD_LIB_CODEGEN_KERNELLIBRARY_H
 
 #include "Kernels.h"
 #include "Spmd/CodeGen/Lowering.h"
@@ -45,4 +45,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_KERNELLIBRARY_H
+#endif // SPMD_LIB_CODEGEN_KERNELLIBRARY_H

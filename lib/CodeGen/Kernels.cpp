@@ -186,13 +186,13 @@ KernelEmitter::Lookup::Lookup(Operation *op) : table(op->getOperand(0)) {
   auto all = llvm::to_vector(maps.getAsValueRange<AffineMapAttr>());
   for (int64_t loop : llvm::seq<int64_t>(sizes.size())) {
     bool isIndexed = llvm::any_of(llvm::drop_begin(all), [&](AffineMap map) {
-      return map.isFunctionOfDim(loop);
+      return usesLoop(map, loop);
     });
     if (isIndexed)
       indexed.push_back(loop);
-    (!all[0].isFunctionOfDim(loop) ? serial
-     : isIndexed                   ? batch
-                                   : inner)
+    (!usesLoop(all[0], loop) ? serial
+     : isIndexed             ? batch
+                             : inner)
         .push_back(loop);
   }
 }
@@ -237,7 +237,7 @@ Reduction::Reduction(KernelEmitter &kernel)
                       getProjection(op->getContext(), sizes.size(), dims));
   }
   for (int64_t loop : llvm::seq<int64_t>(sizes.size()))
-    (resultMaps[0].isFunctionOfDim(loop) ? kept : reduced).push_back(loop);
+    (usesLoop(resultMaps[0], loop) ? kept : reduced).push_back(loop);
   for (Type result : op->getResultTypes()) {
     Type type = getElementTypeOrSelf(result);
     types.push_back(isPlain ? ScalarEmitter::getWideType(type) : type);

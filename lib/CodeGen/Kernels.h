@@ -1,7 +1,7 @@
 //===- Kernels.h - What the kernels of all targets share --------*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_KERNELS_H
-#define SPMD_CODEGEN_KERNELS_H
+#ifndef SPMD_LIB_CODEGEN_KERNELS_H
+#define SPMD_LIB_CODEGEN_KERNELS_H
 
 #include "Elements.h"
 
@@ -147,4 +147,4 @@ int64_t countPoints(ArrayRef<int64_t> loops, ArrayRef<int64_t> sizes);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_KERNELS_H
+#endif // SPMD_LIB_CODEGEN_KERNELS_H

@@ -1,7 +1,7 @@
 //===- ManifestBuilder.h - Describe a program to the runtime ----*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_MANIFESTBUILDER_H
-#define SPMD_CODEGEN_MANIFESTBUILDER_H
+#ifndef SPMD_LIB_CODEGEN_MANIFESTBUILDER_H
+#define SPMD_LIB_CODEGEN_MANIFESTBUILDER_H
 
 #include "Spmd/Schedule/Schedule.h"
 
@@ -46,4 +46,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_MANIFESTBUILDER_H
+#endif // SPMD_LIB_CODEGEN_MANIFESTBUILDER_H

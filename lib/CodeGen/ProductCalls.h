@@ -1,7 +1,7 @@
 //===- ProductCalls.h - What can be saved around a product ------*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_PRODUCTCALLS_H
-#define SPMD_CODEGEN_PRODUCTCALLS_H
+#ifndef SPMD_LIB_CODEGEN_PRODUCTCALLS_H
+#define SPMD_LIB_CODEGEN_PRODUCTCALLS_H
 
 #include "Spmd/Schedule/Schedule.h"
 
@@ -40,4 +40,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_PRODUCTCALLS_H
+#endif // SPMD_LIB_CODEGEN_PRODUCTCALLS_H

@@ -1,7 +1,7 @@
 //===- Scalars.h - Emit scalar ops ------------------------------*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_SCALARS_H
-#define SPMD_CODEGEN_SCALARS_H
+#ifndef SPMD_LIB_CODEGEN_SCALARS_H
+#define SPMD_LIB_CODEGEN_SCALARS_H
 
 #include "Spmd/Dialect/Sharding.h"
 #include "mlir/IR/IRMapping.h"
@@ -46,4 +46,4 @@ void declareExternals(Operation *module);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_SCALARS_H
+#endif // SPMD_LIB_CODEGEN_SCALARS_H

@@ -1,7 +1,7 @@
 //===- ToLLVM.h - Convert loops and scalars to LLVM -------------*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_TOLLVM_H
-#define SPMD_CODEGEN_TOLLVM_H
+#ifndef SPMD_LIB_CODEGEN_TOLLVM_H
+#define SPMD_LIB_CODEGEN_TOLLVM_H
 
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/PatternMatch.h"
@@ -23,4 +23,4 @@ LogicalResult convertToLLVM(ModuleOp module);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_TOLLVM_H
+#endif // SPMD_LIB_CODEGEN_TOLLVM_H

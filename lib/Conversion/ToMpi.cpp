@@ -139,6 +139,19 @@ static void removeAttributes(func::FuncOp function) {
   });
 }
 
+/// The planner may have ordered a pipeline's layers, unasked.
+static LogicalResult restoreLayerOrder(func::FuncOp function,
+                                       const Mesh &mesh) {
+  if (!getPipelineAttr(function))
+    return success();
+  FailureOr<Cluster> cluster =
+      Cluster::of(function->getParentOfType<ModuleOp>());
+  if (failed(cluster))
+    return failure();
+  Resharder resharder(mesh, *cluster);
+  return undoOrders(function, resharder);
+}
+
 static LogicalResult convert(ModuleOp module) {
   SmallVector<func::FuncOp> functions;
   for (auto function : module.getOps<func::FuncOp>()) {
@@ -148,7 +161,6 @@ static LogicalResult convert(ModuleOp module) {
       return emitError(function.getLoc())
              << "@" << function.getName() << " is not a per-device program; "
              << "run --spmd-pipeline first";
-    // The planner may have ordered a pipeline's layers, unasked.
     for (unsigned i : llvm::seq(function.getNumArguments()))
       if (function.getArgAttr(i, kOrderAttr) && !getPipelineAttr(function))
         return emitError(function.getLoc())
@@ -161,15 +173,10 @@ static LogicalResult convert(ModuleOp module) {
     return emitError(module.getLoc(), "expected a per-device program on one "
                                       "mesh; run --spmd-pipeline first");
   MeshOp mesh = *meshes.begin();
-  FailureOr<Cluster> cluster = Cluster::of(module);
-  if (failed(cluster))
-    return failure();
   Mesh devices(mesh);
-  Resharder resharder(devices, *cluster);
   for (func::FuncOp function : functions) {
-    if (getPipelineAttr(function) && failed(undoOrders(function, resharder)))
-      return failure();
-    if (failed(convert(function, devices)))
+    if (failed(restoreLayerOrder(function, devices)) ||
+        failed(convert(function, devices)))
       return failure();
     removeAttributes(function);
   }

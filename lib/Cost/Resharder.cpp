@@ -47,13 +47,6 @@ static Call getCall(const RegularExchange &exchange, Type element) {
           bytes * exchange.group.getSize()};
 }
 
-static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
-  int64_t bytes = getByteWidth(type.getElementType());
-  for (auto [axes, size] : llvm::zip(sharding.dims, type.getShape()))
-    bytes *= axes.getBlockSize(size);
-  return bytes;
-}
-
 /// What turns `from` into `to` in one edge. An empty group stands for a slice.
 static std::optional<Call> getCall(RankedTensorType type, const Sharding &from,
                                    const Sharding &to) {
@@ -71,14 +64,14 @@ static std::optional<Call> getCall(RankedTensorType type, const Sharding &from,
       return std::nullopt;
     return Call{scattered->empty() ? CollectiveKind::AllReduce
                                    : CollectiveKind::ReduceScatter,
-                reduced, getLocalBytes(type, to) * scattered->getSize()};
+                reduced, to.getLocalBytes(type) * scattered->getSize()};
   }
   if (refines(from, to, type.getShape()))
     return Call{CollectiveKind::AllGather, {}, 0};
   if (std::optional<Axes> gathered =
           getTensorRefinement(to, from, type.getShape()))
     return Call{CollectiveKind::AllGather, *gathered,
-                getLocalBytes(type, from) * gathered->getSize()};
+                from.getLocalBytes(type) * gathered->getSize()};
   return getCall(RegularExchange(type.getShape(), from, to),
                  type.getElementType());
 }
@@ -158,7 +151,7 @@ public:
     for (Sharding &sharding : getAllShardings(type.getRank(), atoms, true)) {
       if (!numbers.try_emplace(sharding, nodes.size()).second)
         continue;
-      bytes.push_back(getLocalBytes(type, sharding));
+      bytes.push_back(sharding.getLocalBytes(type));
       nodes.push_back(std::move(sharding));
     }
     edges.resize(nodes.size());
@@ -240,7 +233,7 @@ auto Resharder::search(RankedTensorType type, const Sharding &source,
 
   SmallVector<Sharding, 16> nodes = getShortlist(from, to);
   auto bytes = llvm::map_to_vector<16>(
-      nodes, [&](const Sharding &node) { return getLocalBytes(type, node); });
+      nodes, [&](const Sharding &node) { return node.getLocalBytes(type); });
   unsigned goal = llvm::find(nodes, to) - nodes.begin();
   return use(
       nodes,

@@ -3,8 +3,7 @@
 #include "Spmd/Dialect/Exchange.h"
 
 #include "mlir/IR/Builders.h"
-#include "llvm/ADT/DenseSet.h"
-#include "llvm/ADT/MapVector.h"
+#include "llvm/ADT/SmallBitVector.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -128,6 +127,7 @@ static std::vector<Piece> getPieces(const Exchange &exchange,
       to.push_back(route.to);
     }
     auto [leaving, joining] = getTradedAxes(from, to);
+    size_t first = pieces.size();
     for (int64_t device : receivers) {
       SmallVector<SmallVector<Span>> spans;
       for (auto [route, fromSize, toSize] :
@@ -142,6 +142,9 @@ static std::vector<Piece> getPieces(const Exchange &exchange,
                   zeros,
                   zeros};
       addPieces(source.routes, spans, 0, piece, pieces);
+      // Most receivers get as many as the first.
+      if (device == receivers.front())
+        pieces.reserve(first + (pieces.size() - first) * receivers.size());
     }
   }
   return pieces;
@@ -166,27 +169,44 @@ static Axis getCrossedPart(Axis axis,
   return axis;
 }
 
+Traffic::Scope Traffic::getScopeForPrice(const Mesh &mesh) {
+  constexpr int64_t kMaxListedDevices = 64;
+  return mesh.getNumDevices() <= kMaxListedDevices ? AllGroups : FirstGroup;
+}
+
 Traffic::Traffic(const Exchange &exchange, const Mesh &mesh, Scope scope)
     : pieces(getPieces(
           exchange,
           (scope == AllGroups ? mesh.getAxes() : getMovingAxes(exchange, mesh))
               .getGroup())) {
   using Pair = std::pair<int64_t, int64_t>;
-  llvm::MapVector<Pair, int64_t> volumes;
-  for (const Piece &piece : pieces)
-    if (piece.sender != piece.receiver)
-      volumes[{piece.sender, piece.receiver}] += llvm::product_of(piece.sizes);
-
-  // Colour the pairs greedily. Those of one shift go together, which for halos
-  // gives a round a side.
+  struct Link {
+    Pair pair;
+    int64_t shift, volume = 0;
+    unsigned round = 0;
+  };
   int64_t devices = mesh.getNumDevices();
-  auto byVolume = volumes.takeVector();
-  llvm::stable_sort(byVolume, [&](const auto &a, const auto &b) {
-    auto getShift = [&](Pair pair) {
-      return (pair.second - pair.first + devices) % devices;
-    };
-    return a.second != b.second ? a.second > b.second
-                                : getShift(a.first) < getShift(b.first);
+  std::vector<Link> links;
+  DenseMap<int64_t, unsigned> numbers(pieces.size());
+  auto getLink = [&](const Piece &piece) -> Link & {
+    auto [number, isNew] = numbers.try_emplace(
+        piece.sender * devices + piece.receiver, links.size());
+    if (isNew)
+      links.push_back({{piece.sender, piece.receiver},
+                       (piece.receiver - piece.sender + devices) % devices});
+    return links[number->second];
+  };
+  auto sent = llvm::make_filter_range(pieces, [](const Piece &piece) {
+    return piece.sender != piece.receiver;
+  });
+  for (const Piece &piece : sent)
+    getLink(piece).volume += llvm::product_of(piece.sizes);
+
+  // Colour the links greedily. Those of one shift go together, which for halos
+  // gives a round a side.
+  auto byVolume = llvm::to_vector(llvm::make_pointer_range(links));
+  llvm::stable_sort(byVolume, [](const Link *a, const Link *b) {
+    return std::tie(b->volume, a->shift) < std::tie(a->volume, b->shift);
   });
   auto distance = [&](Pair pair) {
     for (Axis axis : mesh.getAxes())
@@ -195,35 +215,24 @@ Traffic::Traffic(const Exchange &exchange, const Mesh &mesh, Scope scope)
         return axis.stride * int64_t(llvm::bit_floor(uint64_t(digits)));
     return int64_t(0);
   };
-  // Pairs of a round and a device.
-  DenseSet<Pair> sending, receiving;
-  DenseMap<Pair, unsigned> roundOf;
-  // For each device, the first rounds in which it is free to send and receive.
-  SmallVector<unsigned> canSend(devices), canReceive(devices);
-  auto skipBusy = [](unsigned &round, const DenseSet<Pair> &busy,
-                     int64_t device) {
-    while (busy.contains({round, device}))
-      ++round;
-    return round;
-  };
-  for (auto [pair, volume] : byVolume) {
-    unsigned round =
-        std::max(skipBusy(canSend[pair.first], sending, pair.first),
-                 skipBusy(canReceive[pair.second], receiving, pair.second));
-    while (sending.contains({round, pair.first}) ||
-           receiving.contains({round, pair.second}))
-      ++round;
-    if (round == rounds.size())
-      rounds.push_back({volume, pair});
-    sending.insert({round, pair.first});
-    receiving.insert({round, pair.second});
-    if (distance(pair) > distance(rounds[round].farthest))
-      rounds[round].farthest = pair;
-    roundOf[pair] = round;
+  // For each device, the rounds in which it is busy.
+  std::vector<llvm::SmallBitVector> sending(devices), receiving(devices);
+  for (Link *link : byVolume) {
+    llvm::SmallBitVector &sender = sending[link->pair.first],
+                         &receiver = receiving[link->pair.second];
+    sender.resize(rounds.size() + 1);
+    receiver.resize(rounds.size() + 1);
+    link->round = (sender | receiver).find_first_unset();
+    sender.set(link->round);
+    receiver.set(link->round);
+    if (link->round == rounds.size())
+      rounds.push_back({link->volume, link->pair});
+    if (distance(link->pair) > distance(rounds[link->round].farthest))
+      rounds[link->round].farthest = link->pair;
   }
-  for (Piece &piece : pieces)
-    piece.round = roundOf.lookup({piece.sender, piece.receiver});
-  auto pairs = llvm::to_vector(llvm::make_first_range(byVolume));
+  for (Piece &piece : sent)
+    piece.round = getLink(piece).round;
+  auto pairs = llvm::map_to_vector(links, std::mem_fn(&Link::pair));
   for (Axis axis : mesh.getAxes())
     group.append(getCrossedPart(axis, pairs));
 }

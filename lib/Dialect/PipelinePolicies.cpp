@@ -14,6 +14,17 @@ static constexpr std::pair<StringLiteral, StringLiteral> kPolicies[] = {
     {"GPipe", "gpipe"},
     {"interleaved 1F1B with a shared loss", "shared-loss"}};
 
+StringRef spmd::spellPolicy(SchedulePolicy policy) {
+  return kPolicies[int(policy)].second;
+}
+
+SchedulePolicy spmd::resolvePolicy(SchedulePolicy asked, int64_t interleave) {
+  using enum SchedulePolicy;
+  if (interleave > 1 && asked != SharedLoss)
+    return Interleaved;
+  return asked == Auto ? OneForwardOneBackward : asked;
+}
+
 /// The tick of `action` on stage s of p, which has v chunks, with m
 /// micro-batches.
 static int64_t getTick(SchedulePolicy policy, Action action, int64_t s,

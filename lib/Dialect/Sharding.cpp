@@ -154,6 +154,13 @@ Shape Sharding::getLocalShape(ArrayRef<int64_t> shape) const {
   return local;
 }
 
+int64_t Sharding::getLocalBytes(RankedTensorType type) const {
+  int64_t bytes = getByteWidth(type.getElementType());
+  for (auto [axes, size] : llvm::zip(dims, type.getShape()))
+    bytes *= axes.getBlockSize(size);
+  return bytes;
+}
+
 RankedTensorType Sharding::getLocalType(Type type) const {
   auto tensor = cast<RankedTensorType>(type);
   return tensor.clone(getLocalShape(tensor.getShape()));

@@ -7,8 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_EXECUTION_LINKER_H
-#define SPMD_EXECUTION_LINKER_H
+#ifndef SPMD_LIB_EXECUTION_LINKER_H
+#define SPMD_LIB_EXECUTION_LINKER_H
 
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
@@ -34,4 +34,4 @@ inline const char *findLibraryOf(const char *symbol) {
 
 } // namespace mlir::spmd
 
-#endif // SPMD_EXECUTION_LINKER_H
+#endif // SPMD_LIB_EXECUTION_LINKER_H

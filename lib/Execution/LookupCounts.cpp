@@ -17,7 +17,7 @@ static int64_t countRepeats(IndexUse use) {
   Value loops = cast<LookupOpInterface>(use.op).getRows().front();
   int64_t repeats = 1;
   for (auto [loop, size] : llvm::enumerate(getShape(loops))) {
-    auto varies = [&](AffineMap map) { return map.isFunctionOfDim(loop); };
+    auto varies = [&](AffineMap map) { return usesLoop(map, loop); };
     if (!varies(maps[use.index + 1]) &&
         llvm::any_of(llvm::drop_begin(maps), varies))
       repeats *= size;

@@ -1,7 +1,7 @@
 //===- MachineCode.h - Machine code from the LLVM dialect -------*- C++ -*-===//
 
-#ifndef SPMD_EXECUTION_MACHINECODE_H
-#define SPMD_EXECUTION_MACHINECODE_H
+#ifndef SPMD_LIB_EXECUTION_MACHINECODE_H
+#define SPMD_LIB_EXECUTION_MACHINECODE_H
 
 #include "mlir/IR/BuiltinOps.h"
 #include "llvm/ExecutionEngine/Orc/LLJIT.h"
@@ -40,4 +40,4 @@ std::mutex &getWarmUpMutex();
 
 } // namespace mlir::spmd
 
-#endif // SPMD_EXECUTION_MACHINECODE_H
+#endif // SPMD_LIB_EXECUTION_MACHINECODE_H

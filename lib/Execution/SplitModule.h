@@ -1,7 +1,7 @@
 //===- SplitModule.h - Divide a lowered module among cores ------*- C++ -*-===//
 
-#ifndef SPMD_EXECUTION_SPLITMODULE_H
-#define SPMD_EXECUTION_SPLITMODULE_H
+#ifndef SPMD_LIB_EXECUTION_SPLITMODULE_H
+#define SPMD_LIB_EXECUTION_SPLITMODULE_H
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -15,4 +15,4 @@ SmallVector<OwningOpRef<ModuleOp>> splitOffKernels(ModuleOp module,
 
 } // namespace mlir::spmd
 
-#endif // SPMD_EXECUTION_SPLITMODULE_H
+#endif // SPMD_LIB_EXECUTION_SPLITMODULE_H

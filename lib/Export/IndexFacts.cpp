@@ -92,7 +92,7 @@ static std::optional<int64_t> findScalarStride(GenericOp op, Value scalar,
     return std::nullopt;
   if (OpOperand *operand = getOperandOf(scalar)) {
     AffineMap map = op.getMatchingIndexingMap(operand);
-    if (!map.isFunctionOfDim(loop))
+    if (!usesLoop(map, loop))
       return 0;
     if (!map.isProjectedPermutation(/*allowZeroInResults=*/true))
       return std::nullopt;

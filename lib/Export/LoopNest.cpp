@@ -35,9 +35,8 @@ Shape LoopNest::getShape(ArrayRef<int64_t> loops) const {
 
 Loops LoopNest::getLoops(AffineExpr expr) const {
   return llvm::filter_to_vector(
-      llvm::seq<int64_t>(sizes.size()), [&](int64_t loop) {
-        return sizes[loop] != 1 && expr.isFunctionOfDim(loop);
-      });
+      llvm::seq<int64_t>(sizes.size()),
+      [&](int64_t loop) { return sizes[loop] != 1 && usesLoop(expr, loop); });
 }
 
 Loops LoopNest::getLoops(AffineMap map) const {

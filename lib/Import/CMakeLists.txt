@@ -3,6 +3,7 @@ add_spmd_library(SpmdImport
   AttrSyntax.cpp
   Complex.cpp
   ControlOps.cpp
+  Conversions.cpp
   CustomCalls.cpp
   ElementwiseOps.cpp
   ImportModule.cpp

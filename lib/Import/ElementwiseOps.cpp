@@ -1,6 +1,7 @@
 //===- ElementwiseOps.cpp - Convert elementwise ops -----------------------===//
 
 #include "Importer.h"
+#include "ScalarBuilders.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"
 #include "llvm/ADT/StringSwitch.h"
@@ -8,41 +9,7 @@
 using namespace mlir;
 using namespace mlir::spmd;
 using namespace mlir::arith;
-using FloatIs = CmpFPredicate;
-using IntIs = CmpIPredicate;
-
-static bool isFloat(Value value) { return isa<FloatType>(value.getType()); }
-static unsigned getWidth(Value value) {
-  return value.getType().getIntOrFloatBitWidth();
-}
-static Value real(ImplicitLocOpBuilder &b, Value like, double value) {
-  return ConstantOp::create(b, b.getFloatAttr(like.getType(), value));
-}
-static Value number(ImplicitLocOpBuilder &b, Value like, int64_t value) {
-  return buildNumber(b, like.getType(), value);
-}
-static Value integer(ImplicitLocOpBuilder &b, const APInt &value) {
-  return ConstantOp::create(
-      b, b.getIntegerAttr(b.getIntegerType(value.getBitWidth()), value));
-}
-static Value is(ImplicitLocOpBuilder &b, IntIs predicate, Value x, int64_t y) {
-  return CmpIOp::create(b, predicate, x, number(b, x, y));
-}
-static Value is(ImplicitLocOpBuilder &b, FloatIs predicate, Value x, double y) {
-  // Such a float may have no infinity to compare with.
-  if (getWidth(x) == 8)
-    x = ExtFOp::create(b, b.getF32Type(), x);
-  return CmpFOp::create(b, predicate, x, real(b, x, y));
-}
-static Value isNaN(ImplicitLocOpBuilder &b, Value x) {
-  return CmpFOp::create(b, FloatIs::UNO, x, x);
-}
-static Value choose(ImplicitLocOpBuilder &b, Value test, Value yes, Value no) {
-  return SelectOp::create(b, test, yes, no);
-}
-static Value getBits(ImplicitLocOpBuilder &b, Value x) {
-  return BitcastOp::create(b, b.getIntegerType(getWidth(x)), x);
-}
+using namespace mlir::spmd::scalar;
 
 template <typename OpT>
 static Value unary(Scalars x) {
@@ -194,81 +161,11 @@ static Value compare(Scalars x) {
   return {};
 }
 
-/// Values out of range saturate and NaN becomes 0, as in XLA.
-static Value floatToInteger(ImplicitLocOpBuilder &b, Value value, Type type,
-                            bool toUnsigned) {
-  if (getWidth(value) < 32)
-    value = ExtFOp::create(b, b.getF32Type(), value);
-  unsigned width = type.getIntOrFloatBitWidth();
-  double end = std::ldexp(1.0, toUnsigned ? width : width - 1);
-  Value tooHigh = is(b, FloatIs::OGE, value, end);
-  Value safe = choose(b, OrIOp::create(b, tooHigh, isNaN(b, value)),
-                      real(b, value, 0), value);
-  safe = MaximumFOp::create(b, safe, real(b, value, toUnsigned ? 0 : -end));
-  if (toUnsigned)
-    return choose(b, tooHigh, integer(b, APInt::getMaxValue(width)),
-                  FPToUIOp::create(b, type, safe));
-  return choose(b, tooHigh, integer(b, APInt::getSignedMaxValue(width)),
-                FPToSIOp::create(b, type, safe));
-}
-
-Value spmd::convertScalar(ImplicitLocOpBuilder &b, Value value,
-                          bool fromUnsigned, Type type, bool toUnsigned) {
-  if (value.getType() == type)
-    return value;
-  if (type.isInteger(1))
-    return isFloat(value) ? is(b, FloatIs::UNE, value, 0)
-                          : is(b, IntIs::ne, value, 0);
-  if (isFloat(value) && isa<IntegerType>(type))
-    return floatToInteger(b, value, type, toUnsigned);
-  if (isFloat(value) && getWidth(value) == type.getIntOrFloatBitWidth())
-    value = ExtFOp::create(b, b.getF32Type(), value);
-  return convertScalarToDtype(b, b.getLoc(), value, type, fromUnsigned);
-}
-
-Value spmd::convertTensor(ImplicitLocOpBuilder &b, Value tensor,
-                          bool fromUnsigned, Type type, bool toUnsigned) {
-  if (getElementTypeOrSelf(tensor) == type)
-    return tensor;
-  return buildElementwise(b, getShape(tensor), type, {tensor},
-                          [&](ImplicitLocOpBuilder &at, ValueRange x) {
-                            return convertScalar(at, x[0], fromUnsigned, type,
-                                                 toUnsigned);
-                          });
-}
-
 static Value bitcast(Scalars x) {
   if (!x.source.expect(getWidth(x[0]) == x.type.getIntOrFloatBitWidth(),
                        "types of the same width"))
     return {};
   return x.b.createOrFold<BitcastOp>(x.type, x[0]);
-}
-
-Value spmd::reducePrecision(ImplicitLocOpBuilder &b, Value value,
-                            int64_t exponent, int64_t mantissa) {
-  int64_t ownMantissa =
-      cast<FloatType>(value.getType()).getFPMantissaWidth() - 1;
-  Value result = value;
-  if (int64_t dropped = ownMantissa - mantissa; dropped > 0) {
-    Value bits = getBits(b, result);
-    Value odd =
-        AndIOp::create(b, ShRUIOp::create(b, bits, number(b, bits, dropped)),
-                       number(b, bits, 1));
-    Value half = number(b, bits, (int64_t(1) << (dropped - 1)) - 1);
-    bits = AddIOp::create(b, bits, AddIOp::create(b, half, odd));
-    bits = AndIOp::create(b, bits, number(b, bits, -(int64_t(1) << dropped)));
-    result = BitcastOp::create(b, result.getType(), bits);
-  }
-  if (exponent < getWidth(result) - ownMantissa - 1) {
-    int bias = (1 << (exponent - 1)) - 1;
-    Value size = math::AbsFOp::create(b, result);
-    size = choose(b, is(b, FloatIs::OGE, size, std::ldexp(1.0, bias + 1)),
-                  real(b, size, INFINITY), size);
-    size = choose(b, is(b, FloatIs::OLT, size, std::ldexp(1.0, 1 - bias)),
-                  real(b, size, 0), size);
-    result = math::CopySignOp::create(b, size, result);
-  }
-  return choose(b, isNaN(b, value), value, result);
 }
 
 static Value convertReducePrecision(Scalars x) {

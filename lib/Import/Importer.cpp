@@ -2,15 +2,10 @@
 
 #include "Importer.h"
 #include "Spmd/Import/Import.h"
-#include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
 #include "Syntax.h"
-#include "TorchOps.h"
 
-#include "mlir/Dialect/Math/IR/Math.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
-#include "mlir/IR/Verifier.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -181,12 +176,29 @@ static LogicalResult convertOp(Operation *op, OpBuilder &builder,
   return success();
 }
 
+/// Makes `op` write to the first empty tensor of its type. One for each op
+/// would be a third of all that the later passes walk.
+static void shareDestination(Operation &op, DenseMap<Type, Value> &empties) {
+  auto empty = dyn_cast_or_null<tensor::EmptyOp>(op.getPrevNode());
+  if (!empty || !empty->hasOneUse() || *empty->user_begin() != &op)
+    return;
+  Value first = empties.try_emplace(empty.getType(), empty).first->second;
+  if (first == empty)
+    return;
+  empty.replaceAllUsesWith(first);
+  empty.erase();
+}
+
 FailureOr<Values> spmd::convertBlock(Block &block, ValueRange arguments,
                                      OpBuilder &b, IRMapping &mapping) {
   mapping.map(block.getArguments(), arguments);
-  for (Operation &op : llvm::drop_end(block))
+  DenseMap<Type, Value> empties;
+  for (Operation &op : llvm::drop_end(block)) {
     if (failed(convertOp(&op, b, mapping)))
       return failure();
+    if (b.getInsertionPoint() != b.getBlock()->begin())
+      shareDestination(*std::prev(b.getInsertionPoint()), empties);
+  }
   ImplicitLocOpBuilder at(block.back().getLoc(), b);
   SourceOp terminator(&block.back(), at, mapping);
   if (!terminator.ok())

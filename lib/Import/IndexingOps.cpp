@@ -33,7 +33,7 @@ static Access buildIndex(ImplicitLocOpBuilder &b, const TableDim &dim,
   Shape used = llvm::filter_to_vector(
       llvm::seq<int64_t>(loops.size()), [&](int64_t loop) {
         return (loop == dim.loop && loops[loop] != 1) ||
-               (dim.start && dim.start->map.isFunctionOfDim(loop));
+               (dim.start && usesLoop(dim.start->map, loop));
       });
   AffineMap map = getProjection(b.getContext(), loops.size(), used);
   SmallVector<Access> inputs;

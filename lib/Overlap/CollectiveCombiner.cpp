@@ -12,6 +12,7 @@
 #include "Spmd/Utils/Foreign.h"
 #include "Spmd/Utils/Program.h"
 
+#include "mlir/IR/Threading.h"
 #include <list>
 
 using namespace mlir;
@@ -220,22 +221,30 @@ static bool deferFinalOps(Block &body) {
 
 void spmd::combineWithinBudget(func::FuncOp function, const Mesh &mesh,
                                const Cluster &cluster, int64_t budget) {
-  auto combine = [&](func::FuncOp trial, int64_t limit) {
-    combineCollectives(trial.front(), mesh, cluster, limit);
-    return Schedule::estimate(trial, mesh).getPeakBytes();
+  struct Trial {
+    bool defers;
+    OwningOpRef<func::FuncOp> function;
+    int64_t peak = INT64_MAX;
   };
   // A combined call holds its tensors for longer, so ever smaller calls are
   // tried until the program fits. Each try takes a whole schedule.
   constexpr int64_t kCallsInBudget[] = {16, 128, 1024, 8192};
   for (int64_t calls : kCallsInBudget) {
-    OwningOpRef<func::FuncOp> trial = function.clone();
-    int64_t peak = combine(*trial, budget / calls);
-    if (peak > budget)
-      continue;
     // Gradients can often wait in the memory that activations leave.
-    if (!deferFinalOps(function.front()) ||
-        combine(function, budget / calls) > peak)
-      function.getBody().takeBody(trial->getBody());
+    Trial trials[] = {{/*defers=*/false}, {/*defers=*/true}};
+    parallelForEach(function.getContext(), trials, [&](Trial &trial) {
+      trial.function = function.clone();
+      Block &body = trial.function->front();
+      if (trial.defers && !deferFinalOps(body))
+        return;
+      combineCollectives(body, mesh, cluster, budget / calls);
+      trial.peak = Schedule::estimate(*trial.function, mesh).getPeakBytes();
+    });
+    auto &[plain, deferred] = trials;
+    if (plain.peak > budget)
+      continue;
+    Trial &best = deferred.peak <= plain.peak ? deferred : plain;
+    function.getBody().takeBody(best.function->getBody());
     return;
   }
 }

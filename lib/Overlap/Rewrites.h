@@ -1,7 +1,7 @@
 //===- Rewrites.h - The parts of overlapping --------------------*- C++ -*-===//
 
-#ifndef SPMD_OVERLAP_REWRITES_H
-#define SPMD_OVERLAP_REWRITES_H
+#ifndef SPMD_LIB_OVERLAP_REWRITES_H
+#define SPMD_LIB_OVERLAP_REWRITES_H
 
 #include "Spmd/Overlap/Overlap.h"
 #include "Spmd/Schedule/Simulation.h"
@@ -59,4 +59,4 @@ bool formCollectiveMatmuls(func::FuncOp function, const Mesh &mesh,
 
 } // namespace mlir::spmd
 
-#endif // SPMD_OVERLAP_REWRITES_H
+#endif // SPMD_LIB_OVERLAP_REWRITES_H

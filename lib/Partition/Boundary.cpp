@@ -3,6 +3,7 @@
 #include "Collectives.h"
 #include "Spmd/Dialect/Order.h"
 #include "Spmd/Partition/Partition.h"
+#include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 
 using namespace mlir;
@@ -166,12 +167,9 @@ LogicalResult spmd::undoOrders(func::FuncOp function, Resharder &resharder) {
   if (llvm::none_of(
           attrs, [](DictionaryAttr all) { return all.contains(kOrderAttr); }))
     return success();
-  if (!llvm::all_of(attrs, [](DictionaryAttr all) {
-        return all.contains(kGlobalAttr) && all.contains(kShardingAttr);
-      }))
-    return emitError(function.getLoc())
-           << "expected '" << kGlobalAttr << "' and '" << kShardingAttr
-           << "' on every argument and result of a per-device program";
+  if (failed(verifyBoundaryHas(function, kGlobalAttr)) ||
+      failed(verifyBoundaryHas(function, kShardingAttr)))
+    return failure();
   adaptBoundary(function, resharder, /*needsEvenShards=*/false);
   return success();
 }

@@ -155,8 +155,8 @@ CollectiveBuilder::Price CollectiveBuilder::getPrice(const Exchange &exchange,
   if (!isNew)
     return price;
   const Cluster &cluster = resharder.getCluster();
-  for (const Call &call :
-       chooseCalls(Traffic(exchange, mesh), getByteWidth(element), cluster))
+  Traffic traffic(exchange, mesh, Traffic::getScopeForPrice(mesh));
+  for (const Call &call : chooseCalls(traffic, getByteWidth(element), cluster))
     price = {call.kind, price.seconds + cluster.getSeconds(call)};
   return price;
 }

@@ -7,8 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_PARTITION_EXCHANGEFOLDING_H
-#define SPMD_PARTITION_EXCHANGEFOLDING_H
+#ifndef SPMD_LIB_PARTITION_EXCHANGEFOLDING_H
+#define SPMD_LIB_PARTITION_EXCHANGEFOLDING_H
 
 #include "Collectives.h"
 
@@ -24,4 +24,4 @@ bool shareHalos(Block &body, CollectiveBuilder &collectives);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_PARTITION_EXCHANGEFOLDING_H
+#endif // SPMD_LIB_PARTITION_EXCHANGEFOLDING_H

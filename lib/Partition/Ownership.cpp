@@ -30,7 +30,7 @@ static Shape getUsedLoops(ArrayRef<Access> accesses) {
   return llvm::filter_to_vector(
       llvm::seq<int64_t>(accesses[0].map.getNumDims()), [&](int64_t loop) {
         return llvm::any_of(accesses, [&](const Access &access) {
-          return access.map.isFunctionOfDim(loop);
+          return usesLoop(access.map, loop);
         });
       });
 }
@@ -43,7 +43,7 @@ static Access buildOverUsedLoops(ImplicitLocOpBuilder &b,
                                  Type type, ElementFn element) {
   Shape used = getUsedLoops(inputs);
   Shape kept = llvm::filter_to_vector(
-      used, [&](int64_t loop) { return result.isFunctionOfDim(loop); });
+      used, [&](int64_t loop) { return usesLoop(result, loop); });
   AffineMap toUsed = getProjection(b.getContext(), sizes.size(), used),
             toKept = getProjection(b.getContext(), sizes.size(), kept),
             fromUsed = inverseAndBroadcastProjectedPermutation(toUsed);
@@ -214,9 +214,8 @@ static bool maskContraction(GenericOp op, unsigned side, const Access &mask) {
     return buildMasked(at, x[0], x[1]);
   };
   Value result = op.getResult(0);
-  if (llvm::all_of(getUsedLoops(mask), [&](int64_t loop) {
-        return maps[2].isFunctionOfDim(loop);
-      })) {
+  if (llvm::all_of(getUsedLoops(mask),
+                   [&](int64_t loop) { return usesLoop(maps[2], loop); })) {
     b.setInsertionPointAfter(op);
     AffineMap map =
         mask.map.compose(inverseAndBroadcastProjectedPermutation(maps[2]));

@@ -7,8 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_PARTITION_OWNERSHIP_H
-#define SPMD_PARTITION_OWNERSHIP_H
+#ifndef SPMD_LIB_PARTITION_OWNERSHIP_H
+#define SPMD_LIB_PARTITION_OWNERSHIP_H
 
 #include "Spmd/Rules/ShardingRule.h"
 #include "Spmd/Utils/Structured.h"
@@ -49,4 +49,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_PARTITION_OWNERSHIP_H
+#endif // SPMD_LIB_PARTITION_OWNERSHIP_H

@@ -362,6 +362,7 @@ LogicalResult Partitioner::run(Region *keep) {
   if (std::optional<int64_t> bound = findIndexBound(function))
     function->setAttr(kIndexBoundAttr, b.getI64IntegerAttr(*bound));
   Block &whole = function.front();
+  locals.reserve(whole.getOperations().size() + whole.getNumArguments());
   Region body;
   Block *entry = blocks[&whole] = &body.emplaceBlock();
   // Returns the sharding among `attrs`, and adds the whole type to them.

@@ -60,9 +60,7 @@ static LogicalResult forEachWholeFunction(
 }
 
 FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
-  PlannerOptions options{.mustFit = mustFit,
-                         .leavesRoomForOverlap = overlaps,
-                         .overlapped = overlapped};
+  PlannerOptions options{.mustFit = mustFit, .leavesRoomForOverlap = overlaps};
   if (devices < 0 || devices > kMaxDevices)
     return emitError(module.getLoc())
            << "devices=" << devices << " is not from 1 to " << kMaxDevices;
@@ -100,7 +98,13 @@ FailureOr<PlannerOptions> PlanningFlags::parse(ModuleOp module) const {
   return options;
 }
 
-LogicalResult spmd::resume(ModuleOp module) { return inlineCalls(module); }
+LogicalResult spmd::prepareUnless(bool isPrepared, ModuleOp module,
+                                  MeshAttr mesh) {
+  if (!isPrepared)
+    return prepare(module, mesh);
+  dropPrivateFunctions(module);
+  return success();
+}
 
 LogicalResult spmd::recordCluster(ModuleOp module, StringRef name) {
   if (name.empty() && module->hasAttr(kClusterAttr))
@@ -163,9 +167,7 @@ static LogicalResult resolveStages(ModuleOp module, PlannerOptions &options) {
   if (options.interleave > 1 &&
       llvm::is_contained({SchedulePolicy::ZeroBubble, SchedulePolicy::GPipe},
                          options.schedule))
-    return fail() << "schedule="
-                  << (options.schedule == SchedulePolicy::GPipe ? "gpipe"
-                                                                : "zero-bubble")
+    return fail() << "schedule=" << spellPolicy(options.schedule)
                   << " has one chunk for each stage, so it takes no interleave="
                   << *options.interleave;
   return success();
@@ -209,8 +211,8 @@ static LogicalResult spreadSplitLoops(func::FuncOp function) {
 }
 
 LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
-                               const PlanningFlags &flags,
-                               const Prices &prices) {
+                               const PlanningFlags &flags, const Prices &prices,
+                               OverlappedFunctions *overlapped) {
   Location loc = module.getLoc();
   FailureOr<MeshAttr> mesh = parseMesh(flags.mesh, loc);
   if (failed(mesh))
@@ -218,6 +220,7 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
   FailureOr<PlannerOptions> options = flags.parse(module);
   if (failed(options))
     return failure();
+  options->overlapped = overlapped;
   if (kind == PlanKind::Propagate &&
       (options->devices || options->memoryBudget))
     return emitError(loc, "plan=propagate cannot choose a mesh or keep to a "
@@ -229,8 +232,7 @@ LogicalResult spmd::planModule(ModuleOp module, PlanKind kind,
       failed(recordCluster(module, flags.cluster)))
     return failure();
   FailureOr<Cluster> cluster = prices.getCluster(module);
-  if (failed(cluster) ||
-      failed(flags.isPrepared ? resume(module) : prepare(module, *mesh)))
+  if (failed(cluster) || failed(prepareUnless(flags.isPrepared, module, *mesh)))
     return failure();
   if (failed(verifyForeignRules(module)) ||
       failed(resolveStages(module, *options)))

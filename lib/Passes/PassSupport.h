@@ -42,18 +42,20 @@ struct PlanningFlags {
   bool overlaps = true;
   /// Whether the pass before has prepared the module, which leaves no mark.
   bool isPrepared = false;
-  OverlappedFunctions *overlapped = nullptr;
 
   FailureOr<PlannerOptions> parse(ModuleOp module) const;
 };
 
-/// In place of `prepare`, for a pass that follows it. It only drops the private
-/// functions of a host, which each pass sets aside anew.
-LogicalResult resume(ModuleOp module);
+/// Prepares `module`. If it `isPrepared`, this only drops the private functions
+/// of a host, which each pass sets aside anew.
+LogicalResult prepareUnless(bool isPrepared, ModuleOp module,
+                            MeshAttr mesh = {});
 
-/// Prepares `module`, and plans the functions that are not partitioned.
+/// Prepares `module`, and plans the functions that are not partitioned. Those
+/// that it has had to overlap, to rank their plans, go to `overlapped`.
 LogicalResult planModule(ModuleOp module, PlanKind kind,
-                         const PlanningFlags &flags, const Prices &prices = {});
+                         const PlanningFlags &flags, const Prices &prices = {},
+                         OverlappedFunctions *overlapped = nullptr);
 
 /// What the nested module calls `function` as it was before it was split in
 /// time.

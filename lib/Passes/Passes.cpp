@@ -9,6 +9,7 @@
 #include "Spmd/CodeGen/Lowering.h"
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/Affine/IR/AffineOps.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
@@ -67,7 +68,7 @@ struct MinimizePass
   LogicalResult run(ModuleOp module) {
     PlanningFlags own = flags.value_or(getPlanningFlags());
     own.keepsSource |= keepWhole;
-    return planModule(module, PlanKind::Minimize, own, prices);
+    return planModule(module, PlanKind::Minimize, own, prices, overlapped);
   }
   /// The pipeline's, in place of its own.
   std::optional<PlanningFlags> flags;
@@ -78,7 +79,7 @@ struct InsertCollectivesPass
                    spmd::impl::SpmdInsertCollectivesPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (failed(isInPipeline ? resume(module) : prepare(module)))
+    if (failed(prepareUnless(isInPipeline, module)))
       return failure();
     return insertCollectives(module, gathers, keepWhole, prices, overlapped);
   }
@@ -88,9 +89,10 @@ struct OverlapPass
     : FalliblePass<OverlapPass, spmd::impl::SpmdOverlapPassBase> {
   using FalliblePass::FalliblePass;
   LogicalResult run(ModuleOp module) {
-    if (isInPipeline ? failed(resume(module))
-                     : failed(recordCluster(module, cluster)) ||
-                           failed(partitionModule(module, keepWhole)))
+    if (isInPipeline)
+      dropPrivateFunctions(module);
+    else if (failed(recordCluster(module, cluster)) ||
+             failed(partitionModule(module, keepWhole)))
       return failure();
     return overlapModule(module, prices, overlapped);
   }
@@ -119,7 +121,6 @@ struct PipelinePass
     flags.isPrepared = true;
     flags.keepsSource = keepWhole;
     flags.overlaps = overlap == Switch::On;
-    flags.overlapped = &handedOn;
     add(std::make_unique<PreparePass>(
         SpmdPreparePassOptions{llvm::to_vector(flags.mesh)}));
     if (plan == PlanKind::Propagate)

@@ -12,6 +12,7 @@
 #include "Spmd/Transforms/Recompute.h"
 #include "Spmd/Transforms/Rewrites.h"
 #include "Spmd/Transforms/TimeSplit.h"
+#include "Spmd/Utils/Program.h"
 
 namespace mlir::spmd {
 #define GEN_PASS_DEF_SPMDWIDENACCUMULATORSPASS
@@ -124,7 +125,7 @@ struct MergeDuplicatesPass
     : FalliblePass<MergeDuplicatesPass,
                    spmd::impl::SpmdMergeDuplicatesPassBase> {
   LogicalResult run(ModuleOp module) {
-    if (failed(resume(module)))
+    if (failed(inlineCalls(module)))
       return failure();
     llvm::for_each(module.getOps<func::FuncOp>(), mergeDuplicates);
     return success();

@@ -153,6 +153,11 @@ FailureOr<std::unique_ptr<Graph>> Graph::build(func::FuncOp function,
   removePlan(function);
   std::unique_ptr<Graph> graph(new Graph(function, mesh));
   Operation *terminator = function.front().getTerminator();
+  size_t numOps =
+      function.front().getOperations().size() + function.getNumArguments();
+  graph->nodes.reserve(numOps);
+  graph->tensors.reserve(numOps);
+  graph->numbers.reserve(numOps);
   graph->results.assign(function.getNumResults(), kNone);
 
   // An argument and the result that is tied to it are one node.

@@ -182,12 +182,16 @@ void spmd::applyPlan(const Graph &graph, const Plan &plan,
     positions.try_emplace(op, positions.size());
   });
 
-  llvm::MapVector<Operation *, SmallVector<Attribute, 1>> results;
+  struct Mark {
+    SmallVector<Attribute, 1> shardings;
+    StrategyAttr strategy;
+  };
+  llvm::MapVector<Operation *, Mark> marks;
   for (auto [number, tensor] : llvm::enumerate(graph.tensors)) {
     if (!tensor.value)
       continue;
     if (auto result = dyn_cast<OpResult>(tensor.value)) {
-      SmallVector<Attribute, 1> &all = results[result.getOwner()];
+      SmallVector<Attribute, 1> &all = marks[result.getOwner()].shardings;
       all.resize(result.getOwner()->getNumResults(), b.getUnitAttr());
       all[result.getResultNumber()] = getAttr(plan.getProduced(graph, number));
     }
@@ -197,13 +201,21 @@ void spmd::applyPlan(const Graph &graph, const Plan &plan,
     else
       distributor.serve(plan.copies[number]);
   }
-  StringAttr name = b.getStringAttr(kShardingAttr);
-  for (auto &[op, shardings] : results)
-    op->setDiscardableAttr(name, b.getArrayAttr(shardings));
-
   for (auto [node, strategy] : llvm::zip(graph.nodes, plan.strategies))
     if (node.op && !node.pin)
-      writeStrategy(node.op, strategy, graph.mesh);
+      marks[node.op].strategy =
+          getStrategyAttr(*node.rule, strategy, graph.mesh);
+  // Each dictionary stays in the context, so an op gets both in one.
+  StringAttr shardingName = b.getStringAttr(kShardingAttr),
+             strategyName = b.getStringAttr(kStrategyAttr);
+  for (auto &[op, mark] : marks) {
+    NamedAttrList list(op->getRawDictionaryAttrs());
+    if (!mark.shardings.empty())
+      list.set(shardingName, b.getArrayAttr(mark.shardings));
+    if (mark.strategy)
+      list.set(strategyName, mark.strategy);
+    op->setDiscardableAttrs(list.getDictionary(b.getContext()));
+  }
 
   // Nothing else would say how a loop carries what starts as a splat.
   for (auto [number, node] : llvm::enumerate(graph.nodes)) {

@@ -6,8 +6,8 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-void spmd::writeStrategy(Operation *op, const Strategy &strategy,
-                         const Mesh &mesh) {
+StrategyAttr spmd::getStrategyAttr(const ShardingRule &rule,
+                                   const Strategy &strategy, const Mesh &mesh) {
   Sharding factors;
   factors.dims.assign(strategy.axes.begin(), strategy.axes.end());
   // A sharding cannot have an axis twice.
@@ -17,15 +17,13 @@ void spmd::writeStrategy(Operation *op, const Strategy &strategy,
         seen.append(axes);
         return isRepeat;
       }))
-    routed = mesh.getAttr(std::exchange(
-        factors.dims[getShardingRule(op).routing->destination], {}));
+    routed = mesh.getAttr(
+        std::exchange(factors.dims[rule.routing->destination], {}));
   factors.partial = strategy.pending;
   factors.combiner = strategy.pendingCombiner;
-  op->setDiscardableAttr(
-      kStrategyAttr,
-      StrategyAttr::get(op->getContext(), mesh.getAttr(factors),
-                        strategy.pending.empty() ? 0 : strategy.linearSet,
-                        routed));
+  return StrategyAttr::get(mesh.getAttr().getContext(), mesh.getAttr(factors),
+                           strategy.pending.empty() ? 0 : strategy.linearSet,
+                           routed);
 }
 
 std::optional<Strategy>

@@ -37,11 +37,6 @@ static Cost getTieBreak(int64_t bytes) {
   return 2 * llvm::bit_width(uint64_t(bytes));
 }
 
-static int64_t getLocalBytes(RankedTensorType type, const Sharding &sharding) {
-  return llvm::product_of(sharding.getLocalShape(type.getShape())) *
-         getByteWidth(type.getElementType());
-}
-
 Encoding::Encoding(const Graph &graph, const Plan &first, FreeAxes free,
                    Resharder &resharder, llvm::BitVector hidden)
     : graph(graph), free(std::move(free)), resharder(resharder),
@@ -202,8 +197,8 @@ void Encoding::addEdge(unsigned number, End from, End to, double weight,
           continue;
         }
         if (target.isOriginal ||
-            (!mayGrow && getLocalBytes(tensor.type, target.sharding) >
-                             getLocalBytes(tensor.type, source.sharding))) {
+            (!mayGrow && target.sharding.getLocalBytes(tensor.type) >
+                             source.sharding.getLocalBytes(tensor.type))) {
           matrix.push_back(solver::kForbidden);
           continue;
         }
@@ -229,7 +224,7 @@ void Encoding::setUsage(End end, unsigned tensor, int64_t first, int64_t last) {
   node.end = std::max(node.end, last + 1);
   for (auto [usage, cost, form] :
        llvm::zip(node.usages, node.costs, *end.forms)) {
-    int64_t bytes = getLocalBytes(graph.tensors[tensor].type, form.sharding);
+    int64_t bytes = form.sharding.getLocalBytes(graph.tensors[tensor].type);
     usage += form.isOriginal ? 0 : bytes;
     cost += form.isOriginal ? 0 : getTieBreak(bytes);
   }
@@ -323,7 +318,7 @@ void Encoding::chargeUnevenBoundary(unsigned number, End source) {
     if (even == form.sharding)
       continue;
     if (tensor.value)
-      usage += getLocalBytes(tensor.type, even);
+      usage += even.getLocalBytes(tensor.type);
     else
       cost += toCost(resharder.getSeconds(tensor.type, form.sharding, even));
   }
@@ -346,7 +341,7 @@ void Encoding::addTensor(unsigned number) {
          llvm::zip(problem.nodes[source.node].costs, *source.forms))
       cost += toCost(resharder.getCluster().getComputeSeconds(
           0, tensor.type.getElementType(),
-          getLocalBytes(tensor.type, form.sharding)));
+          form.sharding.getLocalBytes(tensor.type)));
   }
   if (tensor.uses.empty())
     return;
@@ -445,12 +440,12 @@ void Encoding::addOperandCopies(unsigned number) {
     if (ranges[input].kind != LiveRange::Inlined) {
       present = INT64_MAX;
       for (const Form &form : *getProducer(input).forms)
-        present = std::min(present, getLocalBytes(type, form.sharding));
+        present = std::min(present, form.sharding.getLocalBytes(type));
     }
     for (auto [usage, form] :
          llvm::zip(twin.usages, *getUser({number, unsigned(operand)}).forms))
       usage +=
-          std::max<int64_t>(getLocalBytes(type, form.sharding) - present, 0);
+          std::max<int64_t>(form.sharding.getLocalBytes(type) - present, 0);
   }
   auto [known, isNew] = knownMatrices.try_emplace(
       {nullptr, nullptr, nullptr, count, true}, problem.matrices.size());

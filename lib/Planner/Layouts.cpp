@@ -243,11 +243,8 @@ static void forEachSchedule(const PlannerOptions &options,
         if (interleave == 1 || schedule == Interleaved ||
             schedule == SharedLoss)
           visit(interleave, schedule);
-    } else if (interleave > 1 && options.schedule != SharedLoss) {
-      visit(interleave, Interleaved);
     } else {
-      visit(interleave, options.schedule == Auto ? OneForwardOneBackward
-                                                 : options.schedule);
+      visit(interleave, resolvePolicy(options.schedule, interleave));
     }
   }
 }

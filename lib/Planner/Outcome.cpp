@@ -23,8 +23,11 @@ StepTimes::StepTimes(const Simulation &simulation)
 
 FailureOr<Outcome> Outcome::measure(OwningOpRef<func::FuncOp> planned,
                                     Resharder &resharder, int64_t budget) {
-  OwningOpRef<func::FuncOp> local = planned->clone();
-  if (failed(partition(*local, resharder, GatherPolicy::Ignore)))
+  // Partitioning builds a new body, and hands the old one back.
+  OwningOpRef<func::FuncOp> local = planned->cloneWithoutRegions();
+  local->getBody().takeBody(planned->getBody());
+  if (failed(partition(*local, resharder, GatherPolicy::Ignore,
+                       &planned->getBody())))
     return failure();
   orderForMemory(*local);
   const Mesh &mesh = resharder.getMesh();

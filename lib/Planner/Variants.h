@@ -7,8 +7,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_PLANNER_VARIANTS_H
-#define SPMD_PLANNER_VARIANTS_H
+#ifndef SPMD_LIB_PLANNER_VARIANTS_H
+#define SPMD_LIB_PLANNER_VARIANTS_H
 
 #include "Effort.h"
 #include "Spmd/Planner/Planner.h"
@@ -47,4 +47,4 @@ LogicalResult searchVariants(func::FuncOp function, const Mesh &mesh,
 
 } // namespace mlir::spmd
 
-#endif // SPMD_PLANNER_VARIANTS_H
+#endif // SPMD_LIB_PLANNER_VARIANTS_H

@@ -251,6 +251,7 @@ Plan spmd::propagate(const Graph &graph, Resharder &resharder) {
   std::vector<Sharding> shardings = propagateToFixedPoint(graph);
   std::unordered_map<Situation, Strategy, Hasher> choices;
   Plan plan;
+  plan.strategies.reserve(graph.nodes.size());
   for (const Graph::Node &node : graph.nodes) {
     // An unpinned result is returned as it is made; other identities keep to
     // what was spread, since their operands may not be settled yet.

@@ -87,7 +87,7 @@ Parallelism Summarizer::classify(GenericOp product, unsigned weight) const {
   for (auto [index, axes] :
        llvm::zip(maps.back().getResults(), sharding.dims)) {
     auto loop = dyn_cast<AffineDimExpr>(index);
-    bool isFeature = loop && maps[weight].isFunctionOfDim(loop.getPosition());
+    bool isFeature = loop && usesLoop(maps[weight], loop.getPosition());
     (isFeature ? &found.tensor : std::exchange(next, &found.context))
         ->append(axes);
   }

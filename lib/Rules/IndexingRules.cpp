@@ -248,7 +248,7 @@ static ShardingRule getIndexedUpdateRule(ScatterOp op) {
   rule.combiner = combiner.value_or(Combiner::Sum);
   AffineMap tableMap = cast<AffineMapAttr>(op.getMaps()[0]).getValue();
   for (unsigned loop : llvm::seq(loops.size()))
-    if (!tableMap.isFunctionOfDim(loop))
+    if (!usesLoop(tableMap, loop))
       rule.factors[loop] = {loops[loop], combiner && !accumulatesInF16(op)
                                              ? Factor::Reduced
                                              : Factor::Whole};

@@ -28,7 +28,7 @@ static void describeDim(AffineExpr expr, DimRule &dim, ShardingRule &rule) {
   }
   auto loops = llvm::filter_to_vector(
       llvm::seq<unsigned>(rule.factors.size()),
-      [&](unsigned loop) { return expr.isFunctionOfDim(loop); });
+      [&](unsigned loop) { return usesLoop(expr, loop); });
   std::optional<LinearIndex> index =
       LinearIndex::get(expr, rule.factors.size());
   if (index && !loops.empty()) {
@@ -64,7 +64,7 @@ static ShardingRule getRule(GenericOp op) {
   std::optional<Combiner> combiner = getReduction(op);
   bool reduces = false;
   for (auto [loop, size] : llvm::enumerate(getLoopSizes(op))) {
-    bool isKept = maps.back().isFunctionOfDim(loop);
+    bool isKept = usesLoop(maps.back(), loop);
     reduces |= !isKept;
     rule.addFactor({size, isKept     ? Factor::Parallel
                           : combiner ? Factor::Reduced
@@ -138,8 +138,8 @@ static SmallVector<Value> buildLocal(GenericOp op, LocalBuilder &local) {
   // A product stays one for BLAS if its padding is zero on both sides.
   if (!padded.empty() && rule.isProduct && isMatrixProduct(op) &&
       llvm::all_of(padded, [&](unsigned loop) {
-        return op.getIndexingMapsArray()[0].isFunctionOfDim(loop) &&
-               op.getIndexingMapsArray()[1].isFunctionOfDim(loop);
+        return usesLoop(op.getIndexingMapsArray()[0], loop) &&
+               usesLoop(op.getIndexingMapsArray()[1], loop);
       })) {
     Type type = getElementTypeOrSelf(op.getOperand(0));
     for (unsigned side : {0, 1})

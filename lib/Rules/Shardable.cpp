@@ -96,8 +96,11 @@ Operation *LocalBuilder::clone(ValueRange newOperands,
                                TypeRange resultTypes) const {
   Operation *copy = b.insert(op->clone());
   copy->setOperands(newOperands);
-  copy->removeDiscardableAttr(kShardingAttr);
-  copy->removeDiscardableAttr(kIdAttr);
+  // One at a time would leave the context a new dictionary for each.
+  NamedAttrList attrs(copy->getRawDictionaryAttrs());
+  for (StringRef name : {kIdAttr, kShardingAttr, kStrategyAttr})
+    attrs.erase(name);
+  copy->setDiscardableAttrs(attrs.getDictionary(b.getContext()));
   for (auto [result, type] : llvm::zip_equal(copy->getResults(), resultTypes))
     result.setType(type);
   for (Region &region : copy->getRegions())

@@ -6,13 +6,9 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// Up to this many devices, listing them all takes no time.
-static constexpr int64_t kMaxListedDevices = 64;
-
 CallDescriber::CallDescriber(const Mesh &mesh, bool listsPieces)
-    : mesh(mesh), scope(listsPieces || mesh.getNumDevices() <= kMaxListedDevices
-                            ? Traffic::AllGroups
-                            : Traffic::FirstGroup) {}
+    : mesh(mesh), scope(listsPieces ? Traffic::AllGroups
+                                    : Traffic::getScopeForPrice(mesh)) {}
 
 const Traffic &CallDescriber::getTraffic(ExchangeOpInterface op) {
   std::unique_ptr<Traffic> &known =

@@ -162,8 +162,7 @@ bool Fusion::isSparseProduct(GenericOp op) const {
         map.getResults(), {}, map.getNumDims(), gather.getIndices().size());
     return op.getNumReductionLoops() != 0 &&
            llvm::all_of(llvm::seq(map.getNumDims()), [&](unsigned loop) {
-             return result.isFunctionOfDim(loop) ||
-                    !table.isFunctionOfDim(loop);
+             return usesLoop(result, loop) || !usesLoop(table, loop);
            });
   });
 }

@@ -9,8 +9,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_SCHEDULE_JOINROWS_H
-#define SPMD_SCHEDULE_JOINROWS_H
+#ifndef SPMD_LIB_SCHEDULE_JOINROWS_H
+#define SPMD_LIB_SCHEDULE_JOINROWS_H
 
 #include "Memory.h"
 
@@ -22,4 +22,4 @@ void joinRows(Schedule &schedule, Sharing &sharing);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_SCHEDULE_JOINROWS_H
+#endif // SPMD_LIB_SCHEDULE_JOINROWS_H

@@ -1,7 +1,7 @@
 //===- Memory.h - Give buffers their homes ----------------------*- C++ -*-===//
 
-#ifndef SPMD_SCHEDULE_MEMORY_H
-#define SPMD_SCHEDULE_MEMORY_H
+#ifndef SPMD_LIB_SCHEDULE_MEMORY_H
+#define SPMD_LIB_SCHEDULE_MEMORY_H
 
 #include "Spmd/Schedule/Schedule.h"
 
@@ -32,4 +32,4 @@ void planMemory(Schedule &schedule, const Sharing &sharing);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_SCHEDULE_MEMORY_H
+#endif // SPMD_LIB_SCHEDULE_MEMORY_H

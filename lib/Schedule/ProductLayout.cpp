@@ -9,12 +9,10 @@ using spmd_runtime::Loop;
 using spmd_runtime::Product;
 
 ProductLayout::Role ProductLayout::getRole(unsigned loop) const {
-  if (!maps[Result].isFunctionOfDim(loop))
+  if (!usesLoop(maps[Result], loop))
     return Sum;
-  bool inLhs = maps[Lhs].isFunctionOfDim(loop);
-  return inLhs == maps[Rhs].isFunctionOfDim(loop) ? Batch
-         : inLhs                                  ? Row
-                                                  : Column;
+  bool inLhs = usesLoop(maps[Lhs], loop);
+  return inLhs == usesLoop(maps[Rhs], loop) ? Batch : inLhs ? Row : Column;
 }
 
 /// Whether BLAS can read a matrix of two loops with these strides.
@@ -120,7 +118,7 @@ ProductLayout::matchWindows(const Strides &strides) const {
   llvm::SmallBitVector isLeft(sizes.size(), true);
   for (AffineExpr index : maps[Lhs].getResults()) {
     auto loops = llvm::filter_to_vector(isLeft.set_bits(), [&](unsigned loop) {
-      return index.isFunctionOfDim(loop);
+      return usesLoop(index, loop);
     });
     if (loops.size() < 2)
       continue;

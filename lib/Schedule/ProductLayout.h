@@ -1,7 +1,7 @@
 //===- ProductLayout.h - A contraction as a GEMM ----------------*- C++ -*-===//
 
-#ifndef SPMD_SCHEDULE_PRODUCTLAYOUT_H
-#define SPMD_SCHEDULE_PRODUCTLAYOUT_H
+#ifndef SPMD_LIB_SCHEDULE_PRODUCTLAYOUT_H
+#define SPMD_LIB_SCHEDULE_PRODUCTLAYOUT_H
 
 #include "Spmd/Schedule/Schedule.h"
 
@@ -60,4 +60,4 @@ inline bool isDepthwise(linalg::GenericOp op) {
 
 } // namespace mlir::spmd
 
-#endif // SPMD_SCHEDULE_PRODUCTLAYOUT_H
+#endif // SPMD_LIB_SCHEDULE_PRODUCTLAYOUT_H

@@ -408,6 +408,10 @@ void Scheduler::addBlock(Block &block) {
 Schedule Scheduler::run() && {
   if (getPipelineAttr(function))
     pipeline = PipelineSchedule::of(function);
+  size_t numOps = function.front().getOperations().size();
+  schedule.tasks.reserve(numOps);
+  schedule.buffers.reserve(numOps);
+  views.reserve(numOps);
   for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
     views[argument] = allocate(argument);
     schedule.buffers[i].home = Buffer::Home::Argument;

@@ -1,7 +1,7 @@
 //===- Scheduler.h - What builds a schedule ---------------------*- C++ -*-===//
 
-#ifndef SPMD_SCHEDULE_SCHEDULER_H
-#define SPMD_SCHEDULE_SCHEDULER_H
+#ifndef SPMD_LIB_SCHEDULE_SCHEDULER_H
+#define SPMD_LIB_SCHEDULE_SCHEDULER_H
 
 #include "InPlaceRows.h"
 #include "Memory.h"
@@ -85,7 +85,7 @@ private:
   Sharing sharing;
   std::optional<PipelineSchedule> pipeline;
   DenseMap<Value, View> views;
-  /// The ops whose work an earlier product has done.
+  /// The ops whose work an earlier product or kernel has done.
   DenseSet<Operation *> absorbed;
   /// Copies of inlined values, each with the task that last used it.
   DenseMap<Value, std::pair<View, size_t>> recent;
@@ -97,4 +97,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_SCHEDULE_SCHEDULER_H
+#endif // SPMD_LIB_SCHEDULE_SCHEDULER_H

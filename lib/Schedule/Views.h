@@ -1,7 +1,7 @@
 //===- Views.h - Ops that only change how memory is read --------*- C++ -*-===//
 
-#ifndef SPMD_SCHEDULE_VIEWS_H
-#define SPMD_SCHEDULE_VIEWS_H
+#ifndef SPMD_LIB_SCHEDULE_VIEWS_H
+#define SPMD_LIB_SCHEDULE_VIEWS_H
 
 #include "Spmd/Rules/ShardingRule.h"
 #include "Spmd/Schedule/Schedule.h"
@@ -22,4 +22,4 @@ View getSubview(View view, const TensorRule &placed);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_SCHEDULE_VIEWS_H
+#endif // SPMD_LIB_SCHEDULE_VIEWS_H

@@ -343,6 +343,7 @@ void Shrinker::compact() {
 
 std::optional<Reduction> Shrinker::run(Score known) {
   reduction.originalSize = graph.size();
+  reduction.steps.reserve(2 * graph.size());
   for (auto [v, vertex] : enumerate(vertices))
     for (Arc arc : std::exchange(vertex.arcs, {}))
       if (v < arc.to)

@@ -1,7 +1,7 @@
 //===- CountColumns.h - Find the columns of a table of counts ---*- C++ -*-===//
 
-#ifndef SPMD_TENSORS_COUNTCOLUMNS_H
-#define SPMD_TENSORS_COUNTCOLUMNS_H
+#ifndef SPMD_LIB_TENSORS_COUNTCOLUMNS_H
+#define SPMD_LIB_TENSORS_COUNTCOLUMNS_H
 
 #include "Spmd/Tensors/Counts.h"
 
@@ -27,4 +27,4 @@ chooseColumns(llvm::ArrayRef<llvm::StringRef> titles,
 
 } // namespace mlir::spmd
 
-#endif // SPMD_TENSORS_COUNTCOLUMNS_H
+#endif // SPMD_LIB_TENSORS_COUNTCOLUMNS_H

@@ -60,7 +60,7 @@ static void insertLoops(Operation *op, unsigned position, unsigned added,
   SmallVector<Attribute> kinds(generic.getIteratorTypes().getValue());
   kinds.insert(kinds.begin() + position, added,
                linalg::IteratorTypeAttr::get(
-                   b.getContext(), maps.back().isFunctionOfDim(position)
+                   b.getContext(), usesLoop(maps.back(), position)
                                        ? utils::IteratorType::parallel
                                        : utils::IteratorType::reduction));
   generic.setIteratorTypesAttr(b.getArrayAttr(kinds));

@@ -52,8 +52,8 @@ linalg::GenericOp spmd::buildGeneric(ImplicitLocOpBuilder &b, unsigned numLoops,
       maps.push_back(b.getMultiDimIdentityMap(numLoops));
   }
   auto iterators = llvm::map_to_vector(llvm::seq(numLoops), [&](unsigned loop) {
-    return maps.back().isFunctionOfDim(loop) ? utils::IteratorType::parallel
-                                             : utils::IteratorType::reduction;
+    return usesLoop(maps.back(), loop) ? utils::IteratorType::parallel
+                                       : utils::IteratorType::reduction;
   });
   ValueRange inits = ValueRange(tensors).drop_front(inputs.size());
   return linalg::GenericOp::create(

@@ -232,10 +232,22 @@ bool spmd::isMatrixProduct(linalg::GenericOp op) {
   return llvm::all_of(op.getIndexingMapsArray(), [](AffineMap map) {
     return llvm::all_of(map.getResults(), [&](AffineExpr expr) {
       return llvm::count_if(llvm::seq(map.getNumDims()), [&](unsigned loop) {
-               return expr.isFunctionOfDim(loop);
+               return usesLoop(expr, loop);
              }) <= 1;
     });
   });
+}
+
+bool spmd::usesLoop(AffineExpr index, unsigned loop) {
+  if (auto binary = dyn_cast<AffineBinaryOpExpr>(index))
+    return usesLoop(binary.getLHS(), loop) || usesLoop(binary.getRHS(), loop);
+  auto dim = dyn_cast<AffineDimExpr>(index);
+  return dim && dim.getPosition() == loop;
+}
+
+bool spmd::usesLoop(AffineMap map, unsigned loop) {
+  return llvm::any_of(map.getResults(),
+                      [&](AffineExpr index) { return usesLoop(index, loop); });
 }
 
 Shape spmd::getLoopSizes(linalg::GenericOp op) {

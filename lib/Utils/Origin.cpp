@@ -51,7 +51,7 @@ struct Clues {
   std::string getSource() const;
 };
 
-/// Remembers each frame, since the ops of a program share their outer ones.
+/// Remembers each call, since the ops of a program share their outer frames.
 class ClueReader {
 public:
   Clues read(Location loc);
@@ -117,16 +117,18 @@ Clues ClueReader::readName(NameLoc loc) {
 }
 
 Clues ClueReader::read(Location loc) {
-  if (auto found = known.find(loc); found != known.end())
-    return found->second;
   Clues clues;
   if (auto file = dyn_cast<FileLineColRange>(loc)) {
     clues.line = file;
     if (!file.getFilename().getValue().contains("-packages/"))
       clues.ownLine = file;
-  } else if (auto name = dyn_cast<NameLoc>(loc)) {
-    clues = readName(name);
-  } else if (auto call = dyn_cast<CallSiteLoc>(loc)) {
+    return clues;
+  }
+  if (auto name = dyn_cast<NameLoc>(loc))
+    return readName(name);
+  if (auto found = known.find(loc); found != known.end())
+    return found->second;
+  if (auto call = dyn_cast<CallSiteLoc>(loc)) {
     clues = read(call.getCallee());
     Clues caller = read(call.getCaller());
     // JAX's own functions have no lines, and the user knows them by name.

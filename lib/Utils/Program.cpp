@@ -71,6 +71,18 @@ LogicalResult spmd::verifyNoElidedConstants(Operation *root) {
   return failure(walk.wasInterrupted());
 }
 
+LogicalResult spmd::verifyBoundaryHas(func::FuncOp function, StringRef name) {
+  SmallVector<DictionaryAttr> attrs;
+  function.getAllArgAttrs(attrs);
+  function.getAllResultAttrs(attrs);
+  if (llvm::all_of(attrs,
+                   [&](DictionaryAttr all) { return all.contains(name); }))
+    return success();
+  return emitError(function.getLoc())
+         << "expected '" << name
+         << "' on every argument and result of a per-device program";
+}
+
 namespace {
 class Inliner {
 public:
@@ -78,12 +90,15 @@ public:
 
   /// The ops of `function` once it is inlined, counted before any is copied.
   FailureOr<int64_t> count(func::FuncOp function, int64_t depth = 0);
-  void inlineAll(Operation *root);
+  /// It must have been counted.
+  void inlineAll(func::FuncOp function);
 
 private:
   SymbolTable symbols;
   /// Negative while a function is being counted.
   DenseMap<Operation *, int64_t> counts;
+  /// The calls that each function still has.
+  DenseMap<Operation *, SmallVector<func::CallOp>> calls;
 };
 } // namespace
 
@@ -108,6 +123,7 @@ FailureOr<int64_t> Inliner::count(func::FuncOp function, int64_t depth) {
   WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
     ++total;
     if (auto call = dyn_cast<func::CallOp>(op)) {
+      calls[function].push_back(call);
       FailureOr<int64_t> nested =
           count(symbols.lookup<func::FuncOp>(call.getCallee()), depth + 1);
       if (failed(nested))
@@ -132,10 +148,8 @@ static Value pin(OpBuilder &b, Location loc, Value value,
   return sharding ? ConstraintOp::create(b, loc, value, sharding) : value;
 }
 
-void Inliner::inlineAll(Operation *root) {
-  SmallVector<func::CallOp> calls;
-  root->walk([&](func::CallOp call) { calls.push_back(call); });
-  for (func::CallOp call : calls) {
+void Inliner::inlineAll(func::FuncOp function) {
+  for (func::CallOp call : std::exchange(calls[function], {})) {
     auto callee = symbols.lookup<func::FuncOp>(call.getCallee());
     inlineAll(callee);
     OpBuilder b(call);
@@ -161,25 +175,33 @@ void Inliner::inlineAll(Operation *root) {
   }
 }
 
+/// Those that only calls can reach. If none is public, all are entries.
+static llvm::SetVector<func::FuncOp> getPrivateFunctions(ModuleOp module) {
+  auto functions = module.getOps<func::FuncOp>();
+  auto isPrivate = [](func::FuncOp function) { return !function.isPublic(); };
+  if (llvm::all_of(functions, isPrivate))
+    return {};
+  return {llvm::from_range, llvm::make_filter_range(functions, isPrivate)};
+}
+
+void spmd::dropPrivateFunctions(ModuleOp module) {
+  for (func::FuncOp function : getPrivateFunctions(module))
+    function.erase();
+}
+
 LogicalResult spmd::inlineCalls(ModuleOp module) {
   // Inlining and conversion keep an op's location, but not its attributes.
   absorbOrigins(module);
-  auto functions = llvm::to_vector(module.getOps<func::FuncOp>());
-  bool anyPublic =
-      llvm::any_of(functions, [](func::FuncOp op) { return op.isPublic(); });
+  llvm::SetVector<func::FuncOp> called = getPrivateFunctions(module);
   Inliner inliner(module);
-  SmallVector<func::FuncOp> unneeded;
-  for (func::FuncOp function : functions) {
-    if (anyPublic && !function.isPublic()) {
-      unneeded.push_back(function);
+  for (auto function : module.getOps<func::FuncOp>()) {
+    if (called.contains(function))
       continue;
-    }
     if (failed(inliner.count(function)))
       return failure();
     inliner.inlineAll(function);
   }
-  for (func::FuncOp function : unneeded)
-    function.erase();
+  dropPrivateFunctions(module);
   return success();
 }
 

@@ -8,7 +8,7 @@ toolchain_settings=(CMAKE_C_COMPILER=/usr/bin/clang-22 CMAKE_CXX_COMPILER=/usr/b
 # The packages that each purpose needs.
 declare -gA packages_for=(
   [build]="cmake ninja-build ccache clang-22 lld-22 llvm-22-dev libmlir-22-dev mlir-22-tools
-    zlib1g-dev libzip-dev libopenblas0-pthread libopenmpi-dev openmpi-bin"
+    zlib1g-dev libzip-dev libjemalloc-dev libopenblas0-pthread libopenmpi-dev openmpi-bin"
   [test]="llvm-22-tools libgtest-dev python3 python3-numpy libclang-rt-22-dev chromium"
   [venv]="python3-venv"
   [frameworks]="python3-venv"

@@ -57,6 +57,8 @@ struct Traffic {
   /// Groups of devices that exchange among themselves all do the same, but for
   /// padding. So the first one is enough for a price.
   enum Scope { AllGroups, FirstGroup };
+  /// All groups, where listing them takes no time.
+  static Scope getScopeForPrice(const Mesh &mesh);
   Traffic(const Exchange &exchange, const Mesh &mesh, Scope scope = AllGroups);
 
   std::vector<Piece> pieces;

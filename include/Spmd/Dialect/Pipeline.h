@@ -27,6 +27,11 @@ constexpr int64_t kPipelineVersion = 1;
 /// Of stages times chunks times micro-batches.
 constexpr int64_t kMaxPipelinePasses = 1 << 20;
 
+/// What `schedule=` calls it.
+StringRef spellPolicy(SchedulePolicy policy);
+/// The policy that `asked` comes to with `interleave` chunks for each stage.
+SchedulePolicy resolvePolicy(SchedulePolicy asked, int64_t interleave);
+
 /// What a stage does in one tick.
 struct Action {
   enum Kind : char { Idle, Forward, Backward, Weights };

@@ -30,6 +30,7 @@ struct Sharding {
   /// The shape of one block, padding included.
   Shape getLocalShape(ArrayRef<int64_t> shape) const;
   RankedTensorType getLocalType(Type type) const;
+  int64_t getLocalBytes(RankedTensorType type) const;
 
   bool operator==(const Sharding &) const = default;
 };

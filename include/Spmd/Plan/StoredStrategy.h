@@ -7,7 +7,9 @@
 
 namespace mlir::spmd {
 
-void writeStrategy(Operation *op, const Strategy &strategy, const Mesh &mesh);
+/// What an op with `rule` holds as `kStrategyAttr`.
+StrategyAttr getStrategyAttr(const ShardingRule &rule, const Strategy &strategy,
+                             const Mesh &mesh);
 
 /// Absent if `op` has none, or has been rewritten so that its own no longer
 /// fits `rule`.

@@ -20,8 +20,13 @@ LogicalResult verifySupportedType(Type type, Location loc);
 bool isElidedConstant(Operation *op);
 LogicalResult verifyNoElidedConstants(Operation *root);
 
-/// Inlines every call, and drops the private functions unless there are no
-/// others. Recursion is an error.
+/// Checks that every argument and result of a per-device `function` has the
+/// attribute `name`.
+LogicalResult verifyBoundaryHas(func::FuncOp function, StringRef name);
+
+/// Drops them unless there are no others.
+void dropPrivateFunctions(ModuleOp module);
+/// Inlines every call, and then does that. Recursion is an error.
 LogicalResult inlineCalls(ModuleOp module);
 
 /// The function called `name`. If that is empty: `main`, or else the only

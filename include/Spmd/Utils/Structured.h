@@ -66,6 +66,10 @@ bool reachesOneRow(LookupOpInterface lookup);
 std::optional<int64_t> findIndexBound(Operation *root);
 /// About how many simple instructions one run of a scalar body takes.
 int64_t countInstructions(Region &body);
+/// As `isFunctionOfDim`, which is slow, since it looks `loop` up in the
+/// context.
+bool usesLoop(AffineExpr index, unsigned loop);
+bool usesLoop(AffineMap map, unsigned loop);
 /// The size of each loop.
 Shape getLoopSizes(linalg::GenericOp op);
 

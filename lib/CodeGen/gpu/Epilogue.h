@@ -1,7 +1,7 @@
 //===- Epilogue.h - What cuBLASLt does after a product ----------*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_GPU_EPILOGUE_H
-#define SPMD_CODEGEN_GPU_EPILOGUE_H
+#ifndef SPMD_LIB_CODEGEN_GPU_EPILOGUE_H
+#define SPMD_LIB_CODEGEN_GPU_EPILOGUE_H
 
 #include "Spmd/Schedule/Schedule.h"
 #include "spmd/step.h"
@@ -22,4 +22,4 @@ struct GpuEpilogue {
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_GPU_EPILOGUE_H
+#endif // SPMD_LIB_CODEGEN_GPU_EPILOGUE_H

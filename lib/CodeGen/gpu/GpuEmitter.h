@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_CODEGEN_GPU_GPUEMITTER_H
-#define SPMD_CODEGEN_GPU_GPUEMITTER_H
+#ifndef SPMD_LIB_CODEGEN_GPU_GPUEMITTER_H
+#define SPMD_LIB_CODEGEN_GPU_GPUEMITTER_H
 
 #include "../Kernels.h"
 
@@ -99,4 +99,4 @@ void addGpuKernel(AddKernelFn addKernel, function_ref<void(GpuEmitter &)> emit);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_GPU_GPUEMITTER_H
+#endif // SPMD_LIB_CODEGEN_GPU_GPUEMITTER_H

@@ -1,7 +1,7 @@
 //===- Ptx.h - Compile kernels to PTX ---------------------------*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_GPU_PTX_H
-#define SPMD_CODEGEN_GPU_PTX_H
+#ifndef SPMD_LIB_CODEGEN_GPU_PTX_H
+#define SPMD_LIB_CODEGEN_GPU_PTX_H
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -18,4 +18,4 @@ FailureOr<std::string> compileToPtx(Block *kernels);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_GPU_PTX_H
+#endif // SPMD_LIB_CODEGEN_GPU_PTX_H

@@ -1,7 +1,7 @@
 //===- PlannedGraph.h - A graph with the plan that it had -------*- C++ -*-===//
 
-#ifndef SPMD_REPORT_ADVISOR_PLANNEDGRAPH_H
-#define SPMD_REPORT_ADVISOR_PLANNEDGRAPH_H
+#ifndef SPMD_LIB_REPORT_ADVISOR_PLANNEDGRAPH_H
+#define SPMD_LIB_REPORT_ADVISOR_PLANNEDGRAPH_H
 
 #include "Spmd/Planner/OpPrices.h"
 
@@ -37,4 +37,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_REPORT_ADVISOR_PLANNEDGRAPH_H
+#endif // SPMD_LIB_REPORT_ADVISOR_PLANNEDGRAPH_H

@@ -12,8 +12,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_REPORT_ADVISOR_ROLES_H
-#define SPMD_REPORT_ADVISOR_ROLES_H
+#ifndef SPMD_LIB_REPORT_ADVISOR_ROLES_H
+#define SPMD_LIB_REPORT_ADVISOR_ROLES_H
 
 #include "Spmd/Plan/Graph.h"
 
@@ -36,4 +36,4 @@ std::vector<Role> findRoles(const Graph &graph);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_REPORT_ADVISOR_ROLES_H
+#endif // SPMD_LIB_REPORT_ADVISOR_ROLES_H

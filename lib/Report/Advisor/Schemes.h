@@ -1,7 +1,7 @@
 //===- Schemes.h - Annotate a program by a scheme ---------------*- C++ -*-===//
 
-#ifndef SPMD_REPORT_ADVISOR_SCHEMES_H
-#define SPMD_REPORT_ADVISOR_SCHEMES_H
+#ifndef SPMD_LIB_REPORT_ADVISOR_SCHEMES_H
+#define SPMD_LIB_REPORT_ADVISOR_SCHEMES_H
 
 #include "Roles.h"
 #include "Spmd/Report/Comparison.h"
@@ -25,4 +25,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_REPORT_ADVISOR_SCHEMES_H
+#endif // SPMD_LIB_REPORT_ADVISOR_SCHEMES_H

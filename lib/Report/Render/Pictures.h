@@ -1,7 +1,7 @@
 //===- Pictures.h - The pictures of the page --------------------*- C++ -*-===//
 
-#ifndef SPMD_REPORT_RENDER_PICTURES_H
-#define SPMD_REPORT_RENDER_PICTURES_H
+#ifndef SPMD_LIB_REPORT_RENDER_PICTURES_H
+#define SPMD_LIB_REPORT_RENDER_PICTURES_H
 
 #include "Spmd/Report/Render.h"
 #include "Svg.h"
@@ -24,4 +24,4 @@ void drawMemory(raw_ostream &os, const Findings &findings);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_REPORT_RENDER_PICTURES_H
+#endif // SPMD_LIB_REPORT_RENDER_PICTURES_H

@@ -1,7 +1,7 @@
 //===- Svg.h - Write an inline picture --------------------------*- C++ -*-===//
 
-#ifndef SPMD_REPORT_RENDER_SVG_H
-#define SPMD_REPORT_RENDER_SVG_H
+#ifndef SPMD_LIB_REPORT_RENDER_SVG_H
+#define SPMD_LIB_REPORT_RENDER_SVG_H
 
 #include "mlir/Support/LLVM.h"
 #include "llvm/Support/raw_ostream.h"
@@ -68,4 +68,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_REPORT_RENDER_SVG_H
+#endif // SPMD_LIB_REPORT_RENDER_SVG_H

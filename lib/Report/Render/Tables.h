@@ -1,7 +1,7 @@
 //===- Tables.h - The wording that the formats share ------------*- C++ -*-===//
 
-#ifndef SPMD_REPORT_RENDER_TABLES_H
-#define SPMD_REPORT_RENDER_TABLES_H
+#ifndef SPMD_LIB_REPORT_RENDER_TABLES_H
+#define SPMD_LIB_REPORT_RENDER_TABLES_H
 
 #include "Spmd/Report/Render.h"
 
@@ -52,4 +52,4 @@ std::string formatType(Type type);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_REPORT_RENDER_TABLES_H
+#endif // SPMD_LIB_REPORT_RENDER_TABLES_H

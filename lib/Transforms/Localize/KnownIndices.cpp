@@ -245,8 +245,7 @@ static bool resolveIndex(LookupOpInterface op, unsigned number) {
   SmallVector<AffineMap> maps = getLookupMaps(op);
   std::optional<KnownIndex> index =
       KnownIndex::get(op.getIndicesMutable()[number].get());
-  if (!index ||
-      maps[0].isFunctionOfDim(maps[number + 1].getDimPosition(index->dim)))
+  if (!index || usesLoop(maps[0], maps[number + 1].getDimPosition(index->dim)))
     return false;
   unsigned loop = maps[number + 1].getDimPosition(index->dim),
            dim =

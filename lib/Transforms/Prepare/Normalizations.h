@@ -1,7 +1,7 @@
 //===- Normalizations.h - The parts of prepare ------------------*- C++ -*-===//
 
-#ifndef SPMD_TRANSFORMS_PREPARE_NORMALIZATIONS_H
-#define SPMD_TRANSFORMS_PREPARE_NORMALIZATIONS_H
+#ifndef SPMD_LIB_TRANSFORMS_PREPARE_NORMALIZATIONS_H
+#define SPMD_LIB_TRANSFORMS_PREPARE_NORMALIZATIONS_H
 
 #include "Spmd/Utils/Structured.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -42,4 +42,4 @@ LogicalResult hoistTableReads(RewriterBase &rewriter, linalg::GenericOp op);
 
 } // namespace mlir::spmd
 
-#endif // SPMD_TRANSFORMS_PREPARE_NORMALIZATIONS_H
+#endif // SPMD_LIB_TRANSFORMS_PREPARE_NORMALIZATIONS_H

@@ -306,7 +306,8 @@ static LogicalResult verifyOutputs(linalg::GenericOp op) {
   SmallVector<AffineMap> maps = op.getIndexingMapsArray();
   for (AffineMap map : llvm::drop_begin(maps, op.getInputs().size()))
     if (!map.isProjectedPermutation(/*allowZeroInResults=*/true) ||
-        getUnusedDimsBitVector(map) != getUnusedDimsBitVector(maps.back()))
+        (map != maps.back() &&
+         getUnusedDimsBitVector(map) != getUnusedDimsBitVector(maps.back())))
       return emitError(op.getLoc())
              << "expected every output to be indexed by the same loops, each "
              << "once, not by " << AffineMapAttr::get(map);
@@ -322,7 +323,7 @@ static LogicalResult verifyOutputs(linalg::GenericOp op) {
   op.setIteratorTypesAttr(b.getArrayAttr(llvm::map_to_vector(
       llvm::seq(maps.back().getNumDims()), [&](unsigned loop) -> Attribute {
         return linalg::IteratorTypeAttr::get(
-            op.getContext(), maps.back().isFunctionOfDim(loop)
+            op.getContext(), usesLoop(maps.back(), loop)
                                  ? utils::IteratorType::parallel
                                  : utils::IteratorType::reduction);
       })));

@@ -41,15 +41,9 @@ LogicalResult spmd::verifySupported(Operation *root) {
              << "@" << function.getName() << " takes or returns " << type
              << "; pass it as a tensor of rank 0";
   }
-  SmallVector<DictionaryAttr> attrs;
-  function.getAllArgAttrs(attrs);
-  function.getAllResultAttrs(attrs);
   if (function->hasAttr(kPerDeviceAttr) &&
-      !llvm::all_of(
-          attrs, [](DictionaryAttr all) { return all.contains(kGlobalAttr); }))
-    return emitError(function.getLoc())
-           << "expected '" << kGlobalAttr
-           << "' on every argument and result of a per-device program";
+      failed(verifyBoundaryHas(function, kGlobalAttr)))
+    return failure();
   DenseSet<Type> checked;
   WalkResult walk = function.walk([&](Operation *op) -> WalkResult {
     if (auto constant = dyn_cast<arith::ConstantOp>(op);

@@ -17,20 +17,18 @@ using namespace mlir::spmd;
 using linalg::GenericOp;
 
 namespace {
-struct EquivalentOps : DenseMapInfo<Operation *> {
-  static unsigned getHashValue(const Operation *op) {
-    return OperationEquivalence::computeHash(
-        const_cast<Operation *>(op), OperationEquivalence::directHashValue,
-        OperationEquivalence::ignoreHashValue,
-        OperationEquivalence::IgnoreLocations);
-  }
-  static bool isEqual(const Operation *a, const Operation *b) {
-    if (a == b || a == getEmptyKey() || a == getTombstoneKey() ||
-        b == getEmptyKey() || b == getTombstoneKey())
+/// An op with its hash, which would otherwise be read from memory again each
+/// time that the table grows.
+using HashedOp = std::pair<Operation *, unsigned>;
+
+struct EquivalentOps : DenseMapInfo<HashedOp> {
+  static unsigned getHashValue(HashedOp op) { return op.second; }
+  static bool isEqual(HashedOp a, HashedOp b) {
+    if (a == b || a.second != b.second || b == getEmptyKey() ||
+        b == getTombstoneKey())
       return a == b;
     return OperationEquivalence::isEquivalentTo(
-        const_cast<Operation *>(a), const_cast<Operation *>(b),
-        OperationEquivalence::IgnoreLocations);
+        a.first, b.first, OperationEquivalence::IgnoreLocations);
   }
 };
 
@@ -47,14 +45,18 @@ private:
     return merge(value.getDefiningOp())->getResult(0);
   }
 
-  llvm::ScopedHashTable<Operation *, Operation *, EquivalentOps> known;
+  llvm::ScopedHashTable<HashedOp, Operation *, EquivalentOps> known;
 };
 } // namespace
 
 Operation *Simplifier::merge(Operation *op) {
-  Operation *earlier = known.lookup(op);
+  HashedOp key(op, OperationEquivalence::computeHash(
+                       op, OperationEquivalence::directHashValue,
+                       OperationEquivalence::ignoreHashValue,
+                       OperationEquivalence::IgnoreLocations));
+  Operation *earlier = known.lookup(key);
   if (!earlier || earlier == op) {
-    known.insert(op, op);
+    known.insert(key, op);
     return op;
   }
   op->replaceAllUsesWith(earlier);
@@ -154,7 +156,8 @@ void Simplifier::simplifyGeneric(GenericOp op) {
                                    getElementTypeOrSelf(operand.get()))));
     }
   }
-  op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
+  if (!llvm::equal(maps, op.getIndexingMaps().getAsValueRange<AffineMapAttr>()))
+    op.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
 
   Value replacement;
   auto constant = body.back().getOperand(0).getDefiningOp<arith::ConstantOp>();
@@ -208,8 +211,8 @@ static void foldResultTranspose(Operation *op) {
   maps.back() = inversePermutation(order).compose(maps.back());
   auto last = dyn_cast<AffineDimExpr>(maps.back().getResults().back());
   if (!init || !last ||
-      (maps[0].isFunctionOfDim(last.getPosition()) &&
-       maps[1].isFunctionOfDim(last.getPosition())))
+      (usesLoop(maps[0], last.getPosition()) &&
+       usesLoop(maps[1], last.getPosition())))
     return;
   ImplicitLocOpBuilder b(product.getLoc(), product);
   product.getOutputsMutable().assign(

@@ -6,8 +6,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_TRANSFORMS_RECOMPUTE_RESIDUALS_H
-#define SPMD_TRANSFORMS_RECOMPUTE_RESIDUALS_H
+#ifndef SPMD_LIB_TRANSFORMS_RECOMPUTE_RESIDUALS_H
+#define SPMD_LIB_TRANSFORMS_RECOMPUTE_RESIDUALS_H
 
 #include "Spmd/Transforms/Recompute.h"
 
@@ -56,4 +56,4 @@ bool recomputeUnrolled(Block &block, const Cluster &cluster,
 
 } // namespace mlir::spmd
 
-#endif // SPMD_TRANSFORMS_RECOMPUTE_RESIDUALS_H
+#endif // SPMD_LIB_TRANSFORMS_RECOMPUTE_RESIDUALS_H

@@ -61,15 +61,11 @@ llvm::Error spmd::splitIntoStages(func::FuncOp function, const Mesh &mesh,
         "product, maximum or minimum over the micro-batches");
 
   bool isPinned = pinsLayers(function, mesh, stages, numLayers);
-  SchedulePolicy policy = options.schedule;
-  if (policy != SchedulePolicy::SharedLoss && options.interleave > 1)
-    policy = SchedulePolicy::Interleaved;
-  else if (policy == SchedulePolicy::Auto)
-    policy = SchedulePolicy::OneForwardOneBackward;
   LayerSplit split(numLayers, stages.getSize(), options.interleave,
                    isPinned ? EndWork() : EndWork(step->layers), sharesLoss);
-  PipelineSchedule schedule(policy, stages.getSize(), numMicrobatches,
-                            split.layers, step->layers.backward != nullptr);
+  PipelineSchedule schedule(resolvePolicy(options.schedule, options.interleave),
+                            stages.getSize(), numMicrobatches, split.layers,
+                            step->layers.backward != nullptr);
   function->setAttr(kPipelineAttr, schedule.getAttr(options.axis));
   StageRows rows(schedule);
   buildTickLoop(*step, schedule, rows);

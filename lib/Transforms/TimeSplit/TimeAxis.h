@@ -1,7 +1,7 @@
 //===- TimeAxis.h - Propagate a split in time -------------------*- C++ -*-===//
 
-#ifndef SPMD_TRANSFORMS_TIMESPLIT_TIMEAXIS_H
-#define SPMD_TRANSFORMS_TIMESPLIT_TIMEAXIS_H
+#ifndef SPMD_LIB_TRANSFORMS_TIMESPLIT_TIMEAXIS_H
+#define SPMD_LIB_TRANSFORMS_TIMESPLIT_TIMEAXIS_H
 
 #include "Spmd/Rules/Shardable.h"
 #include "Spmd/Utils/Program.h"
@@ -117,4 +117,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_TRANSFORMS_TIMESPLIT_TIMEAXIS_H
+#endif // SPMD_LIB_TRANSFORMS_TIMESPLIT_TIMEAXIS_H

@@ -1,7 +1,7 @@
 //===- TimeLoop.h - The loop that a split in time makes ---------*- C++ -*-===//
 
-#ifndef SPMD_TRANSFORMS_TIMESPLIT_TIMELOOP_H
-#define SPMD_TRANSFORMS_TIMESPLIT_TIMELOOP_H
+#ifndef SPMD_LIB_TRANSFORMS_TIMESPLIT_TIMELOOP_H
+#define SPMD_LIB_TRANSFORMS_TIMESPLIT_TIMELOOP_H
 
 #include "TimeAxis.h"
 
@@ -28,4 +28,4 @@ struct TimeLoop {
 
 } // namespace mlir::spmd
 
-#endif // SPMD_TRANSFORMS_TIMESPLIT_TIMELOOP_H
+#endif // SPMD_LIB_TRANSFORMS_TIMESPLIT_TIMELOOP_H

@@ -31,6 +31,7 @@ add_spmd_library(SpmdTransforms
   Prepare/Meshes.cpp
   Prepare/Normalize.cpp
   Prepare/Prepare.cpp
+  Prepare/RowCounters.cpp
   Prepare/Shapes.cpp
   Prepare/ShardDialect.cpp
   Prepare/Simplify.cpp

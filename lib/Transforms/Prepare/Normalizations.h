@@ -34,6 +34,10 @@ Value reduceByKeys(ImplicitLocOpBuilder &b, linalg::GenericOp op);
 /// Checks that every iteration of `op` stays within its operands.
 LogicalResult verifyBounds(linalg::GenericOp op);
 
+/// Where a loop slices a stack by its induction variable, makes it carry a
+/// counter as a tensor, and read or write the row of that.
+void carryRowCounters(func::FuncOp function);
+
 /// Rewrites named linalg ops and the rarer tensor ops into those with rules.
 LogicalResult normalizeOps(func::FuncOp function);
 

@@ -116,6 +116,7 @@ void spmd::normalizeAnnotations(Operation *op) {
 
 static LogicalResult prepareFunction(func::FuncOp function) {
   walkProgram(function.front(), normalizeAnnotations);
+  carryRowCounters(function);
   if (failed(normalizeOps(function)))
     return failure();
   simplify(function);

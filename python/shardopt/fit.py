@@ -18,32 +18,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._measurements import Attention, Collective, Measurements, Product
+from ._measurements import Attention, Collective, Measurements, Product, Row
 
 Figures = dict[str, Any]
 Times = NDArray[np.float64]
 # A figure to fit: where it stands, its first guess, and its least and greatest value.
 Unknown = tuple[Figures, str, float, float, float]
 
-_WIDTHS = {"f64": 8, "f32": 4, "f16": 2, "bf16": 2}
+_WIDTHS = {"f64": 8, "f32": 4, "f16": 2, "bf16": 2, "f8": 1}
 # NCCL's protocol for small messages: the share of a hop's time, and the bytes for each byte.
 _LOW_LATENCY_HOPS, _LOW_LATENCY_BYTES = 0.3, 2
 # Headers take the rest of a link. Runs with a ring forced would fit a tree that is useless.
 _MOST_BANDWIDTH_SHARE, _LEAST_TREE_SHARE = 0.93, 0.4
 # A fit that is this many times too slow for the largest call started from other hardware.
 _TOO_SLOW = 1.5
+# A time that is this many times further off than the median is a mistake, such as in its unit.
+_OUTLIER = 30
 # Attention skips the blocks of this many rows and columns that its mask covers.
 _BLOCK = 128
+
+
+class _Outlier(Exception):
+    def __init__(self, row: Row, factor: float) -> None:
+        self.row, self.factor = row, factor
 
 
 def _get_columns(rows: Sequence[Any], skip: int = 0) -> Times:
     return np.array([astuple(row)[skip:-1] for row in rows], float).T
 
 
-def _price_products(device: Figures, rows: Sequence[Product]) -> Callable[[], Times]:
+def _count_work(rows: Sequence[Product]) -> tuple[Times, Times]:
+    """The FLOPs and the bytes of each."""
     batch, m, n, k = _get_columns(rows, skip=1)
-    size = batch * (m * k + k * n + m * n) * _WIDTHS[rows[0].type]
-    flops = 2 * batch * m * n * k
+    return 2 * batch * m * n * k, batch * (m * k + k * n + m * n) * _WIDTHS[rows[0].type]
+
+
+def _price_products(device: Figures, rows: Sequence[Product]) -> Callable[[], Times]:
+    flops, size = _count_work(rows)
     return lambda: (
         device["launch_seconds"]
         + np.maximum(flops / device["flops"][rows[0].type], size / device["memory_bandwidth"])
@@ -135,6 +146,10 @@ def _solve(
                 if trial < error:
                     error, best = trial, get_current()
     try_out(best)
+    logs = np.log(price() / measured)
+    distances = np.exp(np.abs(logs - np.median(logs)))
+    if distances.max() > _OUTLIER:
+        raise _Outlier(rows[distances.argmax()], distances.max())
     errors = np.abs(price() / measured - 1)
     print(
         f"{title}: {len(rows)} times, with a median error of {statistics.median(errors):.0%}",
@@ -148,20 +163,27 @@ def _fit_device(device: Figures, measured: Measurements) -> None:
     for row in measured.products:
         by_type.setdefault(row.type, []).append(row)
     if by_type and by_type.keys().isdisjoint(_WIDTHS):
-        raise ValueError(f"no product has one of the types {', '.join(_WIDTHS)}")
-    # The type with the most rows settles what all have in common.
-    common: list[Unknown] = [
-        (device, "launch_seconds", 3e-6, 1e-9, 1),
-        (device, "memory_bandwidth", device["memory_bandwidth"], 1, math.inf),
-    ]
+        place = measured.places[measured.products[0]]
+        raise ValueError(f"{place}: no product has one of the types {', '.join(_WIDTHS)}")
+    is_first = True
     for name, rows in sorted(by_type.items(), key=lambda item: -len(item[1])):
         if name not in _WIDTHS:
-            print(f"{name} products: left out, as clusters have no such rate", file=sys.stderr)
+            print(
+                f"{name} products: left out, as only {', '.join(_WIDTHS)} are fitted",
+                file=sys.stderr,
+            )
             continue
-        best = max(2 * row.batch * row.m * row.n * row.k / row.seconds for row in rows)
-        rate: Unknown = (device["flops"], name, best, 1, best)
-        _solve(f"{name} products", rows, _price_products(device, rows), [rate, *common])
-        common = []
+        (flops, size), seconds = _count_work(rows), np.array([row.seconds for row in rows])
+        best, bandwidth = max(flops / seconds), device["memory_bandwidth"]
+        figures: list[Unknown] = [(device["flops"], name, best, 1, best)]
+        # The type with the most rows settles what all have in common.
+        if is_first:
+            figures.append((device, "launch_seconds", 3e-6, 1e-9, 1))
+            # Only a row that waits for memory, and for longer than for its launch, shows its rate.
+            if np.any((size / bandwidth > flops / best) & (seconds > 2 * seconds.min())):
+                figures.append((device, "memory_bandwidth", bandwidth, 1, math.inf))
+        _solve(f"{name} products", rows, _price_products(device, rows), figures)
+        is_first = False
     if rows_of_attention := measured.attention:
         kernel = device.setdefault("attention", {})
         unknowns: list[Unknown] = [
@@ -179,7 +201,11 @@ def _fit_links(links: list[Figures], collectives: Sequence[Collective], hop: flo
     if across and len(links) == 1:
         raise ValueError("the base has one kind of link; give it another, for between nodes")
     if within and len(links) > 1:
-        links[0]["devices"] = int(max(math.ceil(row.devices / row.nodes) for row in collectives))
+        size = int(max(math.ceil(row.devices / row.nodes) for row in collectives))
+        # Runs within one node may have left some of its devices out.
+        if size != (known := links[0].get("devices", 0)) and (across or size > known):
+            print(f"a node is taken to have {size} devices, as in the runs", file=sys.stderr)
+            links[0]["devices"] = size
     for title, link, rows in (("in a node", links[0], within), ("across nodes", links[-1], across)):
         if not rows:
             continue
@@ -250,6 +276,11 @@ def main() -> None:
             options.output.write_text(text, "utf-8")
         else:
             sys.stdout.write(text)
+    except _Outlier as error:
+        sys.exit(
+            f"shardopt.fit: error: {measured.places[error.row]}: this time is off by a factor of "
+            f"{error.factor:.0f} from what the others suggest; check its unit, or remove it"
+        )
     except (OSError, ValueError) as error:
         sys.exit(f"shardopt.fit: error: {error}")
 

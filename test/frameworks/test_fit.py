@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import pytest
 
 import shardopt
 from shardopt import P
+from shardopt.fit import read_cluster
 
 SIZES = [2**power for power in range(10, 32, 3)]
 
@@ -64,6 +66,36 @@ def test_nccl_tests_give_a_cluster_that_prices_them(tmp_path, encoding, newline)
         assert report["communication_seconds"] == pytest.approx(time_gather(nodes, size), rel=0.05)
 
 
+@pytest.mark.parametrize(
+    "pattern, replacement",
+    [
+        (r"(?m)^", "[1,0]<stdout>:"),
+        (r"(?m)^", " 0: "),
+        (r"none -1", "none -1node-0:4711:4711 [0] NCCL INFO Launch mode Parallel\n"),
+        (r" none ", "      "),
+        # A second group, on the same nodes, makes the same calls.
+        (r"(?m)^(#  Rank )(..)( Group  )0(.*)", r"\g<0>\n\g<1>99\g<3>1\4"),
+    ],
+)
+def test_logs_as_clusters_write_them(tmp_path, pattern, replacement):
+    plain, other = tmp_path / "all_gather.txt", tmp_path / "allgather.log"
+    plain.write_text(write_nccl_tests(2))
+    other.write_text(re.sub(pattern, replacement, write_nccl_tests(2)))
+    assert json.loads(fit(other).stdout) == json.loads(fit(plain).stdout)
+
+
+def test_what_is_not_measured_stays(tmp_path):
+    sizes = (256, 1024, 2048, 4096)
+    products = [f"BF16,1,{n},{n},{n},{4e-6 + 2 * n**3 / 600e12}" for n in sizes]
+    (tmp_path / "gemm.csv").write_text("\n".join(["type,batch,m,n,k,seconds", *products]))
+    pairs = [f"all_reduce,2,1,{size},{1e-5 + size / 250e9}" for size in SIZES]
+    (tmp_path / "pair.csv").write_text("\n".join(["kind,devices,nodes,bytes,seconds", *pairs]))
+    cluster, base = json.loads(fit(*tmp_path.iterdir()).stdout), read_cluster("h100")
+    assert cluster["device"]["flops"]["bf16"] == pytest.approx(600e12, rel=0.05)
+    assert cluster["device"]["memory_bandwidth"] == base["device"]["memory_bandwidth"]
+    assert cluster["links"][0]["devices"] == base["links"][0]["devices"]
+
+
 @pytest.mark.parametrize("delimiter", ",;\t")
 def test_products(tmp_path, delimiter):
     rows = ["type,batch,m,n,k,seconds"]
@@ -84,6 +116,14 @@ def test_products(tmp_path, delimiter):
         ("type,batch,m,n,k,seconds\nbf16,1,1,1,1,nan", "times.txt:2: seconds is 'nan'"),
         ("kind,devices,nodes,bytes,seconds\nall_reduce,1,1,8,1", "expected two devices or more"),
         ("type,batch,m,n,k,seconds\nint3,1,1,1,1,1", "no product has one of the types"),
+        ("type,batch,m,n,k,seconds\nbf16,1,1e200,1,1,1", "times.txt:2: m is '1e200'"),
+        ("kind,devices,nodes,bytes,seconds\nall_reduce,2,0.5,8,1", "expected a whole number"),
+        ("type;batch;m;n;k;seconds\nbf16;1;1;1;1;0,5", "with no comma in it"),
+        ("# Rank 0 on a\n# Out of bounds values : 4 FAILED", "times.txt:2: this run gave wrong"),
+        (
+            "type,batch,m,n,k,seconds" + 4 * "\nf32,1,99,99,99,1e-5" + "\nf32,1,99,99,99,1e-2",
+            "times.txt:6: this time is off by a factor of 1000",
+        ),
         ("type,batch,m,n,k,seconds\n", "has no measurements"),
     ],
 )

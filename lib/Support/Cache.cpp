@@ -25,7 +25,8 @@ Cache Cache::fromEnvironment() {
   SmallString<128> folder(sys::Process::GetEnv("SPMD_CACHE").value_or(""));
   if (folder.empty() && sys::path::cache_directory(folder))
     sys::path::append(folder, "shard-opt");
-  if (folder.empty() || folder == "off" || sys::fs::make_absolute(folder))
+  if (folder.empty() || folder.equals_insensitive("off") || folder == "0" ||
+      sys::fs::make_absolute(folder))
     return {};
   return Cache(std::string(folder));
 }

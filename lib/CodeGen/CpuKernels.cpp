@@ -46,6 +46,9 @@ private:
   /// Computes the results at `loops`, with `along` innermost if it may be.
   void emitTotals(const Reduction &reduction, std::optional<int64_t> along,
                   Indices &loops);
+  /// Sums blocks of terms in f32, which vectorizes best, and the blocks in f64.
+  Values emitLongSum(const Reduction &reduction, ArrayRef<int64_t> order,
+                     Indices &loops, function_ref<Values(ValueRange)> advance);
   void emitByColumns(const Reduction &reduction, int64_t column);
   void emitScatter();
   void emitScan(ScanOp op);
@@ -57,6 +60,8 @@ private:
                         Indices &loops, function_ref<void()> body);
   /// Calls `body` for the indices from `first` on, at most `tile` of `size`,
   /// with each counted from 0.
+  Values emitTile(AffineExpr first, int64_t tile, int64_t size,
+                  ValueRange carried, LoopFn body);
   void emitTile(AffineExpr first, int64_t tile, int64_t size,
                 function_ref<void(Value)> body);
   /// Whether the terms over the `inner` of `loops` are any but `neutral`, as
@@ -98,13 +103,18 @@ void CpuEmitter::emitParallelNest(ArrayRef<int64_t> order,
   });
 }
 
-void CpuEmitter::emitTile(AffineExpr first, int64_t tile, int64_t size,
-                          function_ref<void(Value)> body) {
+Values CpuEmitter::emitTile(AffineExpr first, int64_t tile, int64_t size,
+                            ValueRange carried, LoopFn body) {
   Value width = scalars.getIndex(std::min(tile, size));
   if (size > tile && size % tile != 0)
     width = arith::MinSIOp::create(b, elements.evaluate(size - first), width);
   Value zero = scalars.getIndex(0);
-  emitLoop(zero, width, scalars.getIndex(1), {}, [&](Value i, ValueRange) {
+  return emitLoop(zero, width, scalars.getIndex(1), carried, body);
+}
+
+void CpuEmitter::emitTile(AffineExpr first, int64_t tile, int64_t size,
+                          function_ref<void(Value)> body) {
+  emitTile(first, tile, size, {}, [&](Value i, ValueRange) {
     body(i);
     return Values();
   });
@@ -231,6 +241,7 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
   order.push_back(column);
   sizes.push_back(std::min(sizes[column], kColumnTile));
   sizes[column] = llvm::divideCeil(sizes[column], kColumnTile);
+  bool isLong = isLongSum(countPoints(reduction.reduced, reduction.sizes));
   Indices loops = getZeros(reduction.sizes.size());
   emitParallelNest(order, sizes, loops, [&] {
     AffineExpr first = loops[column] * kColumnTile;
@@ -243,13 +254,16 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
         Values running;
         for (auto [tile, type] : llvm::zip(tiles, reduction.types))
           if (reads)
-            running.push_back(scalars.load(type, tile, i));
+            running.push_back(
+                scalars.load(isLong ? b.getF64Type() : type, tile, i));
         for (auto [tile, value] : llvm::zip(tiles, update(running)))
           scalars.store(value, tile, i);
       });
     };
-    forEachColumn(false,
-                  [&](ValueRange) { return reduction.getInitial(loops); });
+    forEachColumn(false, [&](ValueRange) {
+      Values initial = reduction.getInitial(loops);
+      return isLong ? toF64(initial) : initial;
+    });
     Value neutral = reduction.isPlain && tiles.size() == 1
                         ? reduction.getNeutral().front()
                         : Value();
@@ -259,7 +273,9 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
     auto probe = [&] { return probeTerms(neutral, loops, column, getTerm); };
     auto addRow = [&] {
       forEachColumn(true, [&](ValueRange running) {
-        return reduction.accumulate(loops, running);
+        return isLong ? addInF64(running, reduction.accumulate(
+                                              loops, reduction.getNeutral()))
+                      : reduction.accumulate(loops, running);
       });
     };
     // The hardware prefetches rows that take several tiles.
@@ -289,8 +305,36 @@ void CpuEmitter::emitTotals(const Reduction &reduction,
       allowRegrouping(next);
     return next;
   };
-  reduction.finish(loops, emitNest(order, reduction.sizes, loops,
-                                   reduction.getInitial(loops), advance));
+  reduction.finish(loops, isLongSum(countPoints(order, reduction.sizes))
+                              ? emitLongSum(reduction, order, loops, advance)
+                              : emitNest(order, reduction.sizes, loops,
+                                         reduction.getInitial(loops), advance));
+}
+
+Values CpuEmitter::emitLongSum(const Reduction &reduction,
+                               ArrayRef<int64_t> order, Indices &loops,
+                               function_ref<Values(ValueRange)> advance) {
+  // A block is a tile of one loop, and all of the loops inside that.
+  ArrayRef<int64_t> inner = order;
+  while (countPoints(inner, reduction.sizes) > kMostTermsInF32)
+    inner = inner.drop_front();
+  ArrayRef<int64_t> outer = order.drop_back(inner.size());
+  int64_t tiled = outer.back(), size = reduction.sizes[tiled],
+          tile = kMostTermsInF32 / countPoints(inner, reduction.sizes);
+  Shape sizes = reduction.sizes;
+  sizes[tiled] = llvm::divideCeil(size, tile);
+  auto addBlock = [&](ValueRange totals) {
+    AffineExpr first = loops[tiled] * tile;
+    return addInF64(totals, emitTile(first, tile, size, reduction.getNeutral(),
+                                     [&](Value i, ValueRange running) {
+                                       loops[tiled] =
+                                           first + elements.addVariable(i);
+                                       return emitNest(inner, sizes, loops,
+                                                       running, advance);
+                                     }));
+  };
+  return emitNest(outer, sizes, loops, toF64(reduction.getInitial(loops)),
+                  addBlock);
 }
 
 void CpuEmitter::emitReduction() {

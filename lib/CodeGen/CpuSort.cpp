@@ -3,9 +3,14 @@
 #include "Kernels.h"
 #include "Spmd/Schedule/SortLayout.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 using namespace mlir;
 using namespace mlir::arith;
 using namespace mlir::spmd;
+
+/// With fewer elements for each that a top-k keeps, sorting all is as quick.
+static constexpr int64_t kLeastPerLeader = 8;
 
 namespace {
 class SortEmitter : KernelEmitter {
@@ -35,6 +40,12 @@ private:
   void write(Value half, Value i, ValueRange element);
   /// Merges the two runs of `width` from `start` on, which stop at `end`.
   void merge(Value from, Value to, Value start, Value width, Value end);
+  /// Sorts the first `count` elements of `halves[0]`, by the passes from
+  /// `firstPass` to `endPass`. Returns the halves, with them in the first.
+  Values mergeAll(ValueRange halves, Value count, Value firstPass,
+                  Value endPass);
+  /// For a top-k of a much longer row.
+  void selectLeaders(Indices row, int64_t k);
   /// Sorts the window at `start` into the results. After the first round it is
   /// there already, as two blocks that are each in order.
   void sortWindow(Indices row, Value start, bool isFirstRound);
@@ -82,6 +93,57 @@ void SortEmitter::merge(Value from, Value to, Value start, Value width,
            });
 }
 
+Values SortEmitter::mergeAll(ValueRange halves, Value count, Value firstPass,
+                             Value endPass) {
+  return emitLoop(firstPass, endPass, one, halves,
+                  [&](Value pass, ValueRange half) -> Values {
+                    Value width = ShLIOp::create(b, one, pass);
+                    forEach(zero, count, add(width, width), [&](Value first) {
+                      merge(half[0], half[1], first, width, count);
+                    });
+                    return {half[1], half[0]};
+                  });
+}
+
+/// Each round doubles the part of the row that has been seen. It adds the
+/// elements that beat the k-th so far, of which there are about k, and sorts.
+void SortEmitter::selectLeaders(Indices row, int64_t k) {
+  Value kept = scalars.getIndex(k), length = scalars.getIndex(layout.length);
+  auto getInput = [&](Value i) {
+    row[op.getDim()] = elements.addVariable(i);
+    return getAll(op.getInputs(), row);
+  };
+  forEach(zero, kept, one, [&](Value i) { write(zero, i, getInput(i)); });
+  auto runRound = [&](Value round, ValueRange halves) {
+    // The first round sees nothing new, and only sorts.
+    Value end = ShLIOp::create(b, kept, round);
+    Value begin = MaxSIOp::create(b, ShRUIOp::create(b, end, one), kept);
+    Values last = read(halves[0], scalars.getIndex(k - 1));
+    Value count =
+        emitLoop(begin, min(end, length), one, kept,
+                 [&](Value i, ValueRange used) -> Values {
+                   Values element = getInput(i);
+                   write(halves[0], used[0], element);
+                   Value leads = combine(element, last).front();
+                   return {add(used[0], SelectOp::create(b, leads, one, zero))};
+                 })
+            .front();
+    Value unused = math::CountLeadingZerosOp::create(
+        b, scalars.convert(SubIOp::create(b, count, one), b.getI64Type()));
+    return mergeAll(halves, count, zero,
+                    SubIOp::create(b, scalars.getIndex(64),
+                                   scalars.convert(unused, b.getIndexType())));
+  };
+  int64_t numRounds =
+      1 + llvm::Log2_64_Ceil(llvm::divideCeil(layout.length, k));
+  Values halves = emitLoop(zero, scalars.getIndex(numRounds), one,
+                           {zero, length}, runRound);
+  forEach(zero, kept, one, [&](Value i) {
+    row[op.getDim()] = elements.addVariable(i);
+    storeResults(read(halves[0], i), row);
+  });
+}
+
 void SortEmitter::sortWindow(Indices row, Value start, bool isFirstRound) {
   auto moveTo = [&](Value i) {
     row[op.getDim()] = elements.addVariable(add(start, i));
@@ -103,15 +165,9 @@ void SortEmitter::sortWindow(Indices row, Value start, bool isFirstRound) {
     write(zero, i, element);
   });
   Values halves =
-      emitLoop(scalars.getIndex(isFirstRound ? 0 : layout.getBlockPass()),
-               scalars.getIndex(llvm::Log2_64_Ceil(layout.window)), one,
-               {zero, window}, [&](Value pass, ValueRange half) -> Values {
-                 Value width = ShLIOp::create(b, one, pass);
-                 forEach(zero, count, add(width, width), [&](Value first) {
-                   merge(half[0], half[1], first, width, count);
-                 });
-                 return {half[1], half[0]};
-               });
+      mergeAll({zero, window}, count,
+               scalars.getIndex(isFirstRound ? 0 : layout.getBlockPass()),
+               scalars.getIndex(llvm::Log2_64_Ceil(layout.window)));
   forEach(zero, countUpTo(op.getResult(0)), one, [&](Value i) {
     moveTo(i);
     storeResults(read(halves[0], i), row);
@@ -125,7 +181,10 @@ void SortEmitter::run() {
   Indices row = getZeros(sizes.size());
   Shape others = getLoops(sizes.size(),
                           [&](uint64_t loop) { return loop != op.getDim(); });
+  int64_t k = getShape(op.getResult(0))[op.getDim()];
   emitNest(others, sizes, row, [&] {
+    if (k > 0 && kLeastPerLeader * k <= layout.length)
+      return selectLeaders(row, k);
     forEach(zero, length, window, [&](Value start) {
       sortWindow(row, start, /*isFirstRound=*/true);
     });

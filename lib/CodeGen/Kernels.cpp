@@ -84,6 +84,28 @@ Values KernelEmitter::combine(ValueRange running, ValueRange next) {
   return elements.emitBody(task.op->getRegion(0).front(), arguments);
 }
 
+bool KernelEmitter::isLongSum(int64_t numTerms) const {
+  return numTerms > kMostTermsInF32 && isPlainReduction(task.op) &&
+         llvm::all_of(task.op->getRegion(0).front().back().getOperands(),
+                      [](Value next) {
+                        return next.getDefiningOp<arith::AddFOp>() &&
+                               !next.getType().isF64();
+                      });
+}
+
+Values KernelEmitter::toF64(ValueRange values) {
+  return llvm::map_to_vector(values, [&](Value value) {
+    return scalars.convert(value, b.getF64Type());
+  });
+}
+
+Values KernelEmitter::addInF64(ValueRange sums, ValueRange terms) {
+  Values next = toF64(terms);
+  for (auto [sum, term] : llvm::zip_equal(sums, next))
+    term = arith::AddFOp::create(b, sum, term);
+  return next;
+}
+
 void KernelEmitter::storeResults(ValueRange values,
                                  ArrayRef<AffineExpr> position) {
   for (auto [value, result, target] :
@@ -169,10 +191,15 @@ Indices KernelEmitter::getScanPosition(ArrayRef<AffineExpr> loops) {
 
 void KernelEmitter::emitScanRow(Indices &loops) {
   auto op = cast<ScanOp>(task.op);
-  emitNest(int64_t(op.getDim()), getShape(op.getResult(0)), loops, startScan(),
+  ArrayRef<int64_t> sizes = getShape(op.getResult(0));
+  bool isLong = isLongSum(sizes[op.getDim()]);
+  Values start = startScan();
+  emitNest(int64_t(op.getDim()), sizes, loops, isLong ? toF64(start) : start,
            [&](ValueRange running) {
              Indices position = getScanPosition(loops);
-             Values next = combine(running, getAll(op.getInputs(), position));
+             Values terms = getAll(op.getInputs(), position);
+             Values next = isLong ? addInF64(running, combine(start, terms))
+                                  : combine(running, terms);
              storeResults(next, position);
              return next;
            });

@@ -7,6 +7,10 @@
 
 namespace mlir::spmd {
 
+/// A running sum in f32 drops more and more of each term, and at 2^24 equal
+/// terms it stops growing. So one of more terms than this is kept in f64.
+constexpr int64_t kMostTermsInF32 = 4096;
+
 /// How a kernel is run. On a GPU, it has `parts` blocks of `threads`. On a CPU,
 /// its `Bound` parameters may cover any part of 0 to `parts`, if it has them.
 struct Launch {
@@ -51,6 +55,12 @@ public:
   Values getAll(ValueRange tensors, ArrayRef<AffineExpr> indices);
   /// What the body of the task's op makes of the running values and the next.
   Values combine(ValueRange running, ValueRange next);
+  /// Whether the task's op only adds up `numTerms` floats, and those are too
+  /// many for f32.
+  bool isLongSum(int64_t numTerms) const;
+  Values toF64(ValueRange values);
+  /// Adds `terms` to `sums`, which are f64.
+  Values addInF64(ValueRange sums, ValueRange terms);
   /// Rounds `values` to the types of the op's results, and stores them.
   void storeResults(ValueRange values, ArrayRef<AffineExpr> position);
 

@@ -24,6 +24,7 @@ add_spmd_library(SpmdImport
   SourceOp.cpp
   SpecialFunctions.cpp
   TorchOps.cpp
+  TransposedConvolution.cpp
   WindowOps.cpp
 
   LINK SpmdSupport SpmdUtils

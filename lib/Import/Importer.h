@@ -224,6 +224,9 @@ Value convertScalar(ImplicitLocOpBuilder &b, Value value, bool fromUnsigned,
 Value buildPad(ImplicitLocOpBuilder &b, Value input, Value fill,
                ArrayRef<int64_t> shape, ArrayRef<int64_t> lows,
                ArrayRef<int64_t> steps);
+/// `input` with its dimensions in `order`.
+Value buildTranspose(ImplicitLocOpBuilder &b, Value input,
+                     ArrayRef<int64_t> order);
 /// `input` with the dimensions that `isReversed` picks reversed.
 Value buildReverse(ImplicitLocOpBuilder &b, Value input,
                    function_ref<bool(int64_t)> isReversed);

@@ -74,9 +74,14 @@ static Values convertTranspose(SourceOp &op) {
   if (!op.expect(int64_t(permutation.size()) == getRank(input),
                  "a permutation"))
     return {};
-  AffineMap map = getProjection(op.b.getContext(), getRank(input), permutation);
-  return {buildRearrangement(op.b, map.compose(getShape(input)),
-                             {input, inversePermutation(map)})};
+  return {buildTranspose(op.b, input, permutation)};
+}
+
+Value spmd::buildTranspose(ImplicitLocOpBuilder &b, Value input,
+                           ArrayRef<int64_t> order) {
+  AffineMap map = getProjection(b.getContext(), order.size(), order);
+  return buildRearrangement(b, map.compose(getShape(input)),
+                            {input, inversePermutation(map)});
 }
 
 Value spmd::buildReverse(ImplicitLocOpBuilder &b, Value input,

@@ -1,6 +1,7 @@
 //===- SpecialFunctions.cpp - Functions that `math` lacks -----------------===//
 //
-// Each is computed in f64, so that one formula serves every type.
+// Each is computed in f64, so that one formula serves every type. Only the
+// inverse of erf, which draws every normal random number, has one for f32 too.
 //
 //===----------------------------------------------------------------------===//
 
@@ -14,20 +15,22 @@ using llvm::numbers::pi;
 using Is = arith::CmpFPredicate;
 
 namespace {
-/// An f64 whose operators emit ops.
+/// A float whose operators emit ops.
 struct Real {
   ImplicitLocOpBuilder *b;
   Value value;
 
-  static Real getOperand(Scalars x) {
-    return {&x.b, convertScalar(x.b, x[0], false, x.b.getF64Type(), false)};
+  static Real getOperand(Scalars x, Type type) {
+    return {&x.b, convertScalar(x.b, x[0], false, type, false)};
   }
+  static Real getOperand(Scalars x) { return getOperand(x, x.b.getF64Type()); }
   Value narrow(Type type) const {
     return convertScalar(*b, value, false, type, false);
   }
   Real with(Real other) const { return other; }
   Real with(double number) const {
-    return {b, arith::ConstantOp::create(*b, b->getF64FloatAttr(number))};
+    return {b, arith::ConstantOp::create(
+                   *b, b->getFloatAttr(value.getType(), number))};
   }
   template <typename OpT, typename... Others>
   Real apply(Others... others) const {
@@ -57,14 +60,35 @@ struct Real {
 };
 } // namespace
 
-/// Winitzki's estimate, good to 0.2%, refined by Halley's method.
+/// With w = -log(1 - x^2), the result over x is smooth in w, and in the tails
+/// in the root of w, as Giles found. These are its Chebyshev interpolants for w
+/// from 0 to 4, and from there to 16, which no f32 below 1 passes.
+static Real getInverseErfOfF32(Real x) {
+  Real one = x.with(1), w = ((one - x) * (one + x)).log() * -1;
+  Real middle = (w - 2).polynomial(
+      {2.25826039e-07, -4.33696998e-06, 7.80033604e-06, 0.00021460681,
+       -0.00169232058, -0.00196708298, 0.24976809, 1.37721508});
+  Real tail =
+      (w.sqrt() - 3)
+          .polynomial({0.000134189449, -0.000322265965, -8.37801597e-05,
+                       0.00149828182, -0.00358238384, 0.00568298623,
+                       -0.0076408406, 0.00944563125, 1.00167522, 2.8329768});
+  return x * x.abs().choose(Is::OEQ, 1, INFINITY,
+                            w.choose(Is::OLT, 4, middle, tail));
+}
+
 Value spmd::convertInverseErf(Scalars operands) {
+  if (!operands[0].getType().isF64())
+    return getInverseErfOfF32(
+               Real::getOperand(operands, operands.b.getF32Type()))
+        .narrow(operands.type);
+  // Winitzki's estimate, good to 0.2%, refined by Halley's method.
   Real x = Real::getOperand(operands), y = x.abs(), one = y.with(1);
   constexpr double a = 0.147;
   Real log = (y * y * -1).apply<math::Log1pOp>();
   Real t = log * 0.5 + 2 / (pi * a);
   Real root = ((t * t - log / a).sqrt() - t).sqrt();
-  for (int steps = x.value == operands[0] ? 3 : 2; steps > 0; --steps) {
+  for (int steps = 3; steps > 0; --steps) {
     // Near 1 the error is taken from the complement, which keeps its digits.
     Real error = y.choose(Is::OGT, 0.5, one - y - root.apply<math::ErfcOp>(),
                           root.apply<math::ErfOp>() - y);

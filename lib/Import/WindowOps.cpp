@@ -6,6 +6,7 @@
 //===----------------------------------------------------------------------===//
 
 #include "Importer.h"
+#include "TransposedConvolution.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -295,6 +296,13 @@ static Values convertConvolution(SourceOp &op) {
     int64_t role = llvm::find(ker, dim) - ker.begin();
     return role >= 2 && reversals[role - 2];
   });
+
+  TransposedConvolution transposed{input, kernel,        in,         ker,
+                                   out,   baseDilations, window.lows};
+  auto isOne = [](int64_t size) { return size == 1; };
+  if (groups == 1 && llvm::all_of(strides, isOne) &&
+      llvm::all_of(dilations, isOne) && transposed.gainsByPhases())
+    return {transposed.buildByPhases(op)};
 
   // The loops are the result's, with the groups split off, then the window's,
   // then the input feature.

@@ -196,10 +196,15 @@ static void multiplyIntegers(const MatrixProduct &product) {
     std::ranges::fill(sums, 0);
     for (size_t k = 0; k < lhsDepths.size(); ++k) {
       const In *rhs = static_cast<const In *>(product.rhs) + rhsDepths[k];
-      for (size_t j = 0; j < sums.size(); ++j)
-        sums[j] +=
-            Out(lhs[lhsDepths[k]]) *
-            Out(rhs[isDense ? product.columns.first + j : rhsColumns[j]]);
+      Out factor = lhs[lhsDepths[k]], *row = sums.data();
+      if (isDense)
+        mapVectorized(sums.size(),
+                      [=, terms = rhs + product.columns.first](int64_t j) {
+                        row[j] += factor * Out(terms[j]);
+                      });
+      else
+        for (size_t j = 0; j < sums.size(); ++j)
+          row[j] += factor * Out(rhs[rhsColumns[j]]);
     }
     for (size_t j = 0; j < sums.size(); ++j)
       result[columns[j]] =

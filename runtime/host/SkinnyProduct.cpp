@@ -17,6 +17,9 @@ static constexpr int64_t kMostRowsIfKept = 4;
 static constexpr int kRows = 4, kStreams = 8, kDotStreams = 3;
 /// The sums of this many columns stay in cache.
 static constexpr int64_t kColumnBlock = 4096;
+/// A deeper product is summed in parts, since a long sum in f32 drops its
+/// terms.
+static constexpr int64_t kDepthBlock = 1 << 15;
 
 namespace {
 /// sums[rows, columns] += left[rows, depth] * right[depth, columns], where the
@@ -144,19 +147,22 @@ static void multiplyAs(const MatrixProduct &product) {
   const Contraction &loops = product.loops;
   Loop column = loops.columns.getInnermost(), step = loops.depth.getInnermost();
   int64_t rows = product.rows.getSize(), depth = loops.depth.getSize();
-  float *left = leftMemory.reserve<float>(rows * depth);
-  for (int64_t i = 0; i < rows; ++i) {
-    const In *row = static_cast<const In *>(product.lhs) +
-                    loops.rows.getOffset(product.rows.first + i, &Loop::lhs);
-    for (int64_t k = 0; k < depth; ++k)
-      left[i * depth + k] = float(row[k * step.lhs]);
-  }
+  float *left = leftMemory.reserve<float>(rows * std::min(depth, kDepthBlock));
+  auto copyLeft = [&](int64_t start, int64_t length) {
+    for (int64_t i = 0; i < rows; ++i) {
+      const In *row = static_cast<const In *>(product.lhs) + start * step.lhs +
+                      loops.rows.getOffset(product.rows.first + i, &Loop::lhs);
+      for (int64_t k = 0; k < length; ++k)
+        left[i * length + k] = float(row[k * step.lhs]);
+    }
+  };
 
   bool takesDots = step.rhs == 1;
   for (int64_t first = product.columns.first; first < product.columns.end;
        first += kColumnBlock) {
     int64_t columns = std::min(kColumnBlock, product.columns.end - first);
-    float *sums = sumMemory.reserve<float>(rows * columns);
+    int64_t count = rows * columns;
+    float *sums = sumMemory.reserve<float>(2 * count), *part = sums + count;
     auto forEachElement = [&](auto use) {
       for (int64_t i = 0; i < rows; ++i) {
         Out *row = static_cast<Out *>(product.result) +
@@ -168,11 +174,22 @@ static void multiplyAs(const MatrixProduct &product) {
     if (loops.accumulates)
       forEachElement([](Out element, float &sum) { sum = float(element); });
     else
-      std::fill_n(sums, rows * columns, 0);
-    multiplyBlock<In>(
-        {sums, left, static_cast<const In *>(product.rhs) + first * column.rhs,
-         rows, columns, depth, takesDots ? column.rhs : step.rhs},
-        takesDots);
+      std::fill_n(sums, count, 0);
+    for (int64_t start = 0; start < depth; start += kDepthBlock) {
+      int64_t length = std::min(kDepthBlock, depth - start);
+      if (length < depth || first == product.columns.first)
+        copyLeft(start, length);
+      if (start > 0)
+        std::fill_n(part, count, 0);
+      multiplyBlock<In>({start > 0 ? part : sums, left,
+                         static_cast<const In *>(product.rhs) +
+                             first * column.rhs + start * step.rhs,
+                         rows, columns, length,
+                         takesDots ? column.rhs : step.rhs},
+                        takesDots);
+      if (start > 0)
+        std::transform(sums, part, part, sums, std::plus());
+    }
     forEachElement([](Out &element, float sum) { element = Out(sum); });
     if (product.epilogue)
       (*product.epilogue)(product.rows, {first, first + columns});

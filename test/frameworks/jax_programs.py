@@ -360,6 +360,22 @@ def convolution_layouts(x, w):
     }
 
 
+@program(("float32", "bfloat16"), values(2, 3, 4, 3), values(7, 4, 3, 5))
+def transposed_convolutions(x, w):
+    """These strides are long enough to be split into phases."""
+
+    def dilate(padding, x, w):
+        return lax.conv_general_dilated(
+            x, w, (1, 1), padding, lhs_dilation=(4, 3), dimension_numbers=("CHNW", "WHIO", "HCWN")
+        )
+
+    return (
+        with_gradients("same", lambda x, w: lax.conv_transpose(x, w, (3, 4), "SAME"), x, w)
+        | with_gradients("valid", lambda x, w: lax.conv_transpose(x, w, (7, 1), "VALID"), x, w)
+        | {"cropped": dilate([(-2, 9), (11, 0)], x, w[:, :, :2])}
+    )
+
+
 @program(FLOATS, ties(3, 9, 7, 2))
 def pooling(x):
     def pool(init, op, window, strides, padding, **options):

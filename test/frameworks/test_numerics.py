@@ -1,0 +1,43 @@
+"""Results that small shapes cannot show to be right."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import special
+
+import shardopt
+
+
+@pytest.mark.parametrize(
+    "function, shape",
+    [
+        (lambda x: x.sum(), (37, 257, 129, 3)),
+        (lambda x: x.sum((0, 2)), (5, 2, 400_003)),
+        (lambda x: x.sum(0), (300_001, 17)),
+        (lambda x: x.cumsum(), (1_000_003,)),
+        (lambda x: x @ x, (20_000_003,)),
+    ],
+)
+def test_long_sums_keep_their_terms(function, shape):
+    """With equal terms, the roundings of a running sum in f32 all go one way."""
+    x = np.full(shape, 0.1, np.float32)
+    have = shardopt.jit(function, devices=1)(x)
+    np.testing.assert_allclose(have, function(x.astype(np.float64)), rtol=5e-5)
+
+
+@pytest.mark.parametrize("k", [1, 5, 64])
+def test_top_k_of_long_rows_is_stable(k):
+    rising = np.arange(1001, dtype=np.float32) // 3
+    rows = np.stack([rising, -rising, 0 * rising, np.random.default_rng(0).permutation(rising)])
+    values, places = shardopt.jit(lambda x: jax.lax.top_k(x, k), devices=2)(rows)
+    wanted = np.argsort(-rows, kind="stable")[:, :k]
+    np.testing.assert_array_equal(places, wanted)
+    np.testing.assert_array_equal(values, np.take_along_axis(rows, wanted, 1))
+
+
+def test_inverse_erf_is_accurate_to_its_ends():
+    tails = 1 - np.geomspace(2**-24, 1, 2000)
+    x = np.float32([*tails, *-np.geomspace(1e-30, 1, 2000), 1, 1.5, np.nan])
+    have = shardopt.jit(jax.lax.erf_inv, devices=1)(jnp.asarray(x))
+    np.testing.assert_allclose(have, special.erfinv(x.astype(np.float64)), rtol=1e-6)

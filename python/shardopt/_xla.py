@@ -43,6 +43,11 @@ def _describe_result(tensor: Tensor, sharding: NamedSharding) -> Any:
     return jax.core.ShapedArray(tensor.shape, tensor.dtype, tensor.weak_type, sharding=typed)
 
 
+def _drop_storage(sharding: NamedSharding, kind: Any) -> NamedSharding:
+    """JAX cannot split a key's words or a complex number's parts, which a plan may."""
+    return NamedSharding(sharding.mesh, PartitionSpec(*sharding.spec[: len(kind.shape)]))
+
+
 def _place(value: Any, sharding: NamedSharding) -> Any:
     """`jax.jit` refuses to move an array that is on other devices or split otherwise."""
     if isinstance(value, jax.ShapeDtypeStruct):
@@ -85,12 +90,13 @@ class _Step:
         run.__name__ = name
         self.structure = program.traced.in_tree.children()[0]
         count = self.structure.num_leaves
-        self.in_shardings = shardings[:count]
+        given = jax.tree.leaves(program.traced.args_info)
+        self.in_shardings = list(map(_drop_storage, shardings[:count], given))
         donations = self.structure.unflatten(one.is_donated for one in program.arguments[:count])
         self.function = jax.jit(
             run,
             in_shardings=self.structure.unflatten(self.in_shardings),
-            out_shardings=nesting.unflatten(of_results[: len(kinds)]),
+            out_shardings=nesting.unflatten(map(_drop_storage, of_results, kinds)),
             donate_argnums=[i for i, tree in enumerate(donations) if any(jax.tree.leaves(tree))],
         )
 

@@ -99,6 +99,14 @@ def test_inside_jit(draw):
             transform(lambda x: first(params, x * jnp.ones((8, 16))).sum())(x)
 
 
+@pytest.mark.parametrize("unused", [jax.random.key(0), np.complex64(1)])
+def test_a_plan_may_split_the_words_of_a_key(draw, unused):
+    x = draw(256, 256)
+    have, _ = on_xla(lambda x, unused: (x @ x.T, unused), devices=4)(x, unused)
+    np.testing.assert_allclose(have, x @ x.T, atol=1e-3)
+    np.testing.assert_allclose(on_xla(lambda x, _: x @ x.T, devices=4)(x, unused), have, atol=1e-3)
+
+
 def test_keys_numbers_statics_constants_and_refs(draw):
     table, count = draw(64, 64), jax.new_ref(jnp.zeros((), device=NamedSharding(MESH, P())))
 

@@ -6,6 +6,7 @@
 #include "Spmd/Schedule/MemoryUse.h"
 #include "Spmd/Support/Units.h"
 #include "Spmd/Transforms/Prepare.h"
+#include "Spmd/Transforms/TimeSplit.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -89,6 +90,8 @@ LogicalResult spmd::reportNoFit(func::FuncOp function, const Outcome &leanest,
       enough <= kMaxDevices)
     remedy << "; or, if the memory splits evenly, " << int64_t(enough)
            << " devices in place of " << devices;
+  if (std::string obstacle = describeObstacle(function); !obstacle.empty())
+    error.attachNote(function.getLoc()) << obstacle;
   // An argument's location may be only a name.
   for (auto [type, loc] : leanest.largest)
     error.attachNote(loc->findInstanceOf<FileLineColLoc>() ? loc

@@ -11,6 +11,7 @@
 #include "LayoutSearch.h"
 #include "Layouts.h"
 #include "Meshes.h"
+#include "Spmd/Transforms/Recompute.h"
 #include "Spmd/Transforms/Stages.h"
 #include "Spmd/Transforms/TimeSplit.h"
 #include "Spmd/Utils/Program.h"
@@ -68,6 +69,9 @@ private:
   void leaveRoom() {
     limits.aim = overlaps() ? (1 - kHeadroom) * limits.budget : limits.budget;
   }
+  /// A scan stores all its residuals, even those that are quicker to compute
+  /// again. This plans the function without them, though memory is no concern.
+  LogicalResult planWithFewerStacks();
   LogicalResult searchStages();
   LogicalResult search();
   /// Gives the outcomes that could win their step after overlap, and sorts them
@@ -256,6 +260,15 @@ LogicalResult Planner::searchStages() {
   return plan(*unsplit, /*batch=*/1);
 }
 
+LogicalResult Planner::planWithFewerStacks() {
+  if (!effort.isSmall || !isWorthHiding(function))
+    return success();
+  OwningOpRef<func::FuncOp> variant = function.clone();
+  if (!recomputeActivations(*variant, cluster, {.allowsMatmuls = false}))
+    return success();
+  return plan(*variant, /*batch=*/1);
+}
+
 LogicalResult Planner::search() {
   bool isStaged = getPipelineAttr(function) != nullptr,
        mayVary = options.tradesTimeForMemory && !isStaged;
@@ -294,7 +307,7 @@ LogicalResult Planner::search() {
       needsVariants &= effort.isSmall && !meshes.dependOnBatch();
   }
   if (!needsVariants)
-    return success();
+    return mayVary && !unsplit ? planWithFewerStacks() : success();
   return searchVariants(function, mesh, cluster, options, effort, limits.budget,
                         *skips ? std::nullopt : std::optional(*whole),
                         [&](func::FuncOp variant, int64_t batch) {

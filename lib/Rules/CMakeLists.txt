@@ -5,6 +5,7 @@ add_spmd_library(SpmdRules
   IndexingRules.cpp
   LinalgRules.cpp
   Linearity.cpp
+  LoopCounters.cpp
   LowerBounds.cpp
   OpaqueRules.cpp
   Progressions.cpp

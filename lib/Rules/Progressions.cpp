@@ -129,6 +129,10 @@ std::optional<Shape> spmd::foldInEachIteration(scf::ForOp loop, Value index) {
   std::optional<int64_t> trips = getTripCount(loop);
   if (!trips || *trips > kMaxLength || getRank(index) != 0)
     return std::nullopt;
+  if (std::optional<Progression> even = matchInEachIteration(loop, index))
+    return Shape(llvm::map_range(llvm::seq(*trips), [&](int64_t i) {
+      return even->start + i * even->step;
+    }));
   DenseMap<Value, Attribute> counters;
   auto fold = [&](Value tensor) {
     Folding folding{counters};

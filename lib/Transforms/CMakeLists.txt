@@ -19,11 +19,14 @@ add_spmd_library(SpmdTransforms
   Layers/RolledLoop.cpp
   Localize/Counts.cpp
   Localize/DenseGroups.cpp
+  Localize/IndexedStacks.cpp
   Localize/IndexValues.cpp
   Localize/KnownIndices.cpp
   Localize/Localize.cpp
+  Localize/LoggedMetrics.cpp
   Localize/SortEnds.cpp
   Localize/Unflatten.cpp
+  Localize/UnrolledScans.cpp
   Localize/UnsortRows.cpp
   Prepare/Accumulators.cpp
   Prepare/Bounds.cpp

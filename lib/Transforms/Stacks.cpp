@@ -116,8 +116,12 @@ void spmd::removeStacks(scf::ForOp loop, ArrayRef<Stack> stacks) {
   IRRewriter(loop).eraseOpResults(loop, isRemoved);
 }
 
-void spmd::removeUnreadStacks(func::FuncOp function) {
-  function.walk([](scf::ForOp loop) {
+bool spmd::removeUnreadStacks(func::FuncOp function) {
+  bool changed = false;
+  walkProgram(function.front(), [&](Operation *op) {
+    auto loop = dyn_cast<scf::ForOp>(op);
+    if (!loop)
+      return;
     SmallVector<Stack> unread;
     for (OpResult result : loop.getResults())
       if (ScatterOp write = getOnlyWrite(loop, result.getResultNumber());
@@ -125,7 +129,9 @@ void spmd::removeUnreadStacks(func::FuncOp function) {
         unread.push_back({result.getResultNumber(), write});
     if (!unread.empty())
       removeStacks(loop, unread);
+    changed |= !unread.empty();
   });
+  return changed;
 }
 
 Value spmd::accumulateRows(Value stack, Value sum) {
@@ -181,8 +187,7 @@ void spmd::stackEscapingValues(scf::ForOp loop, Value written, Value read) {
       }
 }
 
-/// Replaces `value`, and the reshapes of it, by reshapes of `source`.
-static void replaceByReshapes(Value value, Value source) {
+void spmd::replaceByReshapes(Value value, Value source) {
   Operation *op = value.getDefiningOp();
   for (Operation *user : llvm::to_vector(value.getUsers()))
     if (isReshape(user))
@@ -207,6 +212,12 @@ static bool keepsRowMajorOrder(Operation *op) {
              llvm::map_range(llvm::seq(map.getNumResults()), [&](unsigned i) {
                return map.getDimPosition(i);
              }));
+}
+
+Value spmd::skipRowMajorMoves(Value value, ArrayRef<int64_t> shape) {
+  while (getShape(value) != shape && keepsRowMajorOrder(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
 }
 
 OpenStacks::OpenStacks(func::FuncOp function) : function(function) {

@@ -45,6 +45,12 @@ scf::ForOp addStacks(scf::ForOp loop, ArrayRef<Value> values, Value index);
 /// backward loop uses. That reads them at the index `read`.
 void stackEscapingValues(scf::ForOp loop, Value written, Value read);
 
+/// Goes back from `value` through reshapes, and broadcasts that add only
+/// dimensions of size 1, until it has `shape` or there are no more.
+Value skipRowMajorMoves(Value value, ArrayRef<int64_t> shape);
+/// Replaces `value`, and the reshapes of it, by reshapes of `source`.
+void replaceByReshapes(Value value, Value source);
+
 /// Lets backward loops use the values of their forward loops directly, so that
 /// a rewrite can follow them as it would in unrolled layers. The function is
 /// not valid until `close` has stacked what is used then.
@@ -65,8 +71,9 @@ private:
 /// Replaces `loop` by one without `stacks`, which nothing reads any more.
 void removeStacks(scf::ForOp loop, ArrayRef<Stack> stacks);
 
-/// Removes from every loop the stacks that it fills and nothing reads.
-void removeUnreadStacks(func::FuncOp function);
+/// Removes from every loop the stacks that it fills and nothing reads. Returns
+/// whether there were any.
+bool removeUnreadStacks(func::FuncOp function);
 
 /// If `stack` is a result of a loop that writes each of its rows once, has the
 /// loop add them to `sum` instead, and returns the new result. Otherwise

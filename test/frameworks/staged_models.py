@@ -60,13 +60,44 @@ def tied_list(draw):
     return descend(loss), (params, IDS)
 
 
-def tied_stack(draw):
+def tied_stack(draw, unroll=1):
     def loss(params, ids):
         body = jax.checkpoint(lambda x, layer: (run_layer(x, layer), None))
-        x, _ = jax.lax.scan(body, params["table"][ids[:, :-1]], params["layers"])
+        x, _ = jax.lax.scan(body, params["table"][ids[:, :-1]], params["layers"], unroll=unroll)
         return score(x, params["table"], ids)
 
     return descend(loss), ({"table": draw(40, 16), "layers": draw_layer(draw, 8)}, IDS)
+
+
+def indexed(draw):
+    def loss(params, ids):
+        def body(i, x):
+            return run_layer(x, {name: stack[i] for name, stack in params["layers"].items()})
+
+        x = jax.lax.fori_loop(0, 6, body, params["table"][ids[:, :-1]])
+        return score(x, params["table"], ids)
+
+    return descend(loss), ({"table": draw(40, 16), "layers": draw_layer(draw, 6)}, IDS)
+
+
+def with_layer_metrics(draw):
+    """The maximum is negative, so that a start from zeros would show."""
+
+    def loss(params, ids):
+        def body(carried, layer):
+            x = run_layer(carried[0], layer)
+            spread = jnp.sqrt((x * x).mean() - x.mean() ** 2)
+            return (x, jnp.minimum(carried[1], x.min())), (spread, (x - 99).max())
+
+        start = params["table"][ids[:, :-1]], jnp.float32(0)
+        (x, least), logged = jax.lax.scan(body, start, params["layers"])
+        return score(x, params["table"], ids), (least, logged)
+
+    def step(params, ids):
+        outputs, grads = jax.value_and_grad(loss, has_aux=True)(params, ids)
+        return jax.tree.map(jnp.subtract, params, grads), outputs
+
+    return step, ({"table": draw(40, 16), "layers": draw_layer(draw, 6)}, IDS)
 
 
 def with_metrics(draw, words=40):
@@ -99,6 +130,12 @@ CASES = {
         {"devices": 4, "stages": 2, "microbatches": 2, "interleave": 2},
     ),
     "tied-list": (tied_list, {"devices": 3, "stages": 3, "microbatches": 4}),
+    "unrolled-scan": (
+        lambda draw: tied_stack(draw, unroll=True),
+        {"devices": 2, "stages": 2, "microbatches": 2},
+    ),
+    "indexed": (indexed, {"devices": 3, "stages": 3, "microbatches": 4, "interleave": 2}),
+    "layer-metrics": (with_layer_metrics, {"devices": 3, "stages": 3, **SHARED}),
     "shared-loss": (with_metrics, {"devices": 3, "stages": 3, "interleave": 2, **SHARED}),
     # The logits, but not the head, are too large a share of this budget.
     "shared-loss-in-chunks": (

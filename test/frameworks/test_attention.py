@@ -56,12 +56,13 @@ def with_flax(q, k, v, bias, ids):
     return linen.dot_product_attention(q, k, v, bias[None], mask)
 
 
-def in_layers(attend, wrap=lambda layer: layer):
+def in_layers(attend, wrap=lambda layer: layer, layers=3, unroll=1):
     def run(q, k, v, bias, ids):
         def layer(x, gain):
             return x + attend(x * gain, k * gain, v + x, bias, ids), None
 
-        return jax.lax.scan(wrap(layer), q, jnp.linspace(0.5, 1, 3, dtype=q.dtype))[0]
+        gains = jnp.linspace(0.5, 1, layers, dtype=q.dtype)
+        return jax.lax.scan(wrap(layer), q, gains, unroll=unroll)[0]
 
     return run
 
@@ -91,6 +92,8 @@ FOUND = {
     "matmuls": with_matmuls,
     "checkpoint": jax.checkpoint(builtin(is_causal=True)),
     "scan": in_layers(builtin(is_causal=True)),
+    "scan_unrolled": in_layers(builtin(is_causal=True), unroll=True),
+    "scan_in_pairs": in_layers(builtin(is_causal=True), layers=4, unroll=2),
     "scan_by_hand": in_layers(by_hand(tril)),
     "scan_checkpoint": in_layers(builtin(is_causal=True), jax.checkpoint),
 }

@@ -61,6 +61,21 @@ def test_each_way_to_save_memory(is_unrolled, draw):
     assert chosen["step_seconds"] <= 1.02 * recomputed["step_seconds"]
 
 
+def test_a_scan_stores_no_cheap_residuals_even_with_room(draw):
+    def loss(weights, x):
+        return jax.lax.scan(lambda h, w: (jax.nn.gelu(h @ w), None), x, weights)[0].sum()
+
+    def plan(**options):
+        sharded = shardopt.jit(jax.grad(loss), mesh={"dp": 2}, cluster="h100", **options)
+        shapes = (16, 1024, 1024), (65536, 1024)
+        return sharded.report(*(jax.ShapeDtypeStruct(shape, jnp.bfloat16) for shape in shapes))
+
+    chosen = plan()
+    kept = plan(plan="propagate", in_shardings=(shardopt.P(), shardopt.P("dp")))
+    assert chosen["peak_bytes"] < 0.6 * kept["peak_bytes"]
+    assert chosen["matmul_flops"] == kept["matmul_flops"]
+
+
 def test_gradients_are_reduced_once_after_the_loop(draw):
     step = jax.grad(lambda w, x: jnp.tanh(x @ w).sum())
     sharded = shardopt.jit(
@@ -82,6 +97,29 @@ def test_logits_never_exist_whole(draw):
     logits = 4 * 512 * 2000
     report = run(jax.value_and_grad(loss), arguments, microbatches=1, memory_budget=logits // 8)
     assert report["peak_bytes"] <= logits // 8
+
+
+def test_logits_are_chunked_behind_large_activations(draw):
+    def loss(weights, x, labels):
+        x, _ = jax.lax.scan(lambda h, w: (jnp.tanh(h @ w), None), x, weights[0])
+        scores = jax.nn.log_softmax(jnp.sin(x) @ weights[1])
+        return -jnp.take_along_axis(scores, labels[:, None], 1).mean()
+
+    weights = 0.1 * draw(2, 64, 64), draw(64, 2000)
+    logits = 4 * 1024 * 2000
+    arguments = weights, draw(1024, 64), np.arange(1024, dtype=np.int32)
+    report = run(jax.value_and_grad(loss), arguments, microbatches=1, memory_budget=logits // 3)
+    assert report["peak_bytes"] <= logits // 3
+
+
+def test_an_error_about_memory_names_what_mixes_the_batch(draw):
+    def loss(w, x):
+        h = x @ w[0]
+        return jnp.tanh((h - h.mean(0)) @ w[1]).sum()
+
+    sharded = shardopt.jit(jax.grad(loss), devices=2, memory_budget=1000)
+    with pytest.raises(shardopt.CompileError, match="the loop over micro-batches stops at"):
+        sharded.report([draw(16, 24), draw(24, 8)], draw(32, 16))
 
 
 def test_the_loop_stops_where_the_batch_is_mixed(draw):

@@ -16,6 +16,16 @@ def test_agrees_with_jax(name, draw):
     assert report["peak_bytes"] == staged.last_step()["peak_bytes"]
 
 
+def test_indexed_layers_keep_their_weights_on_their_stages(draw):
+    step, arguments = staged_models.indexed(draw)
+    options = {"devices": 2, "stages": 2, "microbatches": 4, "cluster": staged_models.CLUSTER}
+    report = shardopt.jit(step, **options).report(*arguments)
+    assert "forward only" not in report["summary"]
+    # Only an activation and its gradient go from stage to stage.
+    sent = sum(row["bytes"] for row in report["collectives"] if "permute" in row["kind"])
+    assert 0 < sent <= 2 * 8 * 8 * 16 * 4
+
+
 def test_evens_out_a_large_loss_unasked():
     job = plan_llama.Job(8, 1024, 8, 8, 2048, 131072, batch=64, tokens=1024, devices=4)
     step, shapes = plan_llama.make_step(job, jnp.bfloat16), plan_llama.describe_arguments(job)

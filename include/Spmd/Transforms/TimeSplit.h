@@ -32,6 +32,9 @@ std::optional<Batch> findBatch(func::FuncOp function);
 /// The ops that such a loop would hold, in program order.
 SmallVector<Operation *> findBatchOps(func::FuncOp function, Batch batch);
 
+/// Says what would keep a part of the work out of such a loop, or nothing.
+std::string describeObstacle(func::FuncOp function);
+
 /// Runs `function` in `count` micro-batches, with gradient accumulation. It
 /// records that in `spmd.microbatches`, and says in `spmd.reason` what kept a
 /// part of the work out of the loop. `count` must divide the batch. Returns

@@ -91,7 +91,10 @@ Sentences spmd::introduce(const Findings &findings) {
     all.push_back(describeBubble(findings));
   if (auto reason = findings.function->getAttrOfType<StringAttr>(kReasonAttr))
     all.push_back(formatv("Note: {0}.", reason.getValue()));
-  if (!findings.breakdown.attention.empty())
+  // The busiest stage may have none.
+  if (llvm::any_of(
+          findings.breakdown.attention,
+          [](const Breakdown::Computed &row) { return row.seconds > 0; }))
     all.push_back(describeAttention(findings));
   return all;
 }

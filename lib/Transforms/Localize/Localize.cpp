@@ -8,9 +8,10 @@ using namespace mlir;
 
 void spmd::localize(func::FuncOp function) {
   // Each leaves work for the later ones: an undone sort leaves known indices,
-  // and those leave reshapes.
-  for (auto step : {findGroupedProducts, unsortRows, resolveIndices,
-                    shortenSorts, unflatten})
+  // and those leave reshapes, as an unrolled scan does around its stacks.
+  for (auto step : {recountSavedIndices, writeAddedRows, finishMetricsLate,
+                    findGroupedProducts, unsortRows, resolveIndices,
+                    shortenSorts, unflatten, unstackResiduals})
     if (step(function))
       simplify(function);
 }

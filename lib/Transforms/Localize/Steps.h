@@ -28,6 +28,22 @@ bool shortenSorts(func::FuncOp function);
 /// the merged one.
 bool unflatten(func::FuncOp function);
 
+/// Where a row is sliced from a concatenation of rows, also through the stacks
+/// of a scan, uses the row itself.
+bool unstackResiduals(func::FuncOp function);
+
+/// Where a backward loop reads indices that the forward loop has saved, and
+/// those only count, computes them again.
+bool recountSavedIndices(func::FuncOp function);
+
+/// Where a loop adds another row to zeros in each iteration, has it write that
+/// row.
+bool writeAddedRows(func::FuncOp function);
+
+/// Where a loop stacks a number that is a nonlinear function of reductions, has
+/// it stack those, and applies the function afterwards.
+bool finishMetricsLate(func::FuncOp function);
+
 } // namespace mlir::spmd
 
 #endif // SPMD_LIB_TRANSFORMS_LOCALIZE_STEPS_H

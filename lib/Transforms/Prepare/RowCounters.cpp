@@ -17,51 +17,6 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-/// Within this, no arithmetic of 32 bits or more wraps.
-static constexpr int64_t kMaxOffset = 1 << 30;
-static constexpr int kMaxDepth = 8;
-
-/// What `value` is in each iteration, if that is linear.
-static std::optional<Progression> matchOffset(scf::ForOp loop, Value value,
-                                              int depth = kMaxDepth) {
-  auto bounded = [&](Progression found) -> std::optional<Progression> {
-    Type type = value.getType();
-    double most = std::abs(double(found.start)) +
-                  std::abs(double(found.step)) * *getTripCount(loop);
-    if (most > kMaxOffset ||
-        (!type.isIndex() && type.getIntOrFloatBitWidth() < 32))
-      return std::nullopt;
-    return found;
-  };
-  if (std::optional<int64_t> constant = getConstantIntValue(value))
-    return bounded({*constant, 0});
-  if (value == loop.getInductionVar()) {
-    std::optional<int64_t> start = getConstantIntValue(loop.getLowerBound()),
-                           step = getConstantIntValue(loop.getStep());
-    return start && step ? bounded({*start, *step}) : std::nullopt;
-  }
-  Operation *op = value.getDefiningOp();
-  if (depth == 0 || !isa_and_nonnull<arith::AddIOp, arith::IndexCastOp,
-                                     arith::MulIOp, arith::SubIOp>(op))
-    return std::nullopt;
-  std::optional<Progression> x =
-      matchOffset(loop, op->getOperands().front(), depth - 1);
-  if (!x || isa<arith::IndexCastOp>(op))
-    return x ? bounded(*x) : x;
-  std::optional<Progression> y =
-      matchOffset(loop, op->getOperand(1), depth - 1);
-  if (!y)
-    return std::nullopt;
-  if (isa<arith::AddIOp>(op))
-    return bounded({x->start + y->start, x->step + y->step});
-  if (isa<arith::SubIOp>(op))
-    return bounded({x->start - y->start, x->step - y->step});
-  if (x->step != 0 && y->step != 0)
-    return std::nullopt;
-  return bounded(
-      {x->start * y->start, x->start * y->step + x->step * y->start});
-}
-
 /// The rows that `op` reaches, if it slices another whole one in each
 /// iteration.
 static std::optional<Progression> matchRows(scf::ForOp loop, Operation &op) {
@@ -74,7 +29,7 @@ static std::optional<Progression> matchRows(scf::ForOp loop, Operation &op) {
       slice.getStaticSizes() != ArrayRef(stackShape(1, table.drop_front())))
     return std::nullopt;
   std::optional<Progression> rows =
-      matchOffset(loop, slice.getDynamicOffset(0));
+      matchInEachIteration(loop, slice.getDynamicOffset(0));
   return rows && rows->step != 0 ? rows : std::nullopt;
 }
 

@@ -41,7 +41,7 @@ llvm::Error spmd::splitIntoStages(func::FuncOp function, const Mesh &mesh,
   if (options.interleave > (numLayers + 2) / stages.getSize())
     return llvm::createStringError(
         llvm::formatv(
-            "its {0} layers are too few for {1} stages of {2} chunks each",
+            "its {0} layers are too few for {1} stages with interleave={2}",
             numLayers, stages.getSize(), options.interleave)
             .str());
   if (numLayers > INT16_MAX ||

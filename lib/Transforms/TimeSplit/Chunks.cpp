@@ -156,7 +156,11 @@ bool Chunker::run(Block &block) {
           generated.contains(result) || seen.contains(result))
         continue;
       Temporary temporary = collect(result);
-      seen.insert_range(temporary.values);
+      // The larger values among them, such as the logits beside the last
+      // activations, may still be a temporary of their own.
+      for (Value value : temporary.values)
+        if (getNumElements(value) == getNumElements(result))
+          seen.insert(value);
       changed |= chunk(temporary);
     }
   }

@@ -18,7 +18,7 @@ struct Output {
   SmallVector<OpOperand *> uses;
   /// Before the body was split.
   Type type;
-  /// For a partial value. A unit that holds others gives only sums.
+  /// For a partial value.
   Combiner combiner = Combiner::Sum;
   /// The operand from which its op starts to combine, if it has one.
   OpOperand *accumulator = nullptr;
@@ -80,9 +80,10 @@ SmallVector<Output> LoopBuilder::findOutputs() const {
           output.uses.push_back(&use);
       if (output.uses.empty())
         continue;
+      if (axis.isPartial(result))
+        output.combiner = axis.getCombiner(result);
       if (axis.isPartial(result) && !isControlFlow(unit)) {
         const ShardingRule &rule = axis.scope.getRule(unit);
-        output.combiner = rule.combiner;
         auto accumulators = llvm::filter_to_vector(
             llvm::make_pointer_range(unit->getOpOperands()),
             [&](OpOperand *operand) {
@@ -252,6 +253,15 @@ void LoopBuilder::passWeightsThroughBarriers() {
   }
 }
 
+/// What `output` starts from, if nothing else is to be combined with it.
+static Value buildStart(ImplicitLocOpBuilder &b, const Output &output,
+                        Type type) {
+  return buildSplat(b, getShape(output.value),
+                    output.combiner == Combiner::Sum
+                        ? b.getZeroAttr(type)
+                        : getNeutralValue(output.combiner, type));
+}
+
 /// Many terms in a narrow float would lose the small ones.
 static Type getAccumulatorType(const Output &output) {
   Type type = getElementTypeOrSelf(output.type);
@@ -273,7 +283,7 @@ Value LoopBuilder::buildInitial(ImplicitLocOpBuilder &b, const Output &output) {
     return buildEmpty(b, shape, element);
   Type wide = getAccumulatorType(output);
   return output.accumulator ? buildFloatCast(b, output.accumulator->get(), wide)
-                            : buildSplat(b, shape, b.getZeroAttr(wide));
+                            : buildStart(b, output, wide);
 }
 
 Value LoopBuilder::buildNext(ImplicitLocOpBuilder &b, const Output &output,
@@ -290,8 +300,9 @@ Value LoopBuilder::buildNext(ImplicitLocOpBuilder &b, const Output &output,
   }
   if (!axis.isPartial(value))
     return value;
-  if (Value sum = accumulateRows(value, carried))
-    return sum;
+  if (output.combiner == Combiner::Sum)
+    if (Value sum = accumulateRows(value, carried))
+      return sum;
   Type wide = getElementTypeOrSelf(carried), own = getElementTypeOrSelf(value);
   if (output.accumulator && wide == own) {
     output.accumulator->set(carried);
@@ -299,11 +310,7 @@ Value LoopBuilder::buildNext(ImplicitLocOpBuilder &b, const Output &output,
   }
   if (output.accumulator) {
     ImplicitLocOpBuilder before(b.getLoc(), output.value.getOwner());
-    output.accumulator->set(
-        buildSplat(before, getShape(value),
-                   output.combiner == Combiner::Sum
-                       ? b.getZeroAttr(own)
-                       : getNeutralValue(output.combiner, own)));
+    output.accumulator->set(buildStart(before, output, own));
   }
   Value next = buildElementwise(
       b, getShape(value), wide, {carried, buildFloatCast(b, value, wide)},

@@ -56,6 +56,26 @@ SmallVector<Operation *> spmd::findBatchOps(func::FuncOp function,
   return llvm::to_vector(TimeLoop(axis).body);
 }
 
+static std::string describeObstacle(const TimeLoop &loop) {
+  return "the loop over micro-batches stops at " +
+         describe(getOrigin(loop.obstacle->getLoc())) +
+         ", which mixes the examples of the batch";
+}
+
+std::string spmd::describeObstacle(func::FuncOp function) {
+  if (auto reason = function->getAttrOfType<StringAttr>(kReasonAttr))
+    return reason.str();
+  std::optional<Batch> batch = findBatch(function);
+  if (!batch || function->hasAttr(kMicrobatchesAttr))
+    return "";
+  GeneratedValues generated(function.front());
+  TimeScope scope(getUnits(function), generated);
+  TimeAxis axis(scope, function.getArgument(batch->argument), batch->dim,
+                getLeastFactor(batch->size));
+  TimeLoop loop(axis);
+  return loop.obstacle ? ::describeObstacle(loop) : "";
+}
+
 bool spmd::splitBatch(func::FuncOp function, Batch batch, int64_t count) {
   GeneratedValues generated(function.front());
   TimeScope scope(getUnits(function), generated);
@@ -68,11 +88,7 @@ bool spmd::splitBatch(func::FuncOp function, Batch batch, int64_t count) {
   Builder b(function.getContext());
   function->setAttr(kMicrobatchesAttr, b.getI64IntegerAttr(count));
   if (loop.obstacle)
-    function->setAttr(
-        kReasonAttr,
-        b.getStringAttr("the loop over micro-batches stops at " +
-                        describe(getOrigin(loop.obstacle->getLoc())) +
-                        ", which mixes the examples of the batch"));
+    function->setAttr(kReasonAttr, b.getStringAttr(::describeObstacle(loop)));
   loop.build(
       count,
       withOrigin(function.getLoc(),

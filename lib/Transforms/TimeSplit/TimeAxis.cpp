@@ -130,7 +130,7 @@ void TimeAxis::splitOp(Operation *op, const TensorRule &tensor,
     if (std::optional<TimeDigit> dim = getDimDigit(rule, described, *factor))
       reach(result, made[result] = *dim);
     else
-      partial.insert(result);
+      partial[result] = rule.combiner;
   }
 }
 
@@ -151,16 +151,46 @@ void TimeAxis::spreadPartials(Operation *unit) {
                   [&](Value result) { return isPartial(result); });
   });
   while (!worklist.empty()) {
-    for (OpOperand &use : worklist.pop_back_val().getUses()) {
+    Value value = worklist.pop_back_val();
+    for (OpOperand &use : value.getUses()) {
       if (!unit->isAncestor(use.getOwner()))
         continue;
       const Carried *carried = scope.carriedSources.lookup(&use);
       for (Value next : carried ? ValueRange(carried->targets)
                                 : use.getOwner()->getResults())
-        if (partial.insert(next).second)
+        if (partial.try_emplace(next, getCombiner(value)).second)
           worklist.push_back(next);
     }
   }
+}
+
+static bool isExtreme(Combiner combiner) {
+  return combiner == Combiner::Max || combiner == Combiner::Min;
+}
+
+/// Terms may be moved about, and combined with anything in the same way, since
+/// it does no harm to take a value twice.
+bool TimeAxis::keepsExtremes(Operation *op, ArrayRef<unsigned> terms,
+                             Combiner combiner) {
+  if (std::optional<TimeDigit> factor = getFactor(op))
+    return scope.getRule(op).factors[factor->position].kind ==
+               Factor::Reduced &&
+           llvm::all_of(terms, [&](unsigned i) {
+             return scope.getRule(op).operands[i].isAccumulator;
+           });
+  if (auto write = dyn_cast<ScatterOp>(op))
+    return isOverwrite(write) &&
+           llvm::none_of(write.getIndices(),
+                         [&](Value index) { return isPartial(index); });
+  auto generic = dyn_cast<linalg::GenericOp>(op);
+  if (!generic || isRearrangement(generic))
+    return generic || isReshape(op);
+  Block &body = *generic.getBody();
+  return op->getNumResults() == 1 && generic.getNumReductionLoops() == 0 &&
+         llvm::all_of(terms, [&](unsigned i) {
+           return matchCombiner(body.back().getOperand(0),
+                                body.getArgument(i)) == combiner;
+         });
 }
 
 bool TimeAxis::canRunInParts(Operation *op) {
@@ -185,7 +215,11 @@ bool TimeAxis::canRunInParts(Operation *op) {
       return false;
     if (const Carried *carried = scope.carriedSources.lookup(&operand)) {
       Value target = carried->targets.front();
-      if (isPartial(target) && (getMade(target) || !addsNothingTwice(value)))
+      if (isPartial(target) &&
+          (getMade(target) ||
+           (isTerm(value)
+                ? getCombiner(value) != getCombiner(target)
+                : !isExtreme(getCombiner(target)) && !isZeroSplat(value))))
         return false;
     } else if (isTerm(value)) {
       terms.push_back(operand.getOperandNumber());
@@ -194,6 +228,17 @@ bool TimeAxis::canRunInParts(Operation *op) {
   if (isControlFlow(op) || op->hasTrait<OpTrait::IsTerminator>() ||
       (terms.empty() && llvm::none_of(op->getResults(), isTerm)))
     return terms.empty();
+
+  // All the terms that meet in an op must be of one kind.
+  SmallVector<Combiner> kinds;
+  for (Value value : llvm::concat<Value>(ValueRange(op->getOperands()),
+                                         ValueRange(op->getResults())))
+    if (isTerm(value))
+      kinds.push_back(getCombiner(value));
+  if (!llvm::all_equal(kinds) || kinds.front() == Combiner::Product)
+    return false;
+  if (isExtreme(kinds.front()))
+    return keepsExtremes(op, terms, kinds.front());
 
   const ShardingRule &rule = scope.getRule(op);
   auto isLinearIn = [&](ArrayRef<unsigned> set) {
@@ -207,7 +252,6 @@ bool TimeAxis::canRunInParts(Operation *op) {
     return llvm::any_of(rule.linearSets, isLinearIn);
   // An op that is split itself can only add its own term to earlier ones.
   return rule.factors[getFactor(op)->position].kind == Factor::Reduced &&
-         rule.combiner == Combiner::Sum &&
          isLinearIn(llvm::filter_to_vector(
              llvm::seq(op->getNumOperands()),
              [&](unsigned i) { return rule.operands[i].isAccumulator; }));

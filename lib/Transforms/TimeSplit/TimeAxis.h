@@ -74,6 +74,8 @@ public:
   }
   /// Whether each iteration gives one term of `value`.
   bool isPartial(Value value) const { return partial.contains(value); }
+  /// How the terms of such a value combine.
+  Combiner getCombiner(Value value) const { return partial.at(value); }
   /// Each value with a dimension of it that belongs to the axis.
   const DenseSet<std::pair<Value, unsigned>> &getReached() const {
     return reached;
@@ -104,11 +106,14 @@ private:
   /// Lets partial values flow on through the contents of a loop or branch.
   void spreadPartials(Operation *unit);
   bool canRunInParts(Operation *op);
+  /// For an op that takes the terms of a maximum or a minimum.
+  bool keepsExtremes(Operation *op, ArrayRef<unsigned> terms,
+                     Combiner combiner);
 
   DenseMap<Operation *, TimeDigit> factors;
   DenseMap<Value, TimeDigit> made;
   DenseMap<OpOperand *, TimeDigit> wanted;
-  DenseSet<Value> partial;
+  DenseMap<Value, Combiner> partial;
   llvm::SetVector<unsigned> splitUnits;
   DenseMap<unsigned, Operation *> obstacles;
   DenseSet<std::pair<Value, unsigned>> reached;

@@ -4,7 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy import special
 
 import shardopt
 
@@ -40,4 +39,6 @@ def test_inverse_erf_is_accurate_to_its_ends():
     tails = 1 - np.geomspace(2**-24, 1, 2000)
     x = np.float32([*tails, *-np.geomspace(1e-30, 1, 2000), 1, 1.5, np.nan])
     have = shardopt.jit(jax.lax.erf_inv, devices=1)(jnp.asarray(x))
-    np.testing.assert_allclose(have, special.erfinv(x.astype(np.float64)), rtol=1e-6)
+    with jax.enable_x64():
+        wanted = np.asarray(jax.lax.erf_inv(x.astype(np.float64)))
+    np.testing.assert_allclose(have, wanted, rtol=1e-6)

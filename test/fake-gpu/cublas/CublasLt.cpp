@@ -64,6 +64,16 @@ static cublasStatus_t destroy(const char *function,
   return call.getStatus();
 }
 
+template <typename Handle, typename Object>
+static cublasStatus_t setAttribute(const char *function,
+                                   Handles<Handle, Object> &all, Handle handle,
+                                   int name, const void *value, size_t size) {
+  BlasCall call(function);
+  if (auto attributes = all.get(call, handle, CUBLAS_STATUS_INVALID_VALUE))
+    attributes->set(call, name, value, size);
+  return call.getStatus();
+}
+
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout,
                                           cudaDataType type, uint64_t rows,
                                           uint64_t columns, int64_t pitch) {
@@ -104,11 +114,7 @@ cublasStatus_t
 cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
                                cublasLtMatmulDescAttributes_t name,
                                const void *value, size_t size) {
-  BlasCall call(__func__);
-  if (auto all =
-          descriptions.get(call, description, CUBLAS_STATUS_INVALID_VALUE))
-    all->set(call, name, value, size);
-  return call.getStatus();
+  return setAttribute(__func__, descriptions, description, name, value, size);
 }
 
 cublasStatus_t
@@ -135,10 +141,7 @@ cublasStatus_t
 cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
                                      cublasLtMatmulPreferenceAttributes_t name,
                                      const void *value, size_t size) {
-  BlasCall call(__func__);
-  if (auto all = preferences.get(call, preference, CUBLAS_STATUS_INVALID_VALUE))
-    all->set(call, name, value, size);
-  return call.getStatus();
+  return setAttribute(__func__, preferences, preference, name, value, size);
 }
 
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(

@@ -23,7 +23,8 @@ static Ints collectWork(SpmdSession &session) {
     own.push_back(rank.counters.flops);
     rank.device->read(
         rank.getExtra(Extra::Lookups), sizeof(int64_t), [&](const char *count) {
-          own.push_back(*reinterpret_cast<const int64_t *>(count));
+          own.push_back(rank.counters.lookups +
+                        *reinterpret_cast<const int64_t *>(count));
         });
     own.insert(own.end(), rank.counters.calls.begin(),
                rank.counters.calls.end());

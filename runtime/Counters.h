@@ -12,6 +12,8 @@ struct Counters {
   /// How often it started each collective of the manifest.
   Ints calls;
   int64_t flops = 0;
+  /// Those that no kernel counts.
+  int64_t lookups = 0;
   /// By the number of a ragged all-to-all, the bytes that its calls sent.
   std::map<int64_t, int64_t> sentBytes;
 };

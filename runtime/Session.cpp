@@ -183,7 +183,7 @@ void SpmdSession::runStep(bool profiles) {
                    [&](char *arena) { poison(arena, manifest.arenaBytes); });
     auto step = [&] {
       std::ranges::fill(rank.counters.calls, 0);
-      rank.counters.flops = 0;
+      rank.counters.flops = rank.counters.lookups = 0;
       rank.counters.sentBytes.clear();
       device.clear(rank.getExtra(Extra::Lookups), sizeof(int64_t));
       if (profiles) {

@@ -130,6 +130,8 @@ void spmdAttend(SpmdRank *rank, int64_t number, void *const *tensors) {
   });
 }
 
+void spmdCountLookup(SpmdRank *rank) { ++rank->counters.lookups; }
+
 void spmdLaunch(SpmdRank *rank, int64_t kernel, int64_t blocks, int64_t threads,
                 int64_t *parameters, int64_t count) {
   callInStep(rank, "kernel", kernel, [&](Device &device) {

@@ -24,7 +24,8 @@ int64_t KernelLibrary::intern(LLVMFuncOp function) {
     hash = llvm::hash_combine(hash, op->getName(), op->hashProperties());
   });
   for (int64_t number : byHash[hash]) {
-    if (!OperationEquivalence::isRegionEquivalentTo(
+    if (function.getArgAttrsAttr() != functions[number].getArgAttrsAttr() ||
+        !OperationEquivalence::isRegionEquivalentTo(
             &function.getBody(), &functions[number].getBody(),
             OperationEquivalence::IgnoreLocations))
       continue;
@@ -66,9 +67,12 @@ KernelLibrary::add(const Mesh &mesh, const Schedule &schedule, const Task &task,
       function.setArgAttr(argument.getArgNumber(),
                           LLVM::LLVMDialect::getNoAliasAttrName(),
                           b.getUnitAttr());
-    function.setArgAttr(argument.getArgNumber(),
-                        LLVM::LLVMDialect::getAlignAttrName(),
-                        b.getI64IntegerAttr(kBufferAlignment));
+    const auto *buffer = std::get_if<unsigned>(
+        &elements.getParameters()[argument.getArgNumber() - 1]);
+    function.setArgAttr(
+        argument.getArgNumber(), LLVM::LLVMDialect::getAlignAttrName(),
+        b.getI64IntegerAttr(buffer ? schedule.getAlignment(*buffer)
+                                   : kBufferAlignment));
   }
   int64_t number = intern(function);
   return {functions[number], number, launch,

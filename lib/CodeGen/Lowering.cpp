@@ -62,6 +62,7 @@ private:
   /// Makes the source and the target null in the ticks in which they have no
   /// use.
   void dropIdleEnds(TransferOp op, MutableArrayRef<Value> buffers);
+  Value getOffset(const RowOffset &row);
   Value getHome(unsigned buffer);
   Value getExtra(Extra extra) {
     return scalars->load(pointerType, arguments,
@@ -107,6 +108,16 @@ static LLVM::GlobalOp addBytes(ImplicitLocOpBuilder &b, StringRef name,
       b.getStringAttr(bytes), kBufferAlignment);
 }
 
+Value StepEmitter::getOffset(const RowOffset &row) {
+  Value number = scalars->convert(mapping.lookup(row.scalar), b.getIndexType());
+  number = arith::MulIOp::create(b, number, scalars->getIndex(row.scale));
+  number = arith::AddIOp::create(b, number, scalars->getIndex(row.start));
+  // Even a program that was edited by hand must stay within its buffers.
+  number =
+      arith::MinUIOp::create(b, number, scalars->getIndex(row.numRows - 1));
+  return arith::MulIOp::create(b, number, scalars->getIndex(row.strideBytes));
+}
+
 Value StepEmitter::getHome(unsigned number) {
   const Buffer &buffer = schedule.getHome(number);
   switch (buffer.home) {
@@ -115,6 +126,9 @@ Value StepEmitter::getHome(unsigned number) {
                                getNumber(buffer.position));
   case Buffer::Home::Argument:
     return scalars->load(pointerType, arguments, getNumber(buffer.position));
+  case Buffer::Home::Row:
+    return scalars->getAddress(b.getI8Type(), getHome(buffer.position),
+                               getOffset(buffer.row));
   case Buffer::Home::Constant:
     break;
   }
@@ -139,18 +153,6 @@ Value StepEmitter::getAddress(const View &view, Value tensor) {
     offset = arith::AddIOp::create(
         b, offset,
         arith::MulIOp::create(b, coordinate, scalars->getIndex(stride)));
-  }
-  if (const std::optional<RowOffset> &row = view.row) {
-    Value number =
-        scalars->convert(mapping.lookup(row->scalar), b.getIndexType());
-    number = arith::MulIOp::create(b, number, scalars->getIndex(row->scale));
-    number = arith::AddIOp::create(b, number, scalars->getIndex(row->start));
-    // Even a program that was edited by hand must stay within its buffers.
-    number =
-        arith::MinUIOp::create(b, number, scalars->getIndex(row->numRows - 1));
-    offset = arith::AddIOp::create(
-        b, offset,
-        arith::MulIOp::create(b, number, scalars->getIndex(row->stride)));
   }
   return scalars->getAddress(getElementTypeOrSelf(tensor), getHome(view.buffer),
                              offset);
@@ -427,6 +429,8 @@ void StepEmitter::emitTask(const Task &task) {
   case Kind::Kernel:
   case Kind::CountLookups:
     return emitKernels(task);
+  case Kind::CountRow:
+    return (void)callExternal(b, "spmdCountLookup", {}, rank);
   case Kind::LibraryCall:
     return task.attention ? emitAttention(task) : emitGroupedProduct(task);
   case Kind::Collective:

@@ -9,7 +9,12 @@ using namespace mlir::spmd;
 /// A smaller result is still in cache when its product ends.
 static constexpr int64_t kLeastEpilogueBytes = 512 << 10;
 
-static bool overlap(const Buffer &a, const Buffer &b) {
+static bool overlap(const Schedule &schedule, unsigned first, unsigned second) {
+  const Buffer &a = schedule.getHome(first), &b = schedule.getHome(second);
+  if (a.home == Buffer::Home::Row)
+    return overlap(schedule, a.position, second);
+  if (b.home == Buffer::Home::Row)
+    return overlap(schedule, first, b.position);
   if (a.home != Buffer::Home::Arena || b.home != Buffer::Home::Arena)
     return &a == &b;
   return a.position < b.position + b.bytes && b.position < a.position + a.bytes;
@@ -42,7 +47,7 @@ bool spmd::isEpilogue(const Schedule &schedule, const Task &product,
     // A transpose, say, is better off in a kernel of its own.
     if (!isInStep && 4 * size > llvm::product_of(next.sizes))
       return false;
-    if (source.buffer != result.buffer)
+    if (schedule.getStack(source.buffer) != result.buffer)
       continue;
     if (!isInStep || size != getNumElements(product.op->getResult(0)))
       return false;
@@ -51,8 +56,7 @@ bool spmd::isEpilogue(const Schedule &schedule, const Task &product,
   return readsResult && llvm::all_of(next.targets, [&](const View &target) {
            return target.isDense(next.sizes) &&
                   llvm::none_of(product.sources, [&](const View &source) {
-                    return overlap(schedule.getHome(target.buffer),
-                                   schedule.getHome(source.buffer));
+                    return overlap(schedule, target.buffer, source.buffer);
                   });
          });
 }
@@ -69,9 +73,9 @@ ReusedOperands::ReusedOperands(const Schedule &schedule) : schedule(schedule) {
   std::map<std::tuple<unsigned, int64_t, Shape>, int64_t> numReads;
   for (auto [number, task] : llvm::enumerate(schedule.tasks)) {
     for (const View &target : task.targets)
-      writes[target.buffer] = number;
+      writes[schedule.getStack(target.buffer)] = number;
     for (const View &source : task.sources) {
-      if (!task.product || source.row)
+      if (!task.product || schedule.getStack(source.buffer) != source.buffer)
         continue;
       // What a loop carries changes under the name of another buffer.
       int64_t write = writes.lookup_or(source.buffer, -1);
@@ -94,7 +98,7 @@ ReusedOperands::ReusedOperands(const Schedule &schedule) : schedule(schedule) {
 
 int64_t ReusedOperands::getKey(const Task &product, unsigned operand) const {
   const View &view = product.sources[operand];
-  if (view.row)
+  if (schedule.buffers[view.buffer].home == Buffer::Home::Row)
     return -1;
   bool mayOutlastStep =
       schedule.buffers[view.buffer].home != Buffer::Home::Arena &&

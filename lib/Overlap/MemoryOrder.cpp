@@ -9,6 +9,7 @@
 #include "Spmd/Utils/Program.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "llvm/ADT/EquivalenceClasses.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -33,12 +34,31 @@ static Operation *findLastReader(Value value, const Fusion &fusion,
   return last;
 }
 
+/// `update`, and the ops just before it that serve only it and the function's
+/// results, such as those for an optimizer's moments. The last comes first.
+static SmallVector<Operation *> collectUpdate(Operation *update,
+                                              const Fusion &fusion) {
+  llvm::SetVector<Operation *> ops;
+  ops.insert(update);
+  auto isAmongOps = [&](Operation *user) { return ops.contains(user); };
+  for (Operation *op = update->getPrevNode(); op; op = op->getPrevNode()) {
+    if (isInlinable(op) && llvm::any_of(op->getUsers(), isAmongOps) &&
+        llvm::all_of(op->getUsers(), [&](Operation *user) {
+          return isAmongOps(user) || isa<func::ReturnOp>(user);
+        }))
+      ops.insert(op);
+    else if (!fusion.isInlined(op))
+      break;
+  }
+  return ops.takeVector();
+}
+
 /// Makes each result that replaces an argument after that argument's last read,
 /// so that it can be written in its place.
 static void delayUpdates(func::FuncOp function, const Fusion &fusion) {
   Operation *terminator = function.front().getTerminator();
   MemoryClock clock(function.front());
-  SmallVector<std::pair<Operation *, Operation *>> moves;
+  SmallVector<std::pair<SmallVector<Operation *>, Operation *>> moves;
   for (auto [i, argument] : llvm::enumerate(function.getArguments())) {
     std::optional<unsigned> result = getAliasedResult(function, i);
     Operation *update =
@@ -46,13 +66,20 @@ static void delayUpdates(func::FuncOp function, const Fusion &fusion) {
     if (!update || !update->hasOneUse() || hasForeignEffects(update))
       continue;
     Operation *reader = findLastReader(argument, fusion, clock);
-    if (reader && reader != terminator &&
-        clock.getPosition(reader) > clock.getPosition(update))
-      moves.push_back({update, reader});
+    int64_t from = clock.getPosition(update), to = clock.getPosition(reader);
+    if (!reader || reader == terminator || to <= from)
+      continue;
+    // One kernel can then update all, but the gradient has to wait for it.
+    bool staysWhole =
+        !clock.isLongWait(from, to, getNumBytes(argument.getType()));
+    moves.push_back(
+        {staysWhole ? collectUpdate(update, fusion) : SmallVector{update},
+         reader});
   }
-  for (auto [update, reader] : moves)
-    if (update->isBeforeInBlock(reader))
-      update->moveAfter(reader);
+  for (auto &[ops, reader] : moves)
+    if (ops.front()->isBeforeInBlock(reader))
+      for (Operation *op : ops)
+        op->moveAfter(reader);
 }
 
 void spmd::sortBySlots(Block &block,
@@ -79,6 +106,53 @@ static int64_t getFreedBytes(Operation *op, const Fusion &fusion) {
                                        : getNumBytes(operand.getType());
   }
   return bytes;
+}
+
+/// In each run of elementwise ops, brings together those that use the same
+/// tensors, so that they can share a kernel. An optimizer is written one kind
+/// of state after another, and is then run one weight after another.
+static void clusterElementwiseOps(Block &block, const Fusion &fusion) {
+  DenseMap<Operation *, size_t> slots;
+  SmallVector<Operation *> run;
+  bool isMoved = false;
+  auto endRun = [&] {
+    llvm::EquivalenceClasses<Value> clusters;
+    for (Operation *op : run) {
+      Value result = op->getResult(0);
+      clusters.insert(result);
+      for (OpOperand &use : op->getOpOperands())
+        if (Value operand = use.get();
+            isTensor(operand) && isRead(use) && !getSplatValue(operand) &&
+            getNumElements(operand) == getNumElements(result))
+          clusters.unionSets(result, operand);
+    }
+    // A cluster goes to its last op, but no op goes past a user.
+    DenseMap<Value, size_t> ends;
+    for (Operation *op : llvm::reverse(run)) {
+      size_t &slot = slots[op], own = slot;
+      slot = ends.try_emplace(clusters.getLeaderValue(op->getResult(0)), own)
+                 .first->second;
+      for (Operation *user : op->getUsers())
+        slot = std::min(slot, slots.lookup_or(user, slot));
+    }
+    isMoved = true;
+  };
+  size_t numStored = 0;
+  for (auto [position, op] : llvm::enumerate(block)) {
+    bool isInlined = fusion.isInlined(&op);
+    if (isInlined || getStorage(&op) == Storage::Elementwise) {
+      run.push_back(&op);
+      numStored += !isInlined;
+    } else {
+      // Two kernels are neighbours in either order.
+      if (std::exchange(numStored, 0) > 2)
+        endRun();
+      run.clear();
+    }
+    slots[&op] = position;
+  }
+  if (isMoved)
+    sortBySlots(block, slots);
 }
 
 /// Runs each op that frees more than it takes as soon as its operands exist.
@@ -116,6 +190,7 @@ static void hastenFreeingOps(Block &block, const Fusion &fusion,
     }
   }
   sortBySlots(block, slots);
+  clusterElementwiseOps(block, fusion);
 }
 
 void spmd::orderForMemory(func::FuncOp function) {

@@ -6,6 +6,7 @@ add_spmd_library(SpmdSchedule
   Inlining.cpp
   JoinRows.cpp
   LibraryCalls.cpp
+  Lookups.cpp
   Lowerable.cpp
   Memory.cpp
   MemoryClock.cpp

@@ -1,8 +1,8 @@
 //===- InPlaceRows.cpp - Use the rows of stacks in place ------------------===//
 
 #include "InPlaceRows.h"
-#include "Spmd/Rules/Progressions.h"
 #include "Spmd/Rules/Storage.h"
+#include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 
 using namespace mlir;
@@ -18,7 +18,7 @@ static OpT getOnlyOp(GenericOp generic) {
   return op && body->back().getOperand(0) == op ? op : nullptr;
 }
 
-static std::optional<RowOffset> findRowOffset(LookupOpInterface lookup) {
+std::optional<RowOffset> RowFinder::find(LookupOpInterface lookup) {
   if (!reachesOneRow(lookup))
     return std::nullopt;
   Value index = lookup.getIndicesMutable()[0].get();
@@ -34,25 +34,39 @@ static std::optional<RowOffset> findRowOffset(LookupOpInterface lookup) {
   if (!loop || !isZeroInteger(loop.getLowerBound()) ||
       !isOneInteger(loop.getStep()))
     return std::nullopt;
-  std::optional<Shape> rows = foldInEachIteration(loop, index);
-  if (!rows || rows->size() < 2)
+  auto [entry, isNew] = known.try_emplace({loop, index});
+  std::optional<Progression> &rows = entry->second;
+  if (isNew)
+    rows = matchInEachIteration(loop, index);
+  if (!rows)
     return std::nullopt;
-  RowOffset offset{loop.getInductionVar(), rows->front(),
-                   (*rows)[1] - rows->front(), numRows};
-  for (auto [i, row] : llvm::enumerate(*rows))
-    if (row < 0 || row >= numRows ||
-        row != offset.start + int64_t(i) * offset.scale)
-      return std::nullopt;
-  return offset;
+  int64_t last = rows->start + rows->step * (*getTripCount(loop) - 1);
+  if (std::min(rows->start, last) < 0 || std::max(rows->start, last) >= numRows)
+    return std::nullopt;
+  return RowOffset{loop.getInductionVar(), rows->start, rows->step, numRows};
 }
 
-std::optional<View> spmd::getRowView(LookupOpInterface lookup,
-                                     const View &table) {
-  View view = table;
-  if (table.row || !(view.row = findRowOffset(lookup)))
-    return std::nullopt;
-  view.row->stride = table.strides.front();
-  return view;
+bool spmd::ownsTable(ScatterOp scatter) {
+  auto table = dyn_cast<BlockArgument>(scatter->getOperand(0));
+  return table && table.hasOneUse() &&
+         table.getOwner() == scatter->getBlock() &&
+         isa<scf::ForOp>(scatter->getParentOp());
+}
+
+bool RowFinder::isOverwritten(OpOperand &init) {
+  auto loop = dyn_cast<scf::ForOp>(init.getOwner());
+  if (!loop)
+    return false;
+  BlockArgument carried = loop.getTiedLoopRegionIterArg(&init);
+  auto write =
+      loop.getTiedLoopYieldedValue(carried)->get().getDefiningOp<ScatterOp>();
+  if (!write || write->getOperand(0) != carried || !write->hasOneUse() ||
+      !ownsTable(write) || !isOverwrite(write))
+    return false;
+  std::optional<RowOffset> row = find(write);
+  return row && row->scalar == loop.getInductionVar() &&
+         isZeroInteger(loop.getLowerBound()) && std::abs(row->scale) == 1 &&
+         getTripCount(loop) == row->numRows;
 }
 
 /// The strides at which the value of `use` must lie, for the result of its
@@ -109,7 +123,8 @@ static bool isSpare(Value sum) {
 }
 
 std::optional<Accumulation>
-Accumulation::match(GenericOp product, function_ref<bool(Value)> isStored) {
+Accumulation::match(GenericOp product, RowFinder &rows,
+                    function_ref<bool(Value)> isStored) {
   if (!isMatrixProduct(product) || !isZeroSplat(product.getOutputs()[0]))
     return std::nullopt;
   Accumulation found;
@@ -139,17 +154,15 @@ Accumulation::match(GenericOp product, function_ref<bool(Value)> isStored) {
       (!type.isF32() && type != getElementTypeOrSelf(product.getResult(0))))
     return std::nullopt;
 
-  std::optional<View> place =
-      View{0, 0, getRowMajorStrides(getShape(found.sum))};
   if (auto scatter = dyn_cast<LookupOpInterface>(found.ops.back());
-      scatter && !(place = getRowView(scatter, *place)))
+      scatter && !(found.row = rows.find(scatter)))
     return std::nullopt;
+  found.strides = getRowMajorStrides(getShape(found.sum));
   for (OpOperand *use : llvm::reverse(uses)) {
-    std::optional<Shape> strides = getOperandStrides(*use, place->strides);
+    std::optional<Shape> strides = getOperandStrides(*use, found.strides);
     if (!strides)
       return std::nullopt;
-    place->strides = *strides;
+    found.strides = *strides;
   }
-  found.place = *place;
   return found;
 }

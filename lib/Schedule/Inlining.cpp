@@ -34,16 +34,6 @@ static constexpr double kMaxGrowth = 1 + kSmallShare,
 /// To rematerialize an activation, rereading three tensors is worth the memory.
 static constexpr double kMaxRereading = 3 + kSmallShare;
 
-/// Whether `user` is in a loop that `value` comes from outside of.
-static bool isReadInLoop(Value value, Operation *user) {
-  for (Operation *parent = user->getParentOp();
-       parent != value.getParentRegion()->getParentOp();
-       parent = parent->getParentOp())
-    if (isa<LoopLikeOpInterface>(parent))
-      return true;
-  return false;
-}
-
 /// Whether the owner of `use` would compute each element several times.
 static bool isRepeated(OpOperand &use) {
   Operation *user = use.getOwner();

@@ -96,7 +96,8 @@ bool RowPass::writesByRow(size_t number) const {
   if (isReduction(task))
     return getNumElements(task.op->getResult(0)) == numRows;
   if (task.kind != Task::Kind::Evaluate || !task.map.isIdentity() ||
-      task.storedType || sharing.copies.contains(number))
+      task.storedType || sharing.copies.contains(number) ||
+      schedule.buffers[task.targets[0].buffer].home == Buffer::Home::Row)
     return false;
   int64_t leading = 1;
   for (int64_t size : task.sizes)
@@ -144,6 +145,12 @@ bool RowPass::tryToAdd(size_t number) {
                          std::max<int64_t>(countIterations(task) / 2, 1)))
       return false;
     (isByRow ? byRow : whole).push_back(source.buffer);
+    if (unsigned stack = schedule.getStack(source.buffer);
+        stack != source.buffer) {
+      if (written.contains(stack))
+        return false;
+      whole.push_back(stack);
+    }
   }
   auto targets = llvm::map_range(task.targets, std::mem_fn(&View::buffer));
   auto isAtHand = [&](unsigned buffer) {

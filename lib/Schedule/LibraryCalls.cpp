@@ -24,13 +24,15 @@ void Scheduler::addScalarEarly(Value scalar) {
 }
 
 View Scheduler::addAccumulation(const Accumulation &accumulation) {
-  View target = accumulation.place;
-  if (target.row)
-    addScalarEarly(target.row->scalar);
-  View sum = views[accumulation.ops.back()->getResult(0)] =
-      copy(accumulation.sum);
+  if (accumulation.row)
+    addScalarEarly(accumulation.row->scalar);
+  Operation *add = accumulation.ops.back();
+  View target = views[add->getResult(0)] = copy(accumulation.sum);
   absorbed.insert_range(accumulation.ops);
-  target.buffer = sum.buffer;
+  if (accumulation.row)
+    target =
+        allocateRow(cast<LookupOpInterface>(add), target, *accumulation.row);
+  target.strides = accumulation.strides;
   return target;
 }
 
@@ -56,19 +58,19 @@ void Scheduler::addProduct(GenericOp op) {
   std::array<bool, 3> isReadable;
   for (auto [i, strides] : llvm::enumerate(natural)) {
     Value value = op.getOperand(i);
-    std::optional<View> view =
-        i == Result ? std::nullopt : findView(value, /*takesRows=*/true);
+    std::optional<View> view = i == Result ? std::nullopt : findView(value);
     view = getLoopView(
         view.value_or(View{0, 0, getRowMajorStrides(getShape(value))}),
         maps[i]);
     isReadable[i] = view && !isNarrow(getElementTypeOrSelf(value));
     strides = isReadable[i] ? view->strides : Shape(sizes.size(), -1);
   }
-  std::optional<Accumulation> accumulation =
-      Accumulation::match(op, [&](Value sum) { return views.contains(sum); });
+  std::optional<Accumulation> accumulation = Accumulation::match(
+      op, rows, [&](Value sum) { return views.contains(sum); });
   if (accumulation) {
     ProductLayout::Strides placed = natural;
-    placed[Result] = getLoopView(accumulation->place, maps[Result])->strides;
+    placed[Result] =
+        getLoopView(View{0, 0, accumulation->strides}, maps[Result])->strides;
     if (layout.choose(placed).strides[Result] == placed[Result])
       natural = placed;
     else
@@ -143,8 +145,8 @@ void Scheduler::addLibraryCall(Operation *op) {
                       shape, getRowMajorStrides(shape)));
       continue;
     }
-    // Our own routines take any address, such as that of one layer's weights.
-    std::optional<View> view = findView(operand, /*takesRows=*/true);
+    // Our own routines take any address, such as that of a slice.
+    std::optional<View> view = findView(operand);
     bool isInPlace = !isForeign(op) && view &&
                      view->strides == getRowMajorStrides(getShape(operand));
     sources.push_back(isInPlace ? *view : getView(operand, /*dense=*/true));

@@ -72,7 +72,7 @@ void MemoryPlanner::findLives() {
   SmallVector<std::pair<int64_t, int64_t>> spans(buffers.size(),
                                                  {INT64_MAX, -1});
   for (auto [span, buffer] : llvm::zip(spans, buffers))
-    if (buffer.home != Buffer::Home::Arena)
+    if (buffer.home != Buffer::Home::Arena && buffer.home != Buffer::Home::Row)
       span = {-1, -1};
   DenseSet<std::pair<unsigned, unsigned>> safe;
   for (auto [task, source, target] : sharing.inPlace)
@@ -90,10 +90,17 @@ void MemoryPlanner::findLives() {
   };
   const auto *extra = sharing.touches.begin();
   for (auto [number, task] : llvm::enumerate(schedule.tasks)) {
-    for (const View &view : llvm::concat<View>(task.sources, task.targets))
+    for (const View &view : llvm::concat<View>(task.sources, task.targets)) {
       touch(number, view.buffer);
+      if (unsigned stack = schedule.getStack(view.buffer); stack != view.buffer)
+        touch(number, stack);
+    }
     for (; extra != sharing.touches.end() && extra->first == number; ++extra)
       touch(number, extra->second);
+  }
+  for (auto [row, task] : sharing.vacantRows) {
+    lives[row].insert({-1, 2 * task + 1});
+    spans[row].second = 2 * schedule.tasks.size() - 1;
   }
   for (auto [life, span] : llvm::zip(lives, spans))
     if (span.first != INT64_MAX)
@@ -111,7 +118,8 @@ bool MemoryPlanner::canMerge(unsigned a, unsigned b, int64_t excused) const {
     return buffers[i].home != Buffer::Home::Arena;
   };
   auto isWritable = [&](unsigned i) {
-    return !isFixed(i) || sharing.donated.contains(i);
+    return !isFixed(i) || sharing.donated.contains(i) ||
+           sharing.vacantRows.contains(i);
   };
   if (!isWritable(a) || !isWritable(b) || (isFixed(a) && isFixed(b)) ||
       buffers[a].bytes != buffers[b].bytes)

@@ -23,6 +23,9 @@ struct Sharing {
   SmallVector<std::pair<unsigned, unsigned>> touches;
   /// The arguments that may be overwritten.
   DenseSet<unsigned> donated;
+  /// The rows that hold nothing from some task until they are written, each
+  /// with that task.
+  DenseMap<unsigned, unsigned> vacantRows;
 };
 
 /// Lets buffers share a home where their lives allow, which removes copies, and

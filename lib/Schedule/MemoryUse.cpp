@@ -28,8 +28,9 @@ MemoryUse::MemoryUse(const Schedule &schedule)
   DenseMap<unsigned, Value> holders;
   for (const Task &task : ArrayRef(schedule.tasks).take_front(peakTask + 1)) {
     for (const View &target : task.targets) {
-      const Buffer &buffer = schedule.buffers[target.buffer];
-      holders[buffer.leader] = buffer.value;
+      unsigned leader =
+          schedule.buffers[schedule.getStack(target.buffer)].leader;
+      holders[leader] = schedule.buffers[target.buffer].value;
     }
   }
   for (const Buffer &buffer : leaders) {

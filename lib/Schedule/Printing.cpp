@@ -13,6 +13,8 @@ static StringRef getName(const Task &task) {
     return "kernel";
   case Task::Kind::CountLookups:
     return "count lookups";
+  case Task::Kind::CountRow:
+    return "count row";
   case Task::Kind::LibraryCall:
     return task.product ? "gemm" : "call";
   case Task::Kind::Collective:
@@ -31,18 +33,33 @@ static StringRef getName(const Task &task) {
   llvm_unreachable("unknown kind of task");
 }
 
+static void printHome(const Schedule &schedule, unsigned buffer,
+                      raw_ostream &os) {
+  const Buffer &home = schedule.getHome(buffer);
+  switch (home.home) {
+  case Buffer::Home::Arena:
+    os << "arena+" << home.position;
+    return;
+  case Buffer::Home::Argument:
+    os << "arg" << home.position;
+    return;
+  case Buffer::Home::Constant:
+    os << "constant";
+    return;
+  case Buffer::Home::Row:
+    printHome(schedule, home.position, os);
+    os << "[row]";
+    return;
+  }
+}
+
 void Schedule::print(raw_ostream &os) const {
   auto printHomes = [&](StringRef verb, auto &&views) {
     llvm::ListSeparator space(" ");
     for (const View &view : views) {
       StringRef separator = space;
-      const Buffer &home = getHome(view.buffer);
       os << (separator.empty() ? verb : separator);
-      if (home.home == Buffer::Home::Constant)
-        os << "constant";
-      else
-        os << (home.home == Buffer::Home::Arena ? "arena+" : "arg")
-           << home.position;
+      printHome(*this, view.buffer, os);
     }
   };
   for (const Task &task : tasks) {

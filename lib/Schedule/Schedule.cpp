@@ -15,6 +15,8 @@
 #include "Spmd/Utils/Program.h"
 #include "Views.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 using namespace mlir::spmd;
 using linalg::GenericOp;
@@ -37,22 +39,17 @@ View Scheduler::allocate(Value value, int64_t bytes, Shape strides) {
   return {number, 0, std::move(strides)};
 }
 
-std::optional<View> Scheduler::findView(Value value, bool takesRows) {
+std::optional<View> Scheduler::findView(Value value) {
   if (auto stored = views.find(value); stored != views.end())
     return stored->second;
   Operation *op = value.getDefiningOp();
-  auto lookup = takesRows ? dyn_cast<LookupOpInterface>(op) : nullptr;
-  std::optional<View> operand = lookup || mayBeView(op)
-                                    ? findView(op->getOperand(0), takesRows)
-                                    : std::nullopt;
-  if (!operand)
-    return std::nullopt;
-  return lookup ? getRowView(lookup, *operand)
-                : getResultView(op, *operand, mesh);
+  std::optional<View> operand =
+      mayBeView(op) ? findView(op->getOperand(0)) : std::nullopt;
+  return operand ? getResultView(op, *operand, mesh) : std::nullopt;
 }
 
 View Scheduler::getView(Value value, bool dense) {
-  std::optional<View> view = findView(value, /*takesRows=*/!dense);
+  std::optional<View> view = findView(value);
   if (view && (!dense || view->isDense(getShape(value))))
     return *view;
   auto known = recent.find(value);
@@ -88,20 +85,27 @@ void Scheduler::evaluate(ValueRange values, ArrayRef<View> targets,
       schedule.buffers[targets[0].buffer].bytes != getNumBytes(first.getType()))
     return;
 
+  if (std::optional<View> source = findView(first);
+      source && source->isDense(getShape(first))) {
+    sharing.inPlace.push_back({number, source->buffer, targets[0].buffer});
+    sharing.copies.insert(number);
+    return;
+  }
+
   // These buffers are read at another position than the one that is written.
   llvm::SmallDenseSet<unsigned> displaced;
-  for (auto [input, source] : llvm::zip(task.group.inputs, task.sources))
-    if (!input.isAligned || !source.isDense(getShape(input.value)))
-      displaced.insert(source.buffer);
+  for (auto [input, source] : llvm::zip(task.group.inputs, task.sources)) {
+    unsigned stack = schedule.getStack(source.buffer);
+    if (!input.isAligned || !source.isDense(getShape(input.value)) ||
+        stack != source.buffer)
+      displaced.insert_range(std::array{source.buffer, stack});
+  }
   for (auto [value, target] : llvm::zip(values, targets))
     for (auto [input, source] : llvm::zip(task.group.inputs, task.sources))
       if (!displaced.contains(source.buffer) &&
           getByteWidth(getElementTypeOrSelf(input.value)) ==
               getByteWidth(getElementTypeOrSelf(value)))
         sharing.inPlace.push_back({number, source.buffer, target.buffer});
-  std::optional<View> source = findView(first);
-  if (source && source->isDense(getShape(first)) && displaced.empty())
-    sharing.copies.insert(number);
 }
 
 View Scheduler::copy(Value value) {
@@ -293,10 +297,15 @@ void Scheduler::addControlFlow(Operation *op) {
   }
   auto handOver = [&](Operation *from) {
     current = from;
-    auto operands = llvm::filter_to_vector(
-        llvm::make_pointer_range(from->getOpOperands()),
-        [&](OpOperand *operand) { return homes.contains(operand); });
+    SmallVector<OpOperand *> operands, unread;
+    for (OpOperand &operand : from->getOpOperands())
+      if (homes.contains(&operand))
+        (rows.isOverwritten(operand) ? unread : operands).push_back(&operand);
     SmallVector<View> targets = addHandOver(operands);
+    for (OpOperand *operand : unread) {
+      operands.push_back(operand);
+      targets.push_back(allocate(operand->get()));
+    }
     // This task keeps them all alive until the last is written.
     addTask(Kind::Nothing, from);
     for (auto [operand, target] : llvm::zip(operands, targets)) {
@@ -309,6 +318,7 @@ void Scheduler::addControlFlow(Operation *op) {
   int64_t outer = std::exchange(count, countRuns(op));
   for (Region &region : op->getRegions()) {
     recent.clear();
+    llvm::SaveAndRestore nested(entered, schedule.tasks.size());
     addTask(Kind::Enter, op).region = region.getRegionNumber();
     for (Block &block : region) {
       for (Value argument :
@@ -345,9 +355,8 @@ void Scheduler::addOp(Operation *op) {
   auto lookup = dyn_cast<LookupOpInterface>(op);
   if (lookup || !fusion.isInlined(op))
     await(op->getOperands());
-  if (lookup && !op->hasAttr(kKeepsOrderAttr))
-    addKernelTask(Kind::CountLookups, op,
-                  OperandRange(lookup.getIndicesMutable()));
+  if (lookup && addLookup(lookup))
+    return;
   if (isForeign(op))
     return getShardingRule(op).isLibraryCall ? addLibraryCall(op)
                                              : addKernel(op, {});
@@ -441,6 +450,19 @@ Schedule Scheduler::run() && {
         schedule.getHome(result).home == Buffer::Home::Arena)
       schedule.copiedBytes += schedule.buffers[result].bytes;
   return std::move(schedule);
+}
+
+unsigned Schedule::getStack(unsigned buffer) const {
+  while (buffers[buffer].home == Buffer::Home::Row)
+    buffer = buffers[buffer].position;
+  return buffer;
+}
+
+int64_t Schedule::getAlignment(unsigned buffer) const {
+  const Buffer &home = getHome(buffer);
+  return home.home == Buffer::Home::Row
+             ? std::gcd(getAlignment(home.position), home.row.strideBytes)
+             : kBufferAlignment;
 }
 
 ArrayRef<Task> Schedule::getJoinedTasks(size_t first) const {

@@ -22,6 +22,9 @@ private:
   void addBlock(Block &block);
   void addOp(Operation *op);
   void addKernel(Operation *op, ValueRange destinations);
+  /// Counts a lookup. Returns whether it has also done it, on a row in place.
+  bool addLookup(LookupOpInterface lookup);
+  void addRowWrite(ScatterOp op, const RowOffset &row);
   void addProduct(linalg::GenericOp op);
   /// Returns where the product is to add its elements.
   View addAccumulation(const Accumulation &accumulation);
@@ -58,13 +61,14 @@ private:
     return allocate(value, getNumBytes(value.getType()),
                     getRowMajorStrides(getShape(value)));
   }
+  /// The `row` of `stack` that `lookup` reaches, with its dimension of size 1.
+  View allocateRow(LookupOpInterface lookup, View stack, RowOffset row);
   /// Marks `view` as in use at the latest task.
   void touch(const View &view) {
     sharing.touches.push_back({schedule.tasks.size() - 1, view.buffer});
   }
-  /// Where `value` can be read as it is, if anywhere. A library call
-  /// `takesRows` of a stack in place too.
-  std::optional<View> findView(Value value, bool takesRows = false);
+  /// Where `value` can be read as it is, if anywhere.
+  std::optional<View> findView(Value value);
   /// A view of `value`, of a copy if need be.
   View getView(Value value, bool dense);
   /// Writes `values` to `targets`, which have a stride for each loop of `map`.
@@ -81,6 +85,7 @@ private:
   const Mesh &mesh;
   Fusion fusion;
   CallDescriber calls;
+  RowFinder rows;
   Schedule schedule;
   Sharing sharing;
   std::optional<PipelineSchedule> pipeline;
@@ -92,6 +97,8 @@ private:
   /// The tasks that started the calls that are under way, oldest first.
   std::deque<size_t> underWay;
   Operation *current = nullptr;
+  /// The task that entered the current block.
+  size_t entered = 0;
   int64_t count = 1;
 };
 

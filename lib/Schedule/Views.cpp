@@ -22,7 +22,7 @@ bool View::isDense(ArrayRef<int64_t> shape) const {
        llvm::zip(shape, strides, getRowMajorStrides(shape)))
     if (size > 1 && have != want)
       return false;
-  return offset == 0 && deviceStrides.empty() && !row;
+  return offset == 0 && deviceStrides.empty();
 }
 
 std::optional<View> spmd::getLoopView(const View &view, AffineMap map) {

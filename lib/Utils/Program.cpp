@@ -343,3 +343,12 @@ void spmd::walkProgram(Block &block, function_ref<void(Operation *)> visit) {
     visit(&op);
   }
 }
+
+bool spmd::isReadInLoop(Value value, Operation *user) {
+  for (Operation *parent = user->getParentOp();
+       parent != value.getParentRegion()->getParentOp();
+       parent = parent->getParentOp())
+    if (isa<LoopLikeOpInterface>(parent))
+      return true;
+  return false;
+}

@@ -21,7 +21,8 @@ namespace mlir::spmd {
 /// counter. The number is `start + scale * scalar`, and is below `numRows`.
 struct RowOffset {
   Value scalar;
-  int64_t start, scale, numRows, stride;
+  int64_t start, scale, numRows;
+  int64_t strideBytes = 0;
 };
 
 /// Where the elements of a tensor are. Offsets and strides are in elements.
@@ -31,8 +32,6 @@ struct View {
   Shape strides;
   /// Each adds its stride times the device's coordinate to the offset.
   SmallVector<std::pair<Axes, int64_t>, 0> deviceStrides;
-  /// Only library calls get views that have one.
-  std::optional<RowOffset> row;
 
   /// Whether it is the start of its buffer, row-major.
   bool isDense(ArrayRef<int64_t> shape) const;
@@ -40,15 +39,17 @@ struct View {
 
 Shape getRowMajorStrides(ArrayRef<int64_t> shape);
 
-/// Every buffer starts at a multiple of this many bytes.
+/// Every buffer but a row starts at a multiple of this many bytes.
 constexpr int64_t kBufferAlignment = 64;
 
 /// The memory of one value. Several may come to share one home.
 struct Buffer {
-  enum class Home { Arena, Argument, Constant };
+  /// A `Row` lies in another buffer, its stack, such as one layer's part of the
+  /// weights of a scan.
+  enum class Home { Arena, Argument, Constant, Row };
   Home home = Home::Arena;
   int64_t bytes;
-  /// The offset in the arena, or the number of the argument.
+  /// The offset in the arena, or the number of the argument or of the stack.
   int64_t position = 0;
   /// What it holds. For a constant, that gives the elements.
   Value value;
@@ -56,6 +57,7 @@ struct Buffer {
   unsigned leader;
   /// The tasks through which its home is in use, if it is a leader.
   int64_t first = 0, last = -1;
+  RowOffset row = {};
 };
 
 struct Task {
@@ -67,6 +69,8 @@ struct Task {
     Kernel,
     /// Counts the rows that the gather or scatter `op` finds in its table.
     CountLookups,
+    /// The same, where the host knows that it finds one.
+    CountRow,
     /// Runs `op` as a library's routine, on sources that are all in memory.
     LibraryCall,
     /// Runs the `collectives`, each from its sources to its target, as one
@@ -144,6 +148,10 @@ struct Schedule {
   const Buffer &getHome(unsigned buffer) const {
     return buffers[buffers[buffer].leader];
   }
+  /// The outermost stack that `buffer` was made as a row of, or else itself.
+  unsigned getStack(unsigned buffer) const;
+  /// What the address of `buffer` is a multiple of.
+  int64_t getAlignment(unsigned buffer) const;
   /// The task of that number, and those after it that are joined to it.
   ArrayRef<Task> getJoinedTasks(size_t first) const;
   /// A line for each task, with the buffers that it reads and writes.

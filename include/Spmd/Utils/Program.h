@@ -78,6 +78,9 @@ llvm::SetVector<Value> getInputs(Operation *op);
 /// sees a loop or branch after its contents.
 void walkProgram(Block &block, function_ref<void(Operation *)> visit);
 
+/// Whether `user` is in a loop that `value` comes from outside of.
+bool isReadInLoop(Value value, Operation *user);
+
 } // namespace mlir::spmd
 
 #endif // SPMD_UTILS_PROGRAM_H

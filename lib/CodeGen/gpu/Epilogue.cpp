@@ -195,10 +195,10 @@ static bool isReadAfter(const Schedule &schedule, size_t number,
                           .take_front(last + 1)
                           .drop_front(number + 1),
                       [&](const Task &task) {
-                        return llvm::any_of(task.sources,
-                                            [&](const View &source) {
-                                              return source.buffer == buffer;
-                                            });
+                        return llvm::any_of(
+                            task.sources, [&](const View &source) {
+                              return schedule.getStack(source.buffer) == buffer;
+                            });
                       });
 }
 

@@ -195,36 +195,70 @@ void Simplifier::run(Block &block) {
   }
 }
 
-/// Lets a product write its result already transposed, where BLAS can.
-static void foldResultTranspose(Operation *op) {
-  auto transpose = dyn_cast<GenericOp>(op);
-  if (!transpose || !isRearrangement(transpose) ||
-      !op->getOperand(0).hasOneUse())
-    return;
-  auto product = op->getOperand(0).getDefiningOp<GenericOp>();
-  AffineMap order = transpose.getIndexingMapsArray().front();
-  if (!product || !isContraction(product) || !order.isPermutation() ||
-      order.isEmpty())
-    return;
+/// The dimensions of the value of `use`, in the order of the loops that read
+/// them, unless the user takes any order as well.
+static std::optional<SmallVector<unsigned>> getReadOrder(OpOperand &use) {
+  auto user = dyn_cast<GenericOp>(use.getOwner());
+  if (!user || !user.isDpsInput(&use) || isContraction(user))
+    return std::nullopt;
+  AffineMap map = user.getMatchingIndexingMap(&use);
+  if (!map.isProjectedPermutation())
+    return std::nullopt;
+  auto order = llvm::to_vector(llvm::seq(map.getNumResults()));
+  llvm::sort(order, [&](unsigned a, unsigned b) {
+    return map.getDimPosition(a) < map.getDimPosition(b);
+  });
+  return order;
+}
+
+/// Lets a product write its result already transposed, where BLAS can, if all
+/// its users read it so. JAX transposes every gradient of a weight.
+static bool foldResultTranspose(Operation *op) {
+  auto product = dyn_cast<GenericOp>(op);
+  if (!product || op->use_empty() || !isContraction(product))
+    return false;
+  std::optional<SmallVector<unsigned>> order = getReadOrder(*op->use_begin());
+  if (!order || llvm::is_sorted(*order) ||
+      llvm::any_of(op->getUses(),
+                   [&](OpOperand &use) { return getReadOrder(use) != order; }))
+    return false;
   TypedAttr init = getSplatValue(product.getOutputs()[0]);
   SmallVector<AffineMap> maps = product.getIndexingMapsArray();
-  maps.back() = inversePermutation(order).compose(maps.back());
+  maps.back() = maps.back().getSubMap(*order);
   auto last = dyn_cast<AffineDimExpr>(maps.back().getResults().back());
   if (!init || !last ||
       (usesLoop(maps[0], last.getPosition()) &&
        usesLoop(maps[1], last.getPosition())))
-    return;
+    return false;
   ImplicitLocOpBuilder b(product.getLoc(), product);
-  product.getOutputsMutable().assign(
-      buildSplat(b, getShape(op->getResult(0)), init));
+  Value result = product.getResult(0);
+  Value output = buildSplat(
+      b,
+      llvm::map_to_vector(*order,
+                          [&](unsigned dim) { return getShape(result)[dim]; }),
+      init);
+  product.getOutputsMutable().assign(output);
   product.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
-  product.getResult(0).setType(op->getResult(0).getType());
-  op->replaceAllUsesWith(product);
-  op->erase();
+  result.setType(output.getType());
+  for (OpOperand *use :
+       llvm::to_vector(llvm::make_pointer_range(result.getUses()))) {
+    auto user = cast<GenericOp>(use->getOwner());
+    maps = user.getIndexingMapsArray();
+    AffineMap &map = maps[use->getOperandNumber()];
+    map = map.getSubMap(*order);
+    user.setIndexingMapsAttr(b.getAffineMapArrayAttr(maps));
+    if (isRearrangement(user) && map.isIdentity())
+      user->replaceAllUsesWith(product);
+  }
+  return true;
 }
 
 void spmd::simplify(func::FuncOp function) {
   Simplifier().run(function.front());
   eraseDeadOps(function.front());
-  walkProgram(function.front(), foldResultTranspose);
+  bool hasFolded = false;
+  walkProgram(function.front(),
+              [&](Operation *op) { hasFolded |= foldResultTranspose(op); });
+  if (hasFolded)
+    eraseDeadOps(function.front());
 }

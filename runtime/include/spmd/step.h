@@ -63,6 +63,9 @@ SPMD_API void spmdMultiplyGroups(SpmdRank *rank, int64_t product,
 SPMD_API void spmdAttend(SpmdRank *rank, int64_t attention,
                          void *const *tensors);
 
+/// Adds one to the rank's count of lookups.
+SPMD_API void spmdCountLookup(SpmdRank *rank);
+
 /// Queues a GPU kernel, each of whose `count` parameters takes one word.
 SPMD_API void spmdLaunch(SpmdRank *rank, int64_t kernel, int64_t blocks,
                          int64_t threads, int64_t *parameters, int64_t count);

@@ -11,6 +11,7 @@ add_spmd_library(SpmdCodeGen
   Scalars.cpp
   ToLLVM.cpp
   gpu/Epilogue.cpp
+  gpu/Evaluation.cpp
   gpu/GpuEmitter.cpp
   gpu/Ptx.cpp
   gpu/Reductions.cpp
@@ -18,6 +19,7 @@ add_spmd_library(SpmdCodeGen
   gpu/Scan.cpp
   gpu/Scatter.cpp
   gpu/Sort.cpp
+  gpu/WideAccesses.cpp
 
   LINK SpmdSchedule
 )

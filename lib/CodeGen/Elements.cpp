@@ -20,8 +20,8 @@ Indices spmd::apply(AffineMap map, ArrayRef<AffineExpr> loops) {
 
 ElementEmitter::ElementEmitter(ImplicitLocOpBuilder &b, const Mesh &mesh,
                                const Schedule &schedule, const Task &task)
-    : scalars(b, mesh, b.getBlock()->getArgument(0)), b(b), task(&task),
-      schedule(schedule), entry(b.getBlock()) {}
+    : scalars(b, mesh, b.getBlock()->getArgument(0)), b(b), schedule(schedule),
+      task(&task), entry(b.getBlock()) {}
 
 void ElementEmitter::setTask(const Task &next) {
   task = &next;
@@ -71,9 +71,8 @@ Shape ElementEmitter::countContiguousReads(
   inScope([&] { emit(loops); });
 
   Shape reads(sizes.size());
-  for (AffineExpr offset : offsets) {
-    std::optional<LinearIndex> index =
-        LinearIndex::get(offset, variables.size());
+  for (const Offset &offset : offsets) {
+    std::optional<LinearIndex> index = getLinearForm(offset);
     if (!index)
       continue;
     auto strides = ArrayRef(index->coefficients).slice(first, sizes.size());
@@ -88,6 +87,7 @@ Shape ElementEmitter::countContiguousReads(
       total += size > 1 && std::abs(stride) == 1 ? count : 0;
   }
   variables.truncate(first);
+  offsets.clear();
   return reads;
 }
 
@@ -137,7 +137,8 @@ Value ElementEmitter::getOffset(const View &view,
     offset = offset + addVariable(scalars.getCoordinate(axes)) * stride;
   for (auto [index, stride] : llvm::zip_equal(indices, view.strides))
     offset = offset + index * stride;
-  return evaluate(offsets.emplace_back(offset));
+  offsets.push_back({offset, view.buffer});
+  return evaluate(offset);
 }
 
 Value ElementEmitter::getAddress(Type type, const View &view,

@@ -72,6 +72,17 @@ public:
   /// Runs `emit`, whose values must not be reused outside its region.
   void inScope(function_ref<void()> emit);
 
+  /// Where in its buffer each element has been loaded or stored, in order.
+  struct Offset {
+    AffineExpr expr;
+    unsigned buffer;
+  };
+  ArrayRef<Offset> getOffsets() const { return offsets; }
+  /// An offset in terms of all the variables that there are now.
+  std::optional<LinearIndex> getLinearForm(const Offset &offset) const {
+    return LinearIndex::get(offset.expr, variables.size());
+  }
+
   /// For each of the loops of `sizes`, how many elements `emit` reads from
   /// views that are contiguous along it. Nothing that it emits is kept.
   Shape countContiguousReads(ArrayRef<int64_t> sizes,
@@ -86,6 +97,7 @@ public:
 
   ScalarEmitter scalars;
   ImplicitLocOpBuilder &b;
+  const Schedule &schedule;
 
 private:
   Value compute(Operation *op, ArrayRef<AffineExpr> indices);
@@ -95,7 +107,6 @@ private:
   Value getParameter(Parameter parameter, Type type);
 
   const Task *task;
-  const Schedule &schedule;
   Block *entry;
   SmallVector<Parameter> parameters;
   Values variables;
@@ -103,8 +114,7 @@ private:
   Value isAnyFound;
   /// Where those gathers would have read.
   Values unreadRows;
-  /// The offset of everything that has been loaded or stored.
-  Indices offsets;
+  SmallVector<Offset> offsets;
   /// The variables that are positions in tables.
   SmallVector<unsigned> lookedUp;
   std::map<SmallVector<const void *>, Value> known;

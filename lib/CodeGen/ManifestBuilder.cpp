@@ -268,6 +268,7 @@ int64_t ManifestBuilder::addAttention(const Task &task) {
   auto op = cast<AttentionOp>(task.op);
   runtime::Attention &call = manifest.attentions.emplace_back(*task.attention);
   call.type = describeElements(op.getQuery().getType());
+  call.isUnique = op.getUnique();
   call.biasType =
       op.getBias() ? describeElements(op.getBias().getType()) : call.type;
   return manifest.attentions.size() - 1;

@@ -22,7 +22,8 @@ Attention::Attention(AttentionOp op)
       minDistance(op.getMinDistance().value_or(-kFar)),
       maxDistance(op.getMaxDistance().value_or(kFar)), mesh(op.getMeshAttr()),
       queries(op.getQueriesAttr()), keys(op.getKeysAttr()),
-      needsFullPrecision(op->hasAttr(kFullPrecisionAttr)) {
+      needsFullPrecision(op->hasAttr(kFullPrecisionAttr)),
+      isUnique(op.getUnique()) {
   tensors.resize(FirstMask + op.getMasks().size());
   unsigned next = 0;
   auto take = [&](ValueRange values, unsigned role) {
@@ -147,7 +148,8 @@ AttentionOp Attention::build(ImplicitLocOpBuilder &b) {
           all, [&](unsigned role) { return tensors[role].map; })),
       b.getF64FloatAttr(scale), b.getF64FloatAttr(cap),
       std::isfinite(fill) ? b.getF64FloatAttr(fill) : nullptr,
-      getDistance(minDistance), getDistance(maxDistance), mesh, queries, keys);
+      getDistance(minDistance), getDistance(maxDistance), mesh, queries, keys,
+      isUnique ? b.getUnitAttr() : nullptr);
   if (needsFullPrecision)
     op->setDiscardableAttr(kFullPrecisionAttr, b.getUnitAttr());
   for (auto [role, result] : llvm::zip(results, op.getResults()))

@@ -8,6 +8,8 @@
 
 #include "Models.h"
 #include "Spmd/Dialect/Attention.h"
+#include "Spmd/Dialect/Pipeline.h"
+#include "Spmd/Utils/Program.h"
 #include "Spmd/Utils/Structured.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -157,6 +159,17 @@ static void clearBatchPadding(Attention &part, LocalBuilder &local) {
   }
 }
 
+/// Whether several devices compute each part.
+static bool hasReplicas(const LocalBuilder &local) {
+  int64_t numParts = 1;
+  for (const Axes &axes : local.strategy.axes)
+    numParts *= axes.getSize();
+  for (Operation *op = local.op; op; op = op->getParentOp())
+    if (isTickLoop(op))
+      numParts *= getStageAxes(op, local.mesh).getSize();
+  return numParts < local.mesh.getNumDevices();
+}
+
 static SmallVector<Value> buildLocal(AttentionOp op, LocalBuilder &local) {
   Attention part(op);
   Shape sizes = part.getLoopSizes();
@@ -165,8 +178,12 @@ static SmallVector<Value> buildLocal(AttentionOp op, LocalBuilder &local) {
   for (auto [role, value] : llvm::zip(part.getOperandRoles(), local.operands))
     part.tensors[role].value = value;
   unsigned queries = part.getLoop(Queries);
-  if (!local.isSplit(queries))
-    return local.cloneOp();
+  part.isUnique = part.isGradient() && !hasReplicas(local);
+  if (!local.isSplit(queries)) {
+    SmallVector<Value> results = local.cloneOp();
+    results.front().getDefiningOp<AttentionOp>().setUnique(part.isUnique);
+    return results;
+  }
 
   part.mesh = local.mesh.getSymbol();
   if (hasHalo)

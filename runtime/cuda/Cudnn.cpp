@@ -16,11 +16,15 @@ public:
   explicit LoadedCudnn(cudnnHandle_t handle) : handle(handle) {}
 
   std::optional<int64_t> compile(const CudnnShape &shape) override {
-    return compileOnce(shape, /*allowsTensorCores=*/true);
+    return compileOnce(
+        shape, {.mostBytes = shape.isAtomic ? INT64_MAX
+                                            : CudnnShape::kMostWorkspaceBytes,
+                .allowsAtomics = shape.isAtomic});
   }
   std::optional<int64_t> compile(const CudnnConvolution &shape) override {
     return compileOnce(shape,
-                       shape.type != ElementType::F32 || shape.allowsTf32);
+                       {.allowsTensorCores = shape.type != ElementType::F32 ||
+                                             shape.allowsTf32});
   }
   void run(const CudnnShape &shape, const Pointers &tensors,
            void *workspace) override {
@@ -33,7 +37,8 @@ public:
   }
 
 private:
-  std::optional<int64_t> compileOnce(const auto &shape, bool allowsTensorCores);
+  std::optional<int64_t> compileOnce(const auto &shape,
+                                     const CudnnGraph::Limits &limits);
 
   struct Destroy {
     void operator()(cudnnHandle_t handle) const { CUDNN(cudnnDestroy)(handle); }
@@ -48,14 +53,13 @@ private:
 };
 } // namespace
 
-std::optional<int64_t> LoadedCudnn::compileOnce(const auto &shape,
-                                                bool allowsTensorCores) {
+std::optional<int64_t>
+LoadedCudnn::compileOnce(const auto &shape, const CudnnGraph::Limits &limits) {
   auto [found, isNew] = compiled.try_emplace(shape);
   auto &[graph, workspaceBytes] = found->second;
   if (isNew) {
     graph.add(shape);
-    workspaceBytes = graph.compile(
-        handle.get(), CudnnShape::kMostWorkspaceBytes, allowsTensorCores);
+    workspaceBytes = graph.compile(handle.get(), limits);
   }
   return workspaceBytes;
 }

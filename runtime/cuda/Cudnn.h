@@ -35,7 +35,9 @@ class Cudnn {
 public:
   /// The tensors of a slice. The maximum and the sum are dense. A gradient
   /// reads their log-sum-exp from the first, and uses the second as scratch.
-  using Pointers = std::array<void *, Attention::Bias>;
+  /// After them come the dense f32 sums of an atomic gradient.
+  static constexpr int64_t kAtomicSums = Attention::Bias;
+  using Pointers = std::array<void *, kAtomicSums + 1>;
 
   /// Null if cuDNN is missing, too old, switched off, or cannot use this GPU.
   static std::unique_ptr<Cudnn> create(CUstream stream,

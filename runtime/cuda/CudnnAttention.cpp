@@ -149,8 +149,13 @@ void GraphWriter::writeGradient() {
   gradient = graph.apply(CUDNN_POINTWISE_SUB, {gradient, mean});
   gradient = scale(graph.apply(CUDNN_POINTWISE_MUL, {gradient, weights}));
   sumOverQueries(Attention::KeyGradient, gradient, query);
-  graph.multiply(gradient, graph.transpose(key, CUDNN_DATA_FLOAT),
-                 getLayout(Attention::QueryGradient));
+  Layout result = getLayout(Attention::QueryGradient),
+         sums = getRows(shape.depth);
+  sums.argument = Cudnn::kAtomicSums;
+  gradient = graph.multiply(gradient, graph.transpose(key, CUDNN_DATA_FLOAT),
+                            shape.isAtomic ? sums : result);
+  if (shape.isAtomic)
+    graph.apply(CUDNN_POINTWISE_IDENTITY, {gradient}, result);
 }
 
 void CudnnGraph::add(const CudnnShape &shape) {

@@ -122,13 +122,13 @@ static bool matchBatch(const Attention &attention, CudnnCall &call) {
   return true;
 }
 
-/// A bound on the workspace for each query head of a gradient. To avoid atomic
-/// additions, cuDNN stores the gradient of the scores, in whole blocks.
+/// A bound on the workspace for each query head of a gradient, which cuDNN
+/// keeps in whole blocks.
 static int64_t estimateWorkspace(const Attention &attention,
                                  const CudnnCall &call) {
   auto pad = [](int64_t size) { return (size + 127) / 128 * 128; };
   int64_t queries = pad(call.queries.size), keys = pad(call.keys.size);
-  return 2 * queries * keys +
+  return (call.shape.isAtomic ? 0 : 2 * queries * keys) +
          4 * (queries + keys) *
              (attention.getSize(Depth) + attention.getSize(ValueDepth));
 }
@@ -137,8 +137,10 @@ static int64_t estimateWorkspace(const Attention &attention,
 /// at most `mostHeads` query heads.
 static bool limitHeads(CudnnCall &call, int64_t mostHeads) {
   int64_t room = mostHeads / call.group.size;
-  if (room == 0)
+  // This workspace is only a few times the size of the group's own tensors.
+  if (room == 0 && !call.shape.isAtomic)
     return false;
+  room = std::max<int64_t>(room, 1);
   for (CallLoop *loop : {&call.heads, &call.batch}) {
     int64_t kept = std::min(loop->size, room);
     while (loop->size % kept != 0)
@@ -185,8 +187,9 @@ static void describeSlice(const Attention &attention, CudnnCall &call) {
 }
 
 std::optional<CudnnCall> CudnnCall::match(const Attention &attention,
-                                          int64_t device) {
+                                          int64_t device, bool allowsAtomics) {
   CudnnCall call;
+  call.shape.isAtomic = allowsAtomics && attention.isGradient();
   if (!isPlain(attention) || !matchBand(attention, device, call) ||
       !matchBatch(attention, call))
     return std::nullopt;

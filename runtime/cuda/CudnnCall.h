@@ -30,6 +30,9 @@ struct CudnnShape {
   ElementType type;
   int64_t batch, heads, keyHeads, queries, keys, depth, valueDepth;
   float scale;
+  /// Whether the gradient of the queries is summed in f32 by atomic additions.
+  /// Their order varies, but the scores' gradient then need not be stored.
+  bool isAtomic = false;
   /// Query i may see key j if `i - window < j <= i + lead`.
   std::optional<int64_t> lead, window;
   /// Along the batch, the heads and the sequence, for all but the maximum and
@@ -46,7 +49,7 @@ struct CudnnCall {
 
   /// Nothing, if cuDNN cannot compute exactly what `attention` asks for.
   static std::optional<CudnnCall> match(const Attention &attention,
-                                        int64_t device);
+                                        int64_t device, bool allowsAtomics);
 
   /// The loop whose strides lead from one query head to the next.
   const Loop &getQueryHeads() const { return group.size > 1 ? group : heads; }

@@ -214,9 +214,8 @@ Value CudnnGraph::transpose(const Value &input, cudnnDataType_t type) {
 // Compiling and running
 //===----------------------------------------------------------------------===//
 
-/// Replicas must hold the same bits, and tensor cores would round f32.
 static bool isAcceptable(const Descriptor &configuration,
-                         bool allowsTensorCores) {
+                         const CudnnGraph::Limits &limits) {
   std::vector<Descriptor> engines = configuration.queryLinks(
       CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
   cudnnBackendNumericalNote_t notes[CUDNN_NUMERICAL_NOTE_TYPE_COUNT];
@@ -224,16 +223,16 @@ static bool isAcceptable(const Descriptor &configuration,
       engines.at(0).query(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                           CUDNN_TYPE_NUMERICAL_NOTE, std::size(notes), notes);
   return std::none_of(notes, notes + count, [&](auto note) {
-    return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
-           (!allowsTensorCores &&
+    return (!limits.allowsAtomics &&
+            note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC) ||
+           (!limits.allowsTensorCores &&
             (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ||
              note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS));
   });
 }
 
 std::optional<int64_t> CudnnGraph::compile(cudnnHandle_t handle,
-                                           int64_t mostBytes,
-                                           bool allowsTensorCores) {
+                                           const Limits &limits) {
   constexpr int64_t kMostCandidates = 64;
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
@@ -252,13 +251,12 @@ std::optional<int64_t> CudnnGraph::compile(cudnnHandle_t handle,
     Descriptor candidate(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     candidate.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
         .link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration});
-    if (!isAcceptable(configuration, allowsTensorCores) ||
-        !candidate.tryFinalize())
+    if (!isAcceptable(configuration, limits) || !candidate.tryFinalize())
       continue;
     int64_t bytes = 0;
     candidate.query(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64,
                     1, &bytes);
-    if (bytes > mostBytes)
+    if (bytes > limits.mostBytes)
       continue;
     plan = candidate;
     return bytes;

@@ -58,11 +58,14 @@ public:
                const Layout &result);
   Value transpose(const Value &input, cudnnDataType_t type);
 
-  /// Picks the best engine that is deterministic and needs at most `mostBytes`
-  /// of workspace. Returns what it needs, or nothing if there is no such
-  /// engine.
-  std::optional<int64_t> compile(cudnnHandle_t handle, int64_t mostBytes,
-                                 bool allowsTensorCores);
+  /// Atomic additions would let replicas differ, and tensor cores round f32.
+  struct Limits {
+    int64_t mostBytes = CudnnShape::kMostWorkspaceBytes;
+    bool allowsAtomics = false, allowsTensorCores = true;
+  };
+  /// Picks the best engine within `limits`. Returns the bytes of its workspace,
+  /// or nothing if there is no such engine.
+  std::optional<int64_t> compile(cudnnHandle_t handle, const Limits &limits);
   void run(cudnnHandle_t handle, void *const *arguments, void *workspace);
 
 private:

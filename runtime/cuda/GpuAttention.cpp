@@ -1,7 +1,7 @@
 //===- GpuAttention.cpp - A rank's calls of attention on a GPU ------------===//
 //
-// For cuDNN, the scratch memory holds a slice's maxima, then its sums, and then
-// the workspace.
+// For cuDNN, the scratch memory holds a slice's maxima, then its sums, then any
+// sums of atomic additions, and then the workspace.
 //
 //===----------------------------------------------------------------------===//
 
@@ -19,14 +19,20 @@ static int64_t getStatisticBytes(const CudnnShape &shape) {
   return roundUp(bytes, kAlignment);
 }
 
+static int64_t getWorkspaceOffset(const CudnnShape &shape) {
+  return (2 + shape.isAtomic * shape.depth) * getStatisticBytes(shape);
+}
+
 GpuAttention::GpuAttention(const Manifest &manifest, int64_t device,
                            Device &owner, const Gpu &gpu, CUstream stream,
                            const std::string &searchPath)
     : manifest(manifest), device(device), owner(owner), gpu(gpu),
       stream(stream) {
+  bool isDeterministic = std::getenv("SPMD_DETERMINISTIC");
   for (const Attention &attention : manifest.attentions)
     plans.push_back(
-        {CudnnCall::match(attention, device),
+        {CudnnCall::match(attention, device,
+                          attention.isUnique && !isDeterministic),
          Tiling::plan(attention, device, GpuTiles::kLimits, /*numWorkers=*/1)});
   if (std::ranges::any_of(
           plans, [](const Plan &plan) { return plan.fused.has_value(); }))
@@ -38,7 +44,7 @@ GpuAttention::GpuAttention(const Manifest &manifest, int64_t device,
       bytes = std::max(bytes, pass.scratchBytes);
     if (auto workspace =
             fused && cudnn ? cudnn->compile(fused->shape) : std::nullopt)
-      bytes = std::max(bytes, 2 * getStatisticBytes(fused->shape) + *workspace);
+      bytes = std::max(bytes, getWorkspaceOffset(fused->shape) + *workspace);
     else
       fused.reset();
   }
@@ -57,6 +63,7 @@ void GpuAttention::runSlice(const CudnnCall &call, int64_t slice,
     pointers[tensor] = locate(tensor, shape.type);
   pointers[Maximum] = scratch;
   pointers[Sum] = scratch + getStatisticBytes(shape);
+  pointers[Cudnn::kAtomicSums] = scratch + 2 * getStatisticBytes(shape);
 
   // A statistic as cuDNN has it, and as the program has it.
   auto getDense = [&](Attention::Tensor tensor) {
@@ -79,7 +86,7 @@ void GpuAttention::runSlice(const CudnnCall &call, int64_t slice,
   };
   if (shape.isGradient())
     tiles.run(LogSum{getDense(Maximum), getGiven(Maximum), getGiven(Sum)});
-  cudnn->run(shape, pointers, scratch + 2 * getStatisticBytes(shape));
+  cudnn->run(shape, pointers, scratch + getWorkspaceOffset(shape));
   for (Attention::Tensor tensor : {Maximum, Sum})
     if (!shape.isGradient() && tensors[tensor])
       tiles.run(Update{getGiven(tensor), getDense(tensor)});

@@ -82,7 +82,7 @@ TEST_F(Failures, RefusesAnotherFormat) {
   keepsWords = true;
   EXPECT_EQ(create(),
             "the program's manifest has format 99 or is damaged; this "
-            "runtime reads formats 1 to 6");
+            "runtime reads formats 1 to 7");
   EXPECT_EQ(session, nullptr);
 }
 

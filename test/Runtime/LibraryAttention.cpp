@@ -73,6 +73,14 @@ TEST_F(AttendingByLibrary, SlicesHeadsThatNeedTooMuchWorkspace) {
   checkGradient();
 }
 
+TEST_F(AttendingByLibrary, AddsAtomicallyWithoutReplicas) {
+  resize({.batch = 3, .group = 2, .valueDepth = 8}, BF16);
+  attention.minDistance = 0;
+  attention.isUnique = true;
+  numSteps = 3;
+  checkGradient();
+}
+
 TEST_F(AttendingByLibrary, SurvivesReplay) {
   numSteps = 3;
   attention.minDistance = 0;

@@ -73,7 +73,7 @@ struct Attention {
   /// Null unless it is a device's part.
   FlatSymbolRefAttr mesh;
   PositionsAttr queries, keys;
-  bool needsFullPrecision = false;
+  bool needsFullPrecision = false, isUnique = false;
 };
 
 } // namespace mlir::spmd

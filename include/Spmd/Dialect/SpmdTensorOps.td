@@ -169,7 +169,8 @@ def Spmd_AttentionOp : Spmd_Op<"attention", [
     the gradients of the query, the key, the value and optionally the bias. Each is
     summed over the loops of the batch that it lacks.
 
-    In a per-device program, `queries` and `keys` give the positions.
+    In a per-device program, `queries` and `keys` give the positions. A gradient is
+    `unique` if no two devices compute the same part, so that its sums may take any order.
 
     ```mlir
     #query = affine_map<(h, q, k, d, e) -> (h, q, d)>
@@ -196,7 +197,8 @@ def Spmd_AttentionOp : Spmd_Op<"attention", [
     OptionalAttr<F64Attr>:$fill,
     OptionalAttr<I64Attr>:$min_distance, OptionalAttr<I64Attr>:$max_distance,
     OptionalAttr<FlatSymbolRefAttr>:$mesh,
-    OptionalAttr<Spmd_PositionsAttr>:$queries, OptionalAttr<Spmd_PositionsAttr>:$keys);
+    OptionalAttr<Spmd_PositionsAttr>:$queries, OptionalAttr<Spmd_PositionsAttr>:$keys,
+    UnitAttr:$unique);
   let results = (outs Variadic<Spmd_Tensor>:$results);
   let assemblyFormat = [{
     $query `,` $key `,` $value (`backward` `(` $backward^ `)`)? (`bias` `(` $bias^ `)`)?

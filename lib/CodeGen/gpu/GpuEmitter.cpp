@@ -146,18 +146,28 @@ int64_t GpuEmitter::getLongestRun() const {
   return std::min<int64_t>(16 / width, 8);
 }
 
-void GpuEmitter::evaluateRun(const Indices &first, int64_t loop,
-                             int64_t length) {
-  // All loads come before the stores, so that each kind can be joined.
-  SmallVector<std::pair<Values, Indices>> run;
-  for (int64_t i = 0; i < length; ++i) {
-    Indices loops = first;
-    if (i != 0)
-      loops[loop] = loops[loop] + i;
-    run.push_back({evaluateGroup(loops), loops});
+SmallVector<Indices> GpuEmitter::getBlock(const Indices &first,
+                                          ArrayRef<Digit> runs) {
+  SmallVector<Indices> points{first};
+  for (const Digit &run : runs) {
+    size_t count = points.size();
+    for (size_t i = 0; i < count * (run.scale - 1); ++i) {
+      Indices next = points[i];
+      next[run.loop] = next[run.loop] + 1;
+      points.push_back(next);
+    }
   }
-  for (const auto &[values, loops] : run)
-    storeTargets(values, loops);
+  return points;
+}
+
+void GpuEmitter::evaluateBlock(const Indices &first, ArrayRef<Digit> runs) {
+  SmallVector<Indices> points = getBlock(first, runs);
+  joinAccesses([&] {
+    auto values = llvm::map_to_vector(
+        points, [&](const Indices &loops) { return evaluateGroup(loops); });
+    for (auto [own, loops] : llvm::zip(values, points))
+      storeTargets(own, loops);
+  });
 }
 
 void spmd::addGpuKernel(AddKernelFn addKernel,
@@ -169,50 +179,6 @@ void spmd::addGpuKernel(AddKernelFn addKernel,
   });
 }
 
-/// Neighbouring threads write neighbouring runs of up to 16 bytes.
-static void emitEvaluate(GpuEmitter &gpu) {
-  const Task &task = gpu.task;
-  Shape order = gpu.getTargetOrder();
-  GpuEmitter::Digits digits = GpuEmitter::getDigits(order, task.sizes);
-  int64_t run = 1;
-  if (llvm::product_of(task.sizes) >= GpuEmitter::kFullOccupancy / 4) {
-    run = std::gcd(digits[0].size, gpu.getLongestRun());
-    digits[0] = {order.back(), digits[0].size / run, run};
-  }
-
-  // For a transpose, a warp takes a patch, and uses whole sectors on both
-  // sides.
-  SmallVector<int64_t, 2> ragged;
-  if (std::optional<int64_t> cross = gpu.findCrossLoop()) {
-    GpuEmitter::Digits patch;
-    for (auto [loop, most] :
-         {std::pair<int64_t, int64_t>(order.back(), run > 2 ? 4 : 8),
-          {*cross, 32}}) {
-      GpuEmitter::Digit &digit = *llvm::find_if(
-          digits, [&](GpuEmitter::Digit each) { return each.loop == loop; });
-      int64_t side = std::min(digit.size, most);
-      patch.push_back({loop, side, digit.scale});
-      if (digit.size % side != 0)
-        ragged.push_back(loop);
-      digit = {loop, int64_t(llvm::divideCeil(digit.size, side)),
-               digit.scale * side};
-    }
-    digits.insert(digits.begin(), patch.begin(), patch.end());
-  }
-
-  gpu.forEachThread(GpuEmitter::countValues(digits), [&](Value number) {
-    Indices first = gpu.decode(number, digits, gpu.getZeros(task.sizes.size()));
-    Value isInside = buildNumber(gpu.b, gpu.b.getI1Type(), 1);
-    for (int64_t loop : ragged)
-      isInside =
-          gpu.both(isInside, gpu.isBelow(gpu.elements.evaluate(first[loop]),
-                                         task.sizes[loop]));
-    gpu.emitIf(isInside, [&] {
-      gpu.evaluateRun(first, order.empty() ? 0 : order.back(), run);
-    });
-  });
-}
-
 void spmd::emitGpuKernels(ArrayRef<Task> tasks, AddKernelFn addKernel) {
   const Task &task = tasks.front();
   if (tasks.size() > 1)
@@ -220,7 +186,7 @@ void spmd::emitGpuKernels(ArrayRef<Task> tasks, AddKernelFn addKernel) {
   else if (task.kind == Task::Kind::CountLookups)
     addGpuKernel(addKernel, emitGpuLookupCount);
   else if (task.kind == Task::Kind::Evaluate)
-    addGpuKernel(addKernel, emitEvaluate);
+    addGpuKernel(addKernel, emitGpuEvaluation);
   else if (isa<ScatterOp>(task.op))
     addGpuKernel(addKernel, emitGpuScatter);
   else if (isa<ScanOp>(task.op))

@@ -47,8 +47,15 @@ public:
 
   /// How many neighbouring elements of an evaluation make one wide store.
   int64_t getLongestRun() const;
-  /// Computes and stores that many, along `loop`.
-  void evaluateRun(const Indices &first, int64_t loop, int64_t length);
+  /// The points from `first` on, within one step of each of `runs`.
+  static SmallVector<Indices> getBlock(const Indices &first,
+                                       ArrayRef<Digit> runs);
+  /// Computes and stores the elements at those points.
+  void evaluateBlock(const Indices &first, ArrayRef<Digit> runs);
+
+  /// Runs `emit`, which must load all before it stores any, and makes one wide
+  /// access of each aligned run of elements that it reaches.
+  void joinAccesses(function_ref<void()> emit);
 
   /// Values, one in each of several arrays of `length` 8-byte slots.
   Values loadSlots(TypeRange types, Value base, int64_t length, Value slot);
@@ -78,6 +85,7 @@ private:
 /// The name of a kernel's shared memory is this and its size in bytes.
 constexpr StringLiteral kSharedPrefix = "spmd_shared_";
 
+void emitGpuEvaluation(GpuEmitter &gpu);
 void emitGpuReduction(AddKernelFn addKernel);
 /// The `lanes` neighbouring threads that take one row of joined tasks.
 struct RowTeam {

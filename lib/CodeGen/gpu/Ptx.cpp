@@ -10,6 +10,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/IR/Matchers.h"
 #include "mlir/Target/LLVM/NVVM/Target.h"
 #include "mlir/Target/LLVM/NVVM/Utils.h"
 #include "mlir/Target/LLVMIR/Dialect/GPU/GPUToLLVMIRTranslation.h"
@@ -65,7 +66,27 @@ static void declareSymbols(gpu::GPUModuleOp module) {
   declareExternals(module);
 }
 
+/// Optimizers take roots as powers, for which libdevice needs ten times as
+/// long.
+static void expandHalfPower(math::PowFOp op) {
+  APFloat exponent(0.0);
+  if (!matchPattern(op.getRhs(), m_ConstantFloat(&exponent)) ||
+      !exponent.isExactlyValue(0.5))
+    return;
+  // The two differ at -0 and at minus infinity.
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  Value x = op.getLhs();
+  Value lowest =
+      arith::ConstantOp::create(b, b.getFloatAttr(x.getType(), -INFINITY));
+  Value isLowest =
+      arith::CmpFOp::create(b, arith::CmpFPredicate::OEQ, x, lowest);
+  Value root =
+      arith::SelectOp::create(b, isLowest, x, math::SqrtOp::create(b, x));
+  IRRewriter(op).replaceOpWithNewOp<LLVM::FAbsOp>(op, root);
+}
+
 static LogicalResult convertToNvvm(gpu::GPUModuleOp module) {
+  module.walk(expandHalfPower);
   // libdevice's root is not rounded correctly.
   module.walk([](math::SqrtOp op) {
     IRRewriter(op).replaceOpWithNewOp<LLVM::SqrtOp>(op, op.getOperand());

@@ -131,11 +131,11 @@ void BlockReducer::mergeLanes(const Division &division, Value lane,
 
 Values BlockReducer::addItem(const GpuEmitter::Digits &items, Value result,
                              Value item, Values running) {
-  Indices loops = gpu.decode(item, items, locate(result));
-  for (int64_t i = 0; i < items[0].scale; ++i) {
-    running = reduction.accumulate(loops, running);
-    loops[items[0].loop] = loops[items[0].loop] + 1;
-  }
+  Indices first = gpu.decode(item, items, locate(result));
+  gpu.joinAccesses([&] {
+    for (const Indices &loops : GpuEmitter::getBlock(first, items[0]))
+      running = reduction.accumulate(loops, running);
+  });
   return running;
 }
 

@@ -21,8 +21,7 @@ static void evaluateRow(GpuEmitter &gpu, const RowTeam &team) {
     Value end = gpu.scalars.getIndex(GpuEmitter::countValues(runs));
     gpu.emitLoop(team.lane, end, gpu.scalars.getIndex(team.lanes), {},
                  [&](Value number, ValueRange) {
-                   gpu.evaluateRun(gpu.decode(number, runs, row), runs[0].loop,
-                                   runs[0].scale);
+                   gpu.evaluateBlock(gpu.decode(number, runs, row), runs[0]);
                    return Values();
                  });
   });

@@ -98,6 +98,8 @@ struct Attention {
   Positions queries, keys;
   /// Whether the program forbids rounding the inputs to TF32.
   bool needsFullPrecision = false;
+  /// Whether no other rank computes the same, and must get the same bits.
+  bool isUnique = false;
 
   bool has(Tensor tensor) const { return !strides[tensor].empty(); }
   bool isGradient() const { return has(OutputGradient); }
@@ -137,6 +139,8 @@ struct Attention {
   void visit(auto &fields) {
     fields(type, biasType, sizes, strides, scale, cap, fill, minDistance,
            maxDistance, queries, keys, needsFullPrecision);
+    if (fields.version >= 7)
+      fields(isUnique);
   }
 };
 

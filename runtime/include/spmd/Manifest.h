@@ -25,7 +25,7 @@
 namespace spmd_runtime {
 
 /// What `encode` writes. `decode` reads every earlier version too.
-constexpr int64_t kManifestVersion = 6;
+constexpr int64_t kManifestVersion = 7;
 
 /// What a compiled library exports: its `SpmdProgram`, and a word with the
 /// level of x86-64 that its code needs.

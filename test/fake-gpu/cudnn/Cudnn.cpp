@@ -126,7 +126,8 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle,
                     "expected a finalized plan and a finalized variant pack"))
     return call.getStatus();
   checkHandle(call, plan->get<cudnnHandle_t>(CUDNN_ATTR_EXECUTION_PLAN_HANDLE));
-  call.require(plan->rank > 0, CUDNN_STATUS_NOT_SUPPORTED,
+  call.require(plan->rank > 0 || plan->fusion->isAtomic,
+               CUDNN_STATUS_NOT_SUPPORTED,
                "this engine would let replicas differ");
   std::shared_ptr<Stream> stream = getOwnStream(call, context->stream);
   Bindings bindings = bindAll(call, *plan, *pack);

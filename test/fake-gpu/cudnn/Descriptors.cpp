@@ -297,10 +297,11 @@ cudnnStatus_t cudnnBackendGetAttribute(cudnnBackendDescriptor_t handle,
     constexpr cudnnBackendNumericalNote_t kNotes[] = {
         CUDNN_NUMERICAL_NOTE_TENSOR_CORE,
         CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC};
-    std::copy_n(kNotes,
-                answer(CUDNN_BACKEND_ENGINE_DESCRIPTOR,
-                       CUDNN_TYPE_NUMERICAL_NOTE, 2 - descriptor->rank),
-                static_cast<cudnnBackendNumericalNote_t *>(values));
+    std::copy_n(
+        kNotes,
+        answer(CUDNN_BACKEND_ENGINE_DESCRIPTOR, CUDNN_TYPE_NUMERICAL_NOTE,
+               descriptor->rank == 0 || descriptor->fusion->isAtomic ? 2 : 1),
+        static_cast<cudnnBackendNumericalNote_t *>(values));
     break;
   }
   case CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE:

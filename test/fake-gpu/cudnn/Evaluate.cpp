@@ -53,6 +53,8 @@ static float applyPointwise(const Operation &operation, Dims index,
   switch (operation.kind) {
   case Operation::Index:
     return index[operation.axis];
+  case Operation::Identity:
+    return in[0];
   case Operation::Exp:
     return std::exp(in[0]);
   case Operation::Add:

@@ -38,6 +38,7 @@ struct Operation {
     ReduceAdd,
     // The pointwise ones.
     Index,
+    Identity,
     Exp,
     Add,
     Sub,
@@ -63,6 +64,8 @@ using Operations = std::vector<Operation>;
 /// What an engine knows about a graph that it takes.
 struct Fusion {
   int64_t workspaceBytes;
+  /// Whether the graph itself asks for atomic additions.
+  bool isAtomic = false;
 };
 
 /// Nothing, unless the graph is a convolution, or attention or its gradient in

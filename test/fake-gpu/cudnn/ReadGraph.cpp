@@ -39,6 +39,7 @@ static Tensor readTensor(Call &call, const Descriptor &descriptor) {
 static Operation::Kind readFunction(Call &call, const Descriptor &function) {
   static const std::map<cudnnPointwiseMode_t, Operation::Kind> kinds = {
       {CUDNN_POINTWISE_GEN_INDEX, Index},
+      {CUDNN_POINTWISE_IDENTITY, Identity},
       {CUDNN_POINTWISE_EXP, Exp},
       {CUDNN_POINTWISE_ADD, Add},
       {CUDNN_POINTWISE_SUB, Sub},

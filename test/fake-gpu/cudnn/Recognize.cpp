@@ -174,7 +174,13 @@ void Matcher::matchGradient(const Tensor &queryGradient,
   matchScores(scores);
 
   auto [dotGradient, rows] = undoSumOverQueries(keyGradient);
-  auto [lhs, rhs] = undo<2>(queryGradient, Matmul);
+  Tensor sums = queryGradient;
+  if (findMaker(sums, Identity)) {
+    sums = undo<1>(sums, Identity)[0];
+    require(sums.isInMemory() && sums.type == CUDNN_DATA_FLOAT,
+            "the sums for the queries' gradient are not in memory as f32");
+  }
+  auto [lhs, rhs] = undo<2>(sums, Matmul);
   auto [difference, factor] = undo<2>(undoScale(dotGradient), Mul);
   auto [weightGradient, mean] = undo<2>(difference, Sub);
   auto [first, value] = undo<2>(weightGradient, Matmul);
@@ -203,10 +209,12 @@ Fusion Matcher::match() {
     matchForward(results[0]);
   } else if (results.size() == 3) {
     matchGradient(results[2], results[1], results[0]);
-    // The gradient of the scores goes through memory.
-    fusion.workspaceBytes = 2 * query.sizes[0] * query.sizes[1] *
-                            alignTo(query.sizes[2], 128) *
-                            alignTo(key.sizes[3], 128);
+    fusion.isAtomic = findMaker(results[2], Identity);
+    // Otherwise the gradient of the scores goes through memory.
+    if (!fusion.isAtomic)
+      fusion.workspaceBytes = 2 * query.sizes[0] * query.sizes[1] *
+                              alignTo(query.sizes[2], 128) *
+                              alignTo(key.sizes[3], 128);
   }
   require(matched.size() == graph.size(),
           "some operations are no part of attention");

@@ -8,6 +8,8 @@
 #include "Importer.h"
 #include "TransposedConvolution.h"
 
+#include "mlir/Dialect/Affine/Utils.h"
+
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -158,11 +160,19 @@ static Value buildMultiplyAdd(ImplicitLocOpBuilder &b, Value x, int64_t scale,
       b, arith::MulIOp::create(b, x, buildNumber(b, x.getType(), scale)), y);
 }
 
-/// The row-major number of the current position in the window.
-static Value buildPosition(ImplicitLocOpBuilder &b, const Window &window) {
+/// How many windows may cover one element, along `dim`.
+static int64_t countTaps(const Window &window, size_t dim) {
+  return llvm::divideCeil(window.sizes[dim], window.strides[dim]);
+}
+
+/// The number of the position at `offsets` in a window that is made whole
+/// strides long.
+static Value buildPosition(ImplicitLocOpBuilder &b, const Window &window,
+                           ValueRange offsets) {
   Value position = buildNumber(b, b.getIndexType(), 0);
-  for (auto [size, offset] : llvm::zip(window.sizes, window.getOffsets(b)))
-    position = buildMultiplyAdd(b, position, size, offset);
+  for (auto [dim, offset] : llvm::enumerate(offsets))
+    position = buildMultiplyAdd(
+        b, position, countTaps(window, dim) * window.strides[dim], offset);
   return arith::IndexCastOp::create(b, b.getI32Type(), position);
 }
 
@@ -185,8 +195,10 @@ static Value buildSelection(SourceOp &op, const Window &window, Value none) {
       keeps = arith::OrIOp::create(
           b, keeps, arith::CmpIOp::create(b, CmpIPredicate::uge, index, size));
     }
-    return {arith::SelectOp::create(b, keeps, x[1], x[0]),
-            arith::SelectOp::create(b, keeps, x[2], buildPosition(b, window))};
+    return {
+        arith::SelectOp::create(b, keeps, x[1], x[0]),
+        arith::SelectOp::create(
+            b, keeps, x[2], buildPosition(b, window, window.getOffsets(b)))};
   };
   return window.slide(op.b, window.pad(op.b, input, init),
                       {buildRearrangement(op.b, window.resultShape, init),
@@ -195,45 +207,103 @@ static Value buildSelection(SourceOp &op, const Window &window, Value none) {
 }
 
 /// Rather than scatter, each element collects from the windows that cover it
-/// and selected it. That needs only halos.
+/// and `selected` it. That needs only halos. An index is taken apart into whole
+/// strides and a phase, so that no other window is visited.
+static Value buildCollection(SourceOp &op, const Window &window, Value selected,
+                             Value none) {
+  ImplicitLocOpBuilder &b = op.b;
+  Value source = op.operands[1], init = op.operands[2];
+  ArrayRef<int64_t> shape = getShape(op.operands[0]);
+  size_t rank = shape.size();
+  Window taps(rank);
+  Shape phased, merged, lows;
+  for (auto [dim, stride] : llvm::enumerate(window.strides)) {
+    int64_t count = llvm::divideCeil(
+        std::max<int64_t>(shape[dim] + window.lows[dim], 1), stride);
+    taps.sizes[dim] = countTaps(window, dim);
+    taps.lows[dim] = taps.sizes[dim] - 1;
+    taps.paddedShape.push_back(count + taps.lows[dim]);
+    phased.push_back(count);
+    if (stride > 1)
+      phased.push_back(stride);
+    merged.push_back(count * stride);
+    lows.push_back(-window.lows[dim]);
+  }
+
+  // The loops are those of `phased`, and then those over several taps.
+  unsigned numLoops = phased.size(), loop = 0;
+  SmallVector<AffineExpr> indices, offsets;
+  Shape tapShape;
+  for (auto [count, stride] : llvm::zip(taps.sizes, window.strides)) {
+    AffineExpr zero = b.getAffineConstantExpr(0), tap = zero;
+    if (count > 1) {
+      tap = b.getAffineDimExpr(numLoops++);
+      tapShape.push_back(count);
+    }
+    indices.push_back(b.getAffineDimExpr(loop++) + tap);
+    offsets.push_back((count - 1 - tap) * stride +
+                      (stride > 1 ? b.getAffineDimExpr(loop++) : zero));
+  }
+  AffineMap loops = b.getMultiDimIdentityMap(numLoops),
+            covering = AffineMap::get(numLoops, 0, indices, b.getContext());
+  auto body = [&](ImplicitLocOpBuilder &inner, ValueRange x) -> Values {
+    auto all =
+        llvm::map_to_vector(llvm::seq(numLoops), [&](unsigned i) -> Value {
+          return linalg::IndexOp::create(inner, i);
+        });
+    Value own = buildPosition(
+        inner, window, llvm::map_to_vector(offsets, [&](AffineExpr offset) {
+          return affine::expandAffineExpr(inner, inner.getLoc(), offset, all,
+                                          {});
+        }));
+    Value isSelected =
+        arith::CmpIOp::create(inner, arith::CmpIPredicate::eq, x[2], own);
+    return {arith::SelectOp::create(
+        inner, isSelected, op.inlineScalarRegion(inner, 1, {x[3], x[1]})[0],
+        x[3])};
+  };
+  Value collected =
+      buildGeneric(b, numLoops,
+                   {{buildEmpty(b, tapShape, b.getI1Type()),
+                     loops.getSliceMap(phased.size(), tapShape.size())},
+                    {taps.pad(b, source, init), covering},
+                    {taps.pad(b, selected, none), covering}},
+                   {{buildRearrangement(b, phased, init),
+                     loops.getSliceMap(0, phased.size())}},
+                   body)
+          .getResult(0);
+  return buildPad(b, buildReshape(b, collected, merged), init, shape, lows,
+                  Shape(rank, 1));
+}
+
 static Values convertSelectAndScatter(SourceOp &op) {
   Value input = op.operands[0], source = op.operands[1], init = op.operands[2];
   Type type = input.getType();
   Window window = readWindow(op);
+  if (!op.ok())
+    return {};
+  double numPositions = 1;
+  for (auto [dim, length] : llvm::enumerate(window.paddedShape)) {
+    // Any longer stride also leaves room for only one window.
+    int64_t &stride = window.strides[dim];
+    stride = std::min(stride, std::max<int64_t>(length, 1));
+    numPositions *= countTaps(window, dim) * stride;
+  }
   if (!op.expect(!op.getAttr("window_dilations") &&
                      !op.getAttr("base_dilations"),
                  "no dilations") ||
       !op.expect(getShape(source) == ArrayRef(window.resultShape) &&
-                     llvm::product_of(window.sizes) <= INT32_MAX,
+                     numPositions <= INT32_MAX,
                  "a source element for each window") ||
       !op.expectScalarFor(input, init) || !op.expectScalarFor(source, init) ||
       !op.expectRegion(0, {type, type}, op.b.getI1Type(), /*scalar=*/true) ||
       !op.expectCombiner(1, input))
     return {};
+  if (llvm::is_contained(getShape(source), 0) ||
+      llvm::is_contained(getShape(input), 0))
+    return {buildRearrangement(op.b, getShape(input), init)};
   Value none = buildSplat(op.b, {}, op.b.getI32IntegerAttr(-1));
-  Value selected = buildSelection(op, window, none);
-
-  Window covering(window.sizes.size());
-  covering.sizes = window.sizes;
-  covering.baseDilations = window.strides;
-  for (auto [dim, size] : llvm::enumerate(window.sizes)) {
-    covering.lows[dim] = size - 1 - window.lows[dim];
-    covering.paddedShape.push_back(getShape(input)[dim] + size - 1);
-  }
-  auto body = [&](ImplicitLocOpBuilder &b, ValueRange x) -> Values {
-    // The covering windows come in the opposite order to the positions.
-    Value last =
-        buildNumber(b, b.getI32Type(), llvm::product_of(window.sizes) - 1);
-    Value isSelected = arith::CmpIOp::create(
-        b, arith::CmpIPredicate::eq, x[1],
-        arith::SubIOp::create(b, last, buildPosition(b, covering)));
-    return {arith::SelectOp::create(
-        b, isSelected, op.inlineScalarRegion(b, 1, {x[2], x[0]})[0], x[2])};
-  };
-  return covering.slide(
-      op.b,
-      {covering.pad(op.b, source, init), covering.pad(op.b, selected, none)},
-      buildRearrangement(op.b, getShape(input), init), body);
+  return {buildCollection(op, window, buildSelection(op, window, none), none)};
 }
 
 /// Splits dimension `dim` of a shape and its indices into groups.

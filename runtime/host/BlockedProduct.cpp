@@ -18,7 +18,7 @@ static constexpr int64_t kRightBlockBytes = 192 << 10, kMostRows = 1536,
                          kMostColumns = 4096;
 /// With more rows than this, packing the right operand again costs under 3%.
 static constexpr int64_t kMostRowsToKeep = 256;
-/// The most rows and columns of sums that wait to be rounded to a narrow type.
+/// The most rows and columns of sums that wait to be converted.
 static constexpr int64_t kWideSide = 768;
 
 /// The length of the fewest equal blocks that cover `size`, in whole `unit`s.
@@ -195,9 +195,9 @@ void BlockedProduct<T>::run() {
     product.kept->publish(*kept);
 }
 
-/// Rounds each sum once, when it is complete.
+/// Converts each sum once, when it is complete.
 template <typename Out, typename T>
-static void multiplyIntoNarrow(const MatrixProduct &product, Workspace &space) {
+static void multiplyAndConvert(const MatrixProduct &product, Workspace &space) {
   T *sums =
       space.sums.reserve<T>(product.rows.getSize() * product.columns.getSize());
   auto forEachElement = [&](auto use) {
@@ -211,30 +211,48 @@ static void multiplyIntoNarrow(const MatrixProduct &product, Workspace &space) {
         use(static_cast<Out *>(product.result)[row.offset + column.offset],
             *sum++);
   };
-  if (product.loops.accumulates)
-    forEachElement([](Out element, T &sum) { sum = T(element); });
+  // An integer that is added to may be too large for `T`, and must wrap.
+  constexpr bool kIsInteger = std::is_integral_v<Out>;
+  bool accumulates = product.loops.accumulates;
+  if (accumulates)
+    forEachElement(
+        [](Out element, T &sum) { sum = kIsInteger ? 0 : T(element); });
   BlockedProduct<T>(product, space, sums).run();
-  forEachElement([](Out &element, T sum) { element = Out(sum); });
+  forEachElement([=](Out &element, T sum) {
+    if constexpr (kIsInteger)
+      element = uint64_t(int64_t(sum)) + (accumulates ? element : 0);
+    else
+      element = Out(sum);
+  });
   if (product.epilogue)
     (*product.epilogue)(product.rows, product.columns);
 }
 
+template <typename Out, typename T>
+static void multiplyInSquares(const MatrixProduct &product, Workspace &space) {
+  MatrixProduct part = product;
+  for (int64_t i = product.rows.first; i < product.rows.end; i += kWideSide) {
+    for (int64_t j = product.columns.first; j < product.columns.end;
+         j += kWideSide) {
+      part.rows = getBlock(product.rows, i, kWideSide);
+      part.columns = getBlock(product.columns, j, kWideSide);
+      multiplyAndConvert<Out, T>(part, space);
+    }
+  }
+}
+
 void spmd_runtime::multiplyInPanels(const MatrixProduct &product) {
+  // This many products of bytes add up exactly in f32.
+  constexpr int64_t kMostExactTerms = 1 << 10;
   thread_local Workspace space;
   withType(product.loops.resultType, [&]<typename Out, typename T>(Out, T) {
-    if constexpr (kIsFloat<T> && std::is_same_v<Out, T>) {
+    if constexpr (kIsFloat<T> && std::is_same_v<Out, T>)
       BlockedProduct<T>(product, space, nullptr).run();
-    } else if constexpr (kIsFloat<T>) {
-      MatrixProduct part = product;
-      for (int64_t i = product.rows.first; i < product.rows.end;
-           i += kWideSide) {
-        for (int64_t j = product.columns.first; j < product.columns.end;
-             j += kWideSide) {
-          part.rows = getBlock(product.rows, i, kWideSide);
-          part.columns = getBlock(product.columns, j, kWideSide);
-          multiplyIntoNarrow<Out, T>(part, space);
-        }
-      }
-    }
+    else if constexpr (kIsFloat<T>)
+      multiplyInSquares<Out, T>(product, space);
+    else if (product.loops.depth.getSize() <= kMostExactTerms)
+      multiplyInSquares<Out, float>(product, space);
+    else
+      multiplyInSquares<Out, double>(product, space);
   });
 }

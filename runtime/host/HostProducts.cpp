@@ -2,7 +2,7 @@
 //
 // OpenBLAS takes only whole matrices of f32 or f64, and copies both for every
 // call. So it gets the large plain products, and our own kernels get those that
-// are thin, have narrow floats, or are convolutions. With AVX2 they have been
+// are thin, have narrow types, or are convolutions. With AVX2 they have been
 // measured to match it on large products too, and there they take all of f32.
 //
 //===----------------------------------------------------------------------===//
@@ -171,6 +171,11 @@ static void multiplyByBlas(Blas::Routine<T> *gemm, const Gemm &call,
   Blas::get().callers.release();
 }
 
+static bool hasDenseColumns(const Contraction &loops) {
+  return loops.columns.getLoops().size() == 1 &&
+         loops.columns.getInnermost().rhs == 1;
+}
+
 template <typename In, typename Out>
 static void multiplyIntegers(const MatrixProduct &product) {
   const Contraction &loops = product.loops;
@@ -185,8 +190,7 @@ static void multiplyIntegers(const MatrixProduct &product) {
            getOffsets(loops.depth, loops.depth.getInterval(), &Loop::rhs),
        rhsColumns = getOffsets(loops.columns, product.columns, &Loop::rhs),
        columns = getOffsets(loops.columns, product.columns, &Loop::result);
-  bool isDense = loops.columns.getLoops().size() == 1 &&
-                 loops.columns.getInnermost().rhs == 1;
+  bool isDense = hasDenseColumns(loops);
   std::vector<Out> sums(columns.size());
   for (int64_t i = product.rows.first; i < product.rows.end; ++i) {
     const In *lhs = static_cast<const In *>(product.lhs) +
@@ -213,6 +217,7 @@ static void multiplyIntegers(const MatrixProduct &product) {
 }
 
 static void multiplyMatrices(const MatrixProduct &product) {
+  constexpr int64_t kLeastRowsToPack = 8;
   const Contraction &loops = product.loops;
   if (product.rows.getSize() == 0 || product.columns.getSize() == 0)
     return;
@@ -225,6 +230,10 @@ static void multiplyMatrices(const MatrixProduct &product) {
   } else if (loops.inputType >= ElementType::F16) {
     return isSkinny(loops) ? multiplySkinny(product)
                            : multiplyInPanels(product);
+  } else if (getByteWidth(loops.inputType) == 1 &&
+             (loops.rows.getSize() >= kLeastRowsToPack ||
+              !hasDenseColumns(loops))) {
+    return multiplyInPanels(product);
   } else {
     withType(loops.inputType, [&]<typename In>(In, auto) {
       withType(loops.resultType, [&]<typename Out>(Out, auto) {

@@ -34,7 +34,7 @@ int64_t Panels<T>::getColumns() {
 template <typename T, typename Fn>
 static void withData(const Lines &source, Fn use) {
   withType(source.type, [&]<typename In, typename Wide>(In, Wide) {
-    if constexpr (kIsFloat<Wide> && sizeof(In) <= sizeof(T))
+    if constexpr (kIsFloat<Wide> ? sizeof(In) <= sizeof(T) : sizeof(In) == 1)
       use(static_cast<const In *>(source.data));
   });
 }

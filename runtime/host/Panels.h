@@ -2,7 +2,7 @@
 //
 // A panel is a few lines of a matrix, which are rows of a left operand or
 // columns of a right one, copied so that a kernel reads them in order. Packing
-// goes by tables of offsets, so it also transposes, widens narrow floats, and
+// goes by tables of offsets, so it also transposes, widens narrow types, and
 // unfolds the windows of a convolution.
 //
 //===----------------------------------------------------------------------===//

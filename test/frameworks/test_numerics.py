@@ -42,3 +42,25 @@ def test_inverse_erf_is_accurate_to_its_ends():
     with jax.enable_x64():
         wanted = np.asarray(jax.lax.erf_inv(x.astype(np.float64)))
     np.testing.assert_allclose(have, wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("rows, depth", [(3, 1500), (40, 1024), (40, 1500)])
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+def test_products_of_bytes_are_exact(rows, depth, dtype):
+    """The largest sums are odd, and beyond 2^24 if the depth is."""
+    random = np.random.default_rng(0)
+    x, w = (random.integers(-128, -125, (n, depth), np.int8) for n in (rows, 37))
+    product = shardopt.jit(lambda x, w: jnp.inner(x, w, preferred_element_type=dtype), devices=1)
+    np.testing.assert_array_equal(product(x, w), np.inner(x.astype(int), w).astype(dtype))
+
+
+@pytest.mark.parametrize("size, stride", [(2, 2), (3, 2), (7, 3), (2, 5), (16, 16), (4, 100)])
+def test_max_pool_gradient_takes_the_first_of_equals(size, stride):
+    def pool(x):
+        padding = (size - 1, 0), (1, size // 2)
+        pooled = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (size,) * 2, (stride, 2), padding)
+        return (pooled * pooled).sum()
+
+    x = np.random.default_rng(0).integers(5, size=(37, 19)).astype(np.float32)
+    split = shardopt.jit(jax.grad(pool), mesh={"x": 3}, in_shardings=(jax.P("x"),))
+    np.testing.assert_array_equal(split(x), jax.grad(pool)(x))

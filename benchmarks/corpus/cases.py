@@ -1,4 +1,4 @@
-"""Sixteen models with an expert's shardings. Each entry of CASES maps a size to a Case.
+"""Sixteen models with reference shardings. Each entry of CASES maps a size to a Case.
 
 small: f32, for checking values.  bench: f32 on two devices, for timing on a CPU.
 full: bf16 at production size, compiled but never run.

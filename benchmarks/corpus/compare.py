@@ -1,6 +1,6 @@
 """Holds plans and steps against XLA's, on the models of `cases.py`.
 
-plans  Modelled times of the full size, with an expert's shardings on both sides.
+plans  Modelled times of the full size, with the reference shardings on both sides.
 auto   The same, but our side gets no sharding and no mesh.
 fitted As `plans`, but planned for the preset h100, which also prices both sides.
 speed  Measured times on two CPU ranks, with the results checked against JAX's.

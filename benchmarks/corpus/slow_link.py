@@ -1,7 +1,7 @@
 """Times training steps on XLA under our plan and under XLA's own, in four JAX processes.
 
 The processes talk over the loopback of a network namespace of their own, whose rate is limited.
-Both sides get the expert's shardings, and ours may take a tenth more memory than XLA's.
+Both sides get the reference shardings, and ours may take a tenth more memory than XLA's.
 """
 
 import argparse

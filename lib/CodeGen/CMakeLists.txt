@@ -1,6 +1,4 @@
 add_spmd_library(SpmdCodeGen
-  CpuKernels.cpp
-  CpuSort.cpp
   Elements.cpp
   Float8.cpp
   KernelLibrary.cpp
@@ -9,7 +7,12 @@ add_spmd_library(SpmdCodeGen
   ManifestBuilder.cpp
   ProductCalls.cpp
   Scalars.cpp
+  StepEmitter.cpp
   ToLLVM.cpp
+  cpu/CpuEmitter.cpp
+  cpu/Lookups.cpp
+  cpu/Reductions.cpp
+  cpu/Sort.cpp
   gpu/Epilogue.cpp
   gpu/Evaluation.cpp
   gpu/GpuEmitter.cpp

@@ -4,6 +4,7 @@ add_spmd_library(SpmdImport
   Complex.cpp
   ControlOps.cpp
   Conversions.cpp
+  Convolution.cpp
   CustomCalls.cpp
   ElementwiseOps.cpp
   ImportModule.cpp
@@ -15,6 +16,7 @@ add_spmd_library(SpmdImport
   Manual/Regions.cpp
   OpaqueOps.cpp
   OpSyntax.cpp
+  PoolingOps.cpp
   Precision.cpp
   ProgramText.cpp
   RaggedDot.cpp
@@ -25,7 +27,8 @@ add_spmd_library(SpmdImport
   SpecialFunctions.cpp
   TorchOps.cpp
   TransposedConvolution.cpp
-  WindowOps.cpp
+  Unsupported.cpp
+  Window.cpp
 
   LINK SpmdSupport SpmdUtils
 )

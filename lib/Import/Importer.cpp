@@ -15,7 +15,8 @@ static const TensorConverters &getTensorConverters() {
     TensorConverters all;
     addShapeConverters(all);
     addReductionConverters(all);
-    addWindowConverters(all);
+    addConvolutionConverter(all);
+    addPoolingConverters(all);
     addIndexingConverters(all);
     addControlConverters(all);
     addAttentionConverters(all);

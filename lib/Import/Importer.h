@@ -123,7 +123,8 @@ struct ScalarConverter {
 using TensorConverters = llvm::StringMap<TensorConverter>;
 void addShapeConverters(TensorConverters &converters);
 void addReductionConverters(TensorConverters &converters);
-void addWindowConverters(TensorConverters &converters);
+void addConvolutionConverter(TensorConverters &converters);
+void addPoolingConverters(TensorConverters &converters);
 void addIndexingConverters(TensorConverters &converters);
 void addControlConverters(TensorConverters &converters);
 void addAttentionConverters(TensorConverters &converters);

@@ -146,7 +146,10 @@ Purposes::Purposes(func::FuncOp function) {
           isWeight |= isReadAsWeight(use);
         }
       }
-    bool isState = isTraining && result && !argument.use_empty();
+    // The gradient of an output has that output's type, but is no state.
+    bool isOutput = !isForward && result && result.getDefiningOp() &&
+                    hasPhase(result.getDefiningOp(), Phase::Forward);
+    bool isState = isTraining && result && !isOutput && !argument.use_empty();
     if (!isState && !isWeight)
       continue;
     Entry entry{isForward ? Purpose::Weights : Purpose::OptimizerState,

@@ -2,8 +2,8 @@
 //
 // The compiler stores a manifest in each program as an array of 64-bit words:
 // the version, the number of words, then the fields in the order that each
-// `visit` gives, a list being its length and then its items. This header and
-// Digest.h are all that the compiler and the runtime share.
+// `visit` gives, a list being its length and then its items. The headers in
+// this folder are all that the compiler and the runtime share.
 //
 //===----------------------------------------------------------------------===//
 

@@ -15,10 +15,9 @@ NOT_RUN = re.compile(
     r"tools/dev |cmake |ctest |cpack |ninja |pip |apt|sudo |.*build-fuzz|.*--count=\d{4}"
     r"|(test|build)/frameworks/|python -m shardopt"
 )
-FIXTURES = f"""
+FIXTURES = """
 cp examples/hybrid_block.mlir model.mlir
 cp examples/layer_step.mlir bare.mlir
-{sys.executable} {Path(__file__).parents[2]}/Stages/Inputs/layers.py 8 16 64 > layers.mlir
 shard-run model.mlir --save-inputs=in.safetensors
 """
 
@@ -57,9 +56,10 @@ for page in [options.root / "README.md", *sorted(options.root.glob("docs/*.md"))
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
     folder, output = options.scratch / page.stem, None
     folder.mkdir(parents=True)
-    (folder / "examples").symlink_to(options.root / "examples")
+    for name in ("examples", "test"):
+        (folder / name).symlink_to(options.root / name)
     (folder / "build").symlink_to(options.build)
-    if any(re.search(r"(model|bare|layers)\.mlir", text) for kind, text in blocks if kind == "sh"):
+    if any(re.search(r"(model|bare)\.mlir", text) for kind, text in blocks if kind == "sh"):
         run(FIXTURES, folder)
     for kind, text in blocks:
         if kind == "mlir" and (name := re.match(r"// (\w+\.mlir)\n", text)):

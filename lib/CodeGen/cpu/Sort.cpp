@@ -1,6 +1,6 @@
-//===- CpuSort.cpp - A merge sort for CPUs --------------------------------===//
+//===- Sort.cpp - A merge sort for CPUs -----------------------------------===//
 
-#include "Kernels.h"
+#include "../Kernels.h"
 #include "Spmd/Schedule/SortLayout.h"
 
 #include "mlir/Dialect/Math/IR/Math.h"

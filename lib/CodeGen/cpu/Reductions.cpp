@@ -1,0 +1,133 @@
+//===- Reductions.cpp - Reductions, for a CPU -----------------------------===//
+
+#include "CpuEmitter.h"
+#include "Spmd/Utils/Structured.h"
+
+using namespace mlir;
+using namespace mlir::spmd;
+
+/// How many columns a reduction down the rows keeps running at once.
+static constexpr int64_t kColumnTile = 1024;
+
+/// Lets LLVM regroup the sums or products in `values`, which vectorizing needs.
+static void allowRegrouping(ValueRange values) {
+  for (Value value : values)
+    if (auto op = value.getDefiningOp<arith::ArithFastMathInterface>())
+      op->setAttr(op.getFastMathAttrName(),
+                  arith::FastMathFlagsAttr::get(op.getContext(),
+                                                arith::FastMathFlags::reassoc));
+}
+
+void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
+  Values tiles = llvm::map_to_vector(
+      reduction.types, [&](Type) { return emitScratch(kColumnTile); });
+  Shape order = reduction.kept, sizes = reduction.sizes;
+  llvm::erase(order, column);
+  order.push_back(column);
+  sizes.push_back(std::min(sizes[column], kColumnTile));
+  sizes[column] = llvm::divideCeil(sizes[column], kColumnTile);
+  bool isLong = isLongSum(countPoints(reduction.reduced, reduction.sizes));
+  Indices loops = getZeros(reduction.sizes.size());
+  emitParallelNest(order, sizes, loops, [&] {
+    AffineExpr first = loops[column] * kColumnTile;
+    // Gives `update` the running values of each column, and stores what it
+    // returns.
+    auto forEachColumn = [&](bool reads,
+                             function_ref<Values(ValueRange)> update) {
+      emitTile(first, kColumnTile, reduction.sizes[column], [&](Value i) {
+        loops[column] = first + elements.addVariable(i);
+        Values running;
+        for (auto [tile, type] : llvm::zip(tiles, reduction.types))
+          if (reads)
+            running.push_back(
+                scalars.load(isLong ? b.getF64Type() : type, tile, i));
+        for (auto [tile, value] : llvm::zip(tiles, update(running)))
+          scalars.store(value, tile, i);
+      });
+    };
+    forEachColumn(false, [&](ValueRange) {
+      Values initial = reduction.getInitial(loops);
+      return isLong ? toF64(initial) : initial;
+    });
+    Value neutral = reduction.isPlain && tiles.size() == 1
+                        ? reduction.getNeutral().front()
+                        : Value();
+    auto getTerm = [&](ArrayRef<AffineExpr> at) {
+      return reduction.accumulate(at, neutral).front();
+    };
+    auto probe = [&] { return probeTerms(neutral, loops, column, getTerm); };
+    auto addRow = [&] {
+      forEachColumn(true, [&](ValueRange running) {
+        return isLong ? addInF64(running, reduction.accumulate(
+                                              loops, reduction.getNeutral()))
+                      : reduction.accumulate(loops, running);
+      });
+    };
+    // The hardware prefetches rows that take several tiles.
+    bool sifts =
+        neutral && !task.group.getLookups().empty() && sizes[column] == 1;
+    emitBusyNest(reduction.reduced, sizes, loops,
+                 sifts ? sizes.back() * getByteWidth(getElementTypeOrSelf(
+                                            task.op->getResult(0)))
+                       : 0,
+                 probe, addRow);
+    forEachColumn(true, [&](ValueRange totals) {
+      reduction.finish(loops, totals);
+      return Values();
+    });
+  });
+}
+
+void CpuEmitter::emitTotals(const Reduction &reduction,
+                            std::optional<int64_t> along, Indices &loops) {
+  Shape order = reduction.reduced;
+  if (reduction.isPlain)
+    std::stable_partition(order.begin(), order.end(),
+                          [&](int64_t loop) { return loop != along; });
+  auto advance = [&](ValueRange running) {
+    Values next = reduction.accumulate(loops, running);
+    if (reduction.isPlain)
+      allowRegrouping(next);
+    return next;
+  };
+  reduction.finish(loops, isLongSum(countPoints(order, reduction.sizes))
+                              ? emitLongSum(reduction, order, loops, advance)
+                              : emitNest(order, reduction.sizes, loops,
+                                         reduction.getInitial(loops), advance));
+}
+
+Values CpuEmitter::emitLongSum(const Reduction &reduction,
+                               ArrayRef<int64_t> order, Indices &loops,
+                               function_ref<Values(ValueRange)> advance) {
+  // A block is a tile of one loop, and all of the loops inside that.
+  ArrayRef<int64_t> inner = order;
+  while (countPoints(inner, reduction.sizes) > kMostTermsInF32)
+    inner = inner.drop_front();
+  ArrayRef<int64_t> outer = order.drop_back(inner.size());
+  int64_t tiled = outer.back(), size = reduction.sizes[tiled],
+          tile = kMostTermsInF32 / countPoints(inner, reduction.sizes);
+  Shape sizes = reduction.sizes;
+  sizes[tiled] = llvm::divideCeil(size, tile);
+  auto addBlock = [&](ValueRange totals) {
+    AffineExpr first = loops[tiled] * tile;
+    return addInF64(totals, emitTile(first, tile, size, reduction.getNeutral(),
+                                     [&](Value i, ValueRange running) {
+                                       loops[tiled] =
+                                           first + elements.addVariable(i);
+                                       return emitNest(inner, sizes, loops,
+                                                       running, advance);
+                                     }));
+  };
+  return emitNest(outer, sizes, loops, toF64(reduction.getInitial(loops)),
+                  addBlock);
+}
+
+void CpuEmitter::emitReduction() {
+  Reduction reduction(*this);
+  std::optional<int64_t> along = reduction.findContiguousLoop();
+  if (!reduction.reduced.empty() && llvm::is_contained(reduction.kept, along))
+    return emitByColumns(reduction, *along);
+  Indices loops = getZeros(reduction.sizes.size());
+  emitParallelNest(reduction.kept, reduction.sizes, loops,
+                   [&] { emitTotals(reduction, along, loops); });
+}

@@ -61,7 +61,8 @@ KernelLibrary::add(const Mesh &mesh, const Schedule &schedule, const Task &task,
   for (BlockArgument argument : entry->getArguments()) {
     if (!isa<LLVM::LLVMPointerType>(argument.getType()))
       continue;
-    // Buffers that share a home are one parameter, and other homes are apart.
+    // Buffers that share a home are one parameter, and other homes are apart,
+    // unless they are a row and its stack, which are then only read.
     // But LLVM would then move a load above a barrier.
     if (!launch.sharesBuffers)
       function.setArgAttr(argument.getArgNumber(),

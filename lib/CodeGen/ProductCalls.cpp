@@ -75,7 +75,7 @@ ReusedOperands::ReusedOperands(const Schedule &schedule) : schedule(schedule) {
     for (const View &target : task.targets)
       writes[schedule.getStack(target.buffer)] = number;
     for (const View &source : task.sources) {
-      if (!task.product || schedule.getStack(source.buffer) != source.buffer)
+      if (!task.product || schedule.isRow(source.buffer))
         continue;
       // What a loop carries changes under the name of another buffer.
       int64_t write = writes.lookup_or(source.buffer, -1);
@@ -98,7 +98,7 @@ ReusedOperands::ReusedOperands(const Schedule &schedule) : schedule(schedule) {
 
 int64_t ReusedOperands::getKey(const Task &product, unsigned operand) const {
   const View &view = product.sources[operand];
-  if (schedule.buffers[view.buffer].home == Buffer::Home::Row)
+  if (schedule.isRow(view.buffer))
     return -1;
   bool mayOutlastStep =
       schedule.buffers[view.buffer].home != Buffer::Home::Arena &&

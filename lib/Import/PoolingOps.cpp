@@ -200,9 +200,10 @@ static Values convertSelectAndScatter(SourceOp &op) {
   if (!op.expect(!op.getAttr("window_dilations") &&
                      !op.getAttr("base_dilations"),
                  "no dilations") ||
-      !op.expect(getShape(source) == ArrayRef(window.resultShape) &&
-                     numPositions <= INT32_MAX,
+      !op.expect(getShape(source) == ArrayRef(window.resultShape),
                  "a source element for each window") ||
+      !op.expect(numPositions <= INT32_MAX,
+                 "a window and strides that span under 2^31 elements") ||
       !op.expectScalarFor(input, init) || !op.expectScalarFor(source, init) ||
       !op.expectRegion(0, {type, type}, op.b.getI1Type(), /*scalar=*/true) ||
       !op.expectCombiner(1, input))

@@ -66,8 +66,10 @@ static void delayUpdates(func::FuncOp function, const Fusion &fusion) {
     if (!update || !update->hasOneUse() || hasForeignEffects(update))
       continue;
     Operation *reader = findLastReader(argument, fusion, clock);
+    if (!reader || reader == terminator)
+      continue;
     int64_t from = clock.getPosition(update), to = clock.getPosition(reader);
-    if (!reader || reader == terminator || to <= from)
+    if (to <= from)
       continue;
     // One kernel can then update all, but the gradient has to wait for it.
     bool staysWhole =
@@ -134,11 +136,15 @@ static void clusterElementwiseOps(Block &block, const Fusion &fusion) {
                  .first->second;
       for (Operation *user : op->getUsers())
         slot = std::min(slot, slots.lookup_or(user, slot));
+      isMoved |= slot != own;
     }
-    isMoved = true;
   };
   size_t numStored = 0;
   for (auto [position, op] : llvm::enumerate(block)) {
+    if (isControlFlow(&op))
+      for (Region &region : op.getRegions())
+        for (Block &nested : region)
+          clusterElementwiseOps(nested, fusion);
     bool isInlined = fusion.isInlined(&op);
     if (isInlined || getStorage(&op) == Storage::Elementwise) {
       run.push_back(&op);
@@ -190,7 +196,6 @@ static void hastenFreeingOps(Block &block, const Fusion &fusion,
     }
   }
   sortBySlots(block, slots);
-  clusterElementwiseOps(block, fusion);
 }
 
 void spmd::orderForMemory(func::FuncOp function) {
@@ -200,6 +205,7 @@ void spmd::orderForMemory(func::FuncOp function) {
       updates.insert(function.front().back().getOperand(*result));
   Fusion fusion(function.front());
   hastenFreeingOps(function.front(), fusion, updates);
+  clusterElementwiseOps(function.front(), fusion);
   if (!updates.empty())
     delayUpdates(function, fusion);
   fusion.record();

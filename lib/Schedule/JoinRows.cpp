@@ -97,7 +97,7 @@ bool RowPass::writesByRow(size_t number) const {
     return getNumElements(task.op->getResult(0)) == numRows;
   if (task.kind != Task::Kind::Evaluate || !task.map.isIdentity() ||
       task.storedType || sharing.copies.contains(number) ||
-      schedule.buffers[task.targets[0].buffer].home == Buffer::Home::Row)
+      schedule.isRow(task.targets[0].buffer))
     return false;
   int64_t leading = 1;
   for (int64_t size : task.sizes)
@@ -145,8 +145,8 @@ bool RowPass::tryToAdd(size_t number) {
                          std::max<int64_t>(countIterations(task) / 2, 1)))
       return false;
     (isByRow ? byRow : whole).push_back(source.buffer);
-    if (unsigned stack = schedule.getStack(source.buffer);
-        stack != source.buffer) {
+    if (schedule.isRow(source.buffer)) {
+      unsigned stack = schedule.getStack(source.buffer);
       if (written.contains(stack))
         return false;
       whole.push_back(stack);

@@ -49,12 +49,15 @@ bool Scheduler::addLookup(LookupOpInterface lookup) {
       addRowWrite(scatter, *row);
     return isOverwrite(scatter);
   }
-  // A copy of the row lets a table that changes in the loop be updated in
-  // place.
   Value table = lookup->getOperand(0), result = lookup->getResult(0);
   std::optional<View> stack = findView(table);
-  if (!stack || !(fusion.isInlined(result) || isReadInLoop(table, lookup)))
+  if (!stack)
     return false;
-  views[result] = allocateRow(lookup, *stack, *row);
+  bool mayChange = !isReadInLoop(table, lookup) || isBorrowed(*stack);
+  if (mayChange && !fusion.isInlined(result))
+    return false;
+  View view = views[result] = allocateRow(lookup, *stack, *row);
+  if (mayChange)
+    borrowedRows.insert(view.buffer);
   return true;
 }

@@ -92,8 +92,8 @@ void MemoryPlanner::findLives() {
   for (auto [number, task] : llvm::enumerate(schedule.tasks)) {
     for (const View &view : llvm::concat<View>(task.sources, task.targets)) {
       touch(number, view.buffer);
-      if (unsigned stack = schedule.getStack(view.buffer); stack != view.buffer)
-        touch(number, stack);
+      if (schedule.isRow(view.buffer))
+        touch(number, schedule.getStack(view.buffer));
     }
     for (; extra != sharing.touches.end() && extra->first == number; ++extra)
       touch(number, extra->second);

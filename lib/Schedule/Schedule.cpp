@@ -86,7 +86,7 @@ void Scheduler::evaluate(ValueRange values, ArrayRef<View> targets,
     return;
 
   if (std::optional<View> source = findView(first);
-      source && source->isDense(getShape(first))) {
+      values.size() == 1 && source && source->isDense(getShape(first))) {
     sharing.inPlace.push_back({number, source->buffer, targets[0].buffer});
     sharing.copies.insert(number);
     return;
@@ -95,10 +95,10 @@ void Scheduler::evaluate(ValueRange values, ArrayRef<View> targets,
   // These buffers are read at another position than the one that is written.
   llvm::SmallDenseSet<unsigned> displaced;
   for (auto [input, source] : llvm::zip(task.group.inputs, task.sources)) {
-    unsigned stack = schedule.getStack(source.buffer);
     if (!input.isAligned || !source.isDense(getShape(input.value)) ||
-        stack != source.buffer)
-      displaced.insert_range(std::array{source.buffer, stack});
+        schedule.isRow(source.buffer))
+      displaced.insert_range(
+          std::array{source.buffer, schedule.getStack(source.buffer)});
   }
   for (auto [value, target] : llvm::zip(values, targets))
     for (auto [input, source] : llvm::zip(task.group.inputs, task.sources))
@@ -139,7 +139,7 @@ void Scheduler::addGroup(Operation *first) {
   // A view of all of a buffer keeps no more alive than a copy would.
   Value result = first->getResult(0);
   if (std::optional<View> view = findView(result);
-      view &&
+      view && !isBorrowed(*view) &&
       schedule.buffers[view->buffer].bytes <= getNumBytes(result.getType())) {
     views[result] = *view;
     return;
@@ -378,6 +378,8 @@ void Scheduler::addOp(Operation *op) {
     if (!(view = findView(result)))
       view =
           getResultView(op, getView(op->getOperand(0), /*dense=*/true), mesh);
+    if (isBorrowed(*view))
+      view = getResultView(op, copy(op->getOperand(0)), mesh);
     break;
   case Storage::Constant:
     view = allocate(result);
@@ -453,7 +455,7 @@ Schedule Scheduler::run() && {
 }
 
 unsigned Schedule::getStack(unsigned buffer) const {
-  while (buffers[buffer].home == Buffer::Home::Row)
+  while (isRow(buffer))
     buffer = buffers[buffer].position;
   return buffer;
 }

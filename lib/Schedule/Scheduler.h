@@ -63,6 +63,11 @@ private:
   }
   /// The `row` of `stack` that `lookup` reaches, with its dimension of size 1.
   View allocateRow(LookupOpInterface lookup, View stack, RowOffset row);
+  /// Whether `view` is of a row whose stack may be updated later in the loop. A
+  /// value that is meant to be stored must not hold that up.
+  bool isBorrowed(const View &view) const {
+    return borrowedRows.contains(view.buffer);
+  }
   /// Marks `view` as in use at the latest task.
   void touch(const View &view) {
     sharing.touches.push_back({schedule.tasks.size() - 1, view.buffer});
@@ -90,6 +95,7 @@ private:
   Sharing sharing;
   std::optional<PipelineSchedule> pipeline;
   DenseMap<Value, View> views;
+  DenseSet<unsigned> borrowedRows;
   /// The ops whose work an earlier product or kernel has done.
   DenseSet<Operation *> absorbed;
   /// Copies of inlined values, each with the task that last used it.

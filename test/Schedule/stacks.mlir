@@ -1,5 +1,5 @@
 // RUN: shard-opt %s --spmd-print-schedule -o /dev/null 2>&1 | grep -v 'count row\|scalar' | FileCheck %s
-// RUN: for entry in layers some_rows reads_own_row; do \
+// RUN: for entry in layers some_rows reads_own_row delay_line; do \
 // RUN:   shard-run %s --check --entry=$entry || exit 1; \
 // RUN:   %if cuda %{ %fake-gpu FAKE_GPU_ASSEMBLE=1 shard-run %s --check --entry=$entry --backend=cuda || exit 1; %} done
 // RUN: shard-run %s --entry=layers --stats=- | FileCheck %s --check-prefix=COUNTED
@@ -78,4 +78,30 @@ func.func @reads_own_row(%xs: !stack) -> !stack {
     stablehlo.return %next, %2 : !index, !stack
   }
   return %loop#1 : !stack
+}
+
+// The old row is copied, so that the stack need not be.
+// CHECK-LABEL: @delay_line
+// CHECK:         enter
+// CHECK-NEXT:    evaluate {{.*}}reads [[STACK:arena\+[0-9]+]][row], writes
+// CHECK-NEXT:    evaluate spmd.scatter, {{.*}}writes [[STACK]][row]
+// CHECK-NOT:     reads [[STACK]],
+// CHECK:         leave
+func.func @delay_line(%xs: !stack, %h0: !matrix) -> (!stack, !matrix) {
+  %zero = stablehlo.constant dense<0> : !index
+  %one = stablehlo.constant dense<1> : !index
+  %end = stablehlo.constant dense<4> : !index
+  %loop:3 = stablehlo.while(%i = %zero, %ys = %xs, %h = %h0) : !index, !stack, !matrix
+  cond {
+    %more = stablehlo.compare LT, %i, %end : (!index, !index) -> tensor<i1>
+    stablehlo.return %more : tensor<i1>
+  } do {
+    %0 = stablehlo.dynamic_slice %ys, %i, %zero, %zero, sizes = [1, 3, 11] : (!stack, !index, !index, !index) -> !row
+    %old = stablehlo.reshape %0 : (!row) -> !matrix
+    %1 = stablehlo.broadcast_in_dim %h, dims = [1, 2] : (!matrix) -> !row
+    %2 = stablehlo.dynamic_update_slice %ys, %1, %i, %zero, %zero : (!stack, !row, !index, !index, !index) -> !stack
+    %next = stablehlo.add %i, %one : !index
+    stablehlo.return %next, %2, %old : !index, !stack, !matrix
+  }
+  return %loop#1, %loop#2 : !stack, !matrix
 }

@@ -148,7 +148,11 @@ struct Schedule {
   const Buffer &getHome(unsigned buffer) const {
     return buffers[buffers[buffer].leader];
   }
-  /// The outermost stack that `buffer` was made as a row of, or else itself.
+  /// Whether `buffer` was made as a row. Others may come to share a row's home.
+  bool isRow(unsigned buffer) const {
+    return buffers[buffer].home == Buffer::Home::Row;
+  }
+  /// The outermost stack of such a row. Any other buffer is its own.
   unsigned getStack(unsigned buffer) const;
   /// What the address of `buffer` is a multiple of.
   int64_t getAlignment(unsigned buffer) const;

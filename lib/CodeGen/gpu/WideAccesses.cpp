@@ -88,9 +88,13 @@ void GpuEmitter::joinAccesses(function_ref<void()> emit) {
                                  mark->getIterator(), b.getInsertionPoint())),
                              getAddress);
 
+  auto offsets = elements.getOffsets().drop_front(numBefore);
+  // The two lists match only if every offset was for an access in this block.
+  if (accesses.size() != offsets.size())
+    return;
+
   SmallVector<Neighbours> all;
-  for (auto [access, offset] :
-       llvm::zip_equal(accesses, elements.getOffsets().drop_front(numBefore))) {
+  for (auto [access, offset] : llvm::zip_equal(accesses, offsets)) {
     std::optional<LinearIndex> index = elements.getLinearForm(offset);
     if (!index)
       continue;

@@ -17,6 +17,9 @@ bool LoopNest::isRegular(Stride stride) const {
 }
 
 int64_t LoopNest::getOffset(int64_t index, Stride stride) const {
+  // In a batch of tiny products, the divisions would show.
+  if (loops.size() == 1)
+    return index * loops.front().*stride;
   int64_t offset = 0;
   for (size_t i = loops.size(); index != 0 && i-- > 0; index /= loops[i].size)
     offset += index % loops[i].size * loops[i].*stride;

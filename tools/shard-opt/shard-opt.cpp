@@ -37,11 +37,6 @@ static constexpr char kOverview[] =
 Their options, each pass's own pass and MLIR's flags follow.
 )";
 
-/// The options of jemalloc, if that is linked. Passes mostly chase pointers, so
-/// they gain from huge pages.
-// NOLINTNEXTLINE(readability-identifier-naming)
-const char *malloc_conf = "thp:always";
-
 static llvm::cl::opt<bool> listImportedOps(
     "list-imported-ops",
     llvm::cl::desc("Print the StableHLO and Shardy ops that can be read"));

@@ -59,6 +59,11 @@ private:
   void emitBusyNest(ArrayRef<int64_t> order, ArrayRef<int64_t> sizes,
                     Indices &loops, int64_t rowBytes,
                     function_ref<Probe()> probe, function_ref<void()> body);
+  /// The lookups over `order` are a bag for each index of loop `bag`. If they
+  /// are too few for `emitBusyNest` to look ahead, fetches a later bag's rows.
+  void prefetchShortBag(int64_t bag, ArrayRef<int64_t> order,
+                        ArrayRef<int64_t> sizes, Indices &loops,
+                        int64_t rowBytes, function_ref<Probe()> probe);
   void emitPrefetch(Value row, int64_t bytes);
   /// Room on the stack for `count` words.
   Value emitScratch(int64_t count);

@@ -3,6 +3,8 @@
 #include "CpuEmitter.h"
 #include "Spmd/Utils/Structured.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 using namespace mlir;
 using namespace mlir::spmd;
 
@@ -36,6 +38,22 @@ void CpuEmitter::emitPrefetch(Value row, int64_t bytes) {
         LLVM::GEPOp::create(b, row.getType(), b.getI8Type(), row,
                             ArrayRef<LLVM::GEPArg>(int32_t(line))),
         /*rw=*/0, /*hint=*/3, /*cache=*/1);
+}
+
+void CpuEmitter::prefetchShortBag(int64_t bag, ArrayRef<int64_t> order,
+                                  ArrayRef<int64_t> sizes, Indices &loops,
+                                  int64_t rowBytes,
+                                  function_ref<Probe()> probe) {
+  if (rowBytes < kLeastSiftedBytes || countPoints(order, sizes) > kLookahead)
+    return;
+  Value later =
+      arith::MinSIOp::create(b, elements.evaluate(loops[bag] + kLookahead),
+                             scalars.getIndex(sizes[bag] - 1));
+  llvm::SaveAndRestore ahead(loops[bag], elements.addVariable(later));
+  emitNest(order, sizes, loops, [&] {
+    for (Value row : probe().rows)
+      emitPrefetch(row, rowBytes);
+  });
 }
 
 /// Which rows a device has is as good as random, so a branch on it would be

@@ -66,11 +66,14 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
     // The hardware prefetches rows that take several tiles.
     bool sifts =
         neutral && !task.group.getLookups().empty() && sizes[column] == 1;
-    emitBusyNest(reduction.reduced, sizes, loops,
-                 sifts ? sizes.back() * getByteWidth(getElementTypeOrSelf(
-                                            task.op->getResult(0)))
-                       : 0,
-                 probe, addRow);
+    int64_t rowBytes =
+        sifts ? sizes.back() *
+                    getByteWidth(getElementTypeOrSelf(task.op->getResult(0)))
+              : 0;
+    if (order.size() > 1)
+      prefetchShortBag(order.end()[-2], reduction.reduced, sizes, loops,
+                       rowBytes, probe);
+    emitBusyNest(reduction.reduced, sizes, loops, rowBytes, probe, addRow);
     forEachColumn(true, [&](ValueRange totals) {
       reduction.finish(loops, totals);
       return Values();

@@ -1,7 +1,7 @@
 //===- StepEmitter.h - Emit the step function -------------------*- C++ -*-===//
 
-#ifndef SPMD_CODEGEN_STEPEMITTER_H
-#define SPMD_CODEGEN_STEPEMITTER_H
+#ifndef SPMD_LIB_CODEGEN_STEPEMITTER_H
+#define SPMD_LIB_CODEGEN_STEPEMITTER_H
 
 #include "KernelLibrary.h"
 
@@ -18,4 +18,4 @@ LLVM::GlobalOp addBytes(ImplicitLocOpBuilder &b, StringRef name,
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_STEPEMITTER_H
+#endif // SPMD_LIB_CODEGEN_STEPEMITTER_H

@@ -5,8 +5,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_IMPORT_WINDOW_H
-#define SPMD_IMPORT_WINDOW_H
+#ifndef SPMD_LIB_IMPORT_WINDOW_H
+#define SPMD_LIB_IMPORT_WINDOW_H
 
 #include "Importer.h"
 
@@ -40,4 +40,4 @@ struct Window {
 
 } // namespace mlir::spmd
 
-#endif // SPMD_IMPORT_WINDOW_H
+#endif // SPMD_LIB_IMPORT_WINDOW_H

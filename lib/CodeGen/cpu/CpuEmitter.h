@@ -4,8 +4,8 @@
 //
 //===----------------------------------------------------------------------===//
 
-#ifndef SPMD_CODEGEN_CPU_CPUEMITTER_H
-#define SPMD_CODEGEN_CPU_CPUEMITTER_H
+#ifndef SPMD_LIB_CODEGEN_CPU_CPUEMITTER_H
+#define SPMD_LIB_CODEGEN_CPU_CPUEMITTER_H
 
 #include "../Kernels.h"
 
@@ -73,4 +73,4 @@ private:
 
 } // namespace mlir::spmd
 
-#endif // SPMD_CODEGEN_CPU_CPUEMITTER_H
+#endif // SPMD_LIB_CODEGEN_CPU_CPUEMITTER_H

@@ -162,20 +162,26 @@ Values Exporter::exportBlock(Block &block, ValueRange arguments) {
   // What a fence in this block makes of a value from outside ends with the
   // block.
   SmallVector<std::pair<Value, Value>> replaced;
-  for (Operation &op : block.without_terminator()) {
-    b.setLoc(op.getLoc());
-    if (auto fence = fences.find(&op); fence != fences.end()) {
-      Values held = get(fence->second);
-      for (auto [original, before] : llvm::zip(fence->second, held))
-        replaced.emplace_back(original, before);
-      mapping.map(fence->second, b.emit("optimization_barrier", held,
-                                        ValueRange(held).getTypes())
-                                     ->getResults());
-    }
-    Values results = hasFailed ? Values() : exportOp(&op);
-    for (auto [i, original] : llvm::enumerate(op.getResults()))
+  auto add = [&](Operation *op) {
+    b.setLoc(op->getLoc());
+    Values results = hasFailed ? Values() : exportOp(op);
+    for (auto [i, original] : llvm::enumerate(op->getResults()))
       mapping.map(original,
                   hasFailed ? b.zeros(original.getType()) : results[i]);
+  };
+  for (Operation &op : block.without_terminator()) {
+    if (auto found = fences.find(&op); found != fences.end()) {
+      const Fence &fence = found->second;
+      Values held = get(fence.held);
+      for (auto [original, before] : llvm::zip(fence.held, held))
+        replaced.emplace_back(original, before);
+      b.setLoc(op.getLoc());
+      mapping.map(fence.held, b.emit("optimization_barrier", held,
+                                     ValueRange(held).getTypes())
+                                  ->getResults());
+      llvm::for_each(fence.repeated, add);
+    }
+    add(&op);
   }
   Values yielded = get(block.back().getOperands());
   for (auto [original, before] : llvm::reverse(replaced))

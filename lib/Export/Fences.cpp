@@ -72,12 +72,19 @@ void FencePlacer::place(Block &block) {
 
   // A fence takes what the stretch before it leaves, and what the next reads.
   SmallVector<llvm::SetVector<Value>> held(stretches.size());
+  SmallVector<SmallVector<Operation *>> repeated(stretches.size());
   for (auto [number, ops] : llvm::drop_begin(llvm::enumerate(stretches))) {
     llvm::SetVector<Value> read;
     DenseSet<Value> seen;
     for (Operation *op : ops)
       for (Value input : getInputs(op))
         addSources(input, read, seen);
+    for (Value value : seen)
+      if (Operation *op = value.getDefiningOp();
+          stretchOf.lookup_or(op, number) < number && isTensor(value) &&
+          !generated.contains(value) && !isStored(value))
+        repeated[number].push_back(op);
+    llvm::sort(repeated[number], std::mem_fn(&Operation::isBeforeInBlock));
     for (Value value : read) {
       Operation *source = value.getDefiningOp();
       auto made = stretchOf.find(source);
@@ -94,9 +101,9 @@ void FencePlacer::place(Block &block) {
           held[fence].insert(value);
     }
   }
-  for (auto [ops, values] : llvm::zip(stretches, held))
+  for (auto [ops, values, again] : llvm::zip(stretches, held, repeated))
     if (values.size() > 1)
-      fences[ops.front()] = llvm::to_vector(values);
+      fences[ops.front()] = {llvm::to_vector(values), again};
 }
 
 Fences spmd::placeFences(func::FuncOp function, const Mesh &mesh,

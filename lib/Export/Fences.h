@@ -16,8 +16,15 @@
 
 namespace mlir::spmd {
 
-/// For some ops, the values to pass through one optimization barrier before it.
-using Fences = DenseMap<Operation *, SmallVector<Value>>;
+struct Fence {
+  /// The values that pass through it.
+  SmallVector<Value> held;
+  /// Earlier ops whose results the plan does not store, and which are needed
+  /// after it. They are computed again, or XLA would keep them or their inputs.
+  SmallVector<Operation *> repeated;
+};
+/// By the op before which each stands.
+using Fences = DenseMap<Operation *, Fence>;
 
 /// A program that is far from its memory budget gets none.
 Fences placeFences(func::FuncOp function, const Mesh &mesh, int64_t budget);

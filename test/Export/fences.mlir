@@ -8,7 +8,7 @@
 // TIGHT: %[[FIRST:.*]] = "stablehlo.dot_general"(%[[A:.*]], %{{.*}})
 // TIGHT: %[[HELD:.*]]:3 = "stablehlo.optimization_barrier"({{.*}}%[[FIRST]]
 
-// The plan does not store the negation, so it is made from what the barrier holds.
+// The plan does not store the negation, so it is made again from what the barrier holds.
 // TIGHT: "stablehlo.negate"(%[[HELD]]#{{.}})
 // TIGHT: "stablehlo.dot_general"(%[[HELD]]#{{.}}, %[[HELD]]#{{.}})
 spmd.mesh @m = <x = 2>
@@ -16,9 +16,10 @@ spmd.mesh @m = <x = 2>
 func.func @products(%a: tensor<128x64xf32> {spmd.sharding = #spmd.row<@m, x>}, %b: tensor<64x64xf32>,
                     %c: tensor<64x64xf32>) -> tensor<128x64xf32> {
   %zeros = arith.constant dense<0.0> : tensor<128x64xf32>
-  %0 = linalg.matmul ins(%a, %b : tensor<128x64xf32>, tensor<64x64xf32>) outs(%zeros : tensor<128x64xf32>) -> tensor<128x64xf32>
-  %negated = arith.negf %0 : tensor<128x64xf32>
+  %negated = arith.negf %a : tensor<128x64xf32>
+  %0 = linalg.matmul ins(%negated, %b : tensor<128x64xf32>, tensor<64x64xf32>) outs(%zeros : tensor<128x64xf32>) -> tensor<128x64xf32>
   %1 = linalg.matmul ins(%a, %c : tensor<128x64xf32>, tensor<64x64xf32>) outs(%zeros : tensor<128x64xf32>) -> tensor<128x64xf32>
-  %2 = arith.mulf %negated, %1 : tensor<128x64xf32>
-  return %2 : tensor<128x64xf32>
+  %2 = arith.mulf %0, %1 : tensor<128x64xf32>
+  %3 = arith.addf %2, %negated : tensor<128x64xf32>
+  return %3 : tensor<128x64xf32>
 }

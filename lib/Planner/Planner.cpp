@@ -186,7 +186,9 @@ FailureOr<Verdict> Planner::plan(func::FuncOp program, int64_t batch) {
   // The plan that sends least may expose more than one that gathers each
   // layer's weights as it goes.
   size_t numSolved = searches.size();
-  if (overlaps() && effort.isSmall && isWorthHiding(*rewritten)) {
+  // XLA has a schedule of its own, so more traffic may not be hidden there.
+  if (overlaps() && effort.isSmall && !function->hasAttr(kOnXlaAttr) &&
+      isWorthHiding(*rewritten)) {
     SearchLimits hiding = limits;
     hiding.countsOnOverlap = true;
     searches.push_back(ShardingSearch::create(

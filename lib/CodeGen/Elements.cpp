@@ -71,7 +71,7 @@ Shape ElementEmitter::countContiguousReads(
   inScope([&] { emit(loops); });
 
   Shape reads(sizes.size());
-  for (const Offset &offset : offsets) {
+  for (const Offset &offset : offsets.values()) {
     std::optional<LinearIndex> index = getLinearForm(offset);
     if (!index)
       continue;
@@ -137,8 +137,9 @@ Value ElementEmitter::getOffset(const View &view,
     offset = offset + addVariable(scalars.getCoordinate(axes)) * stride;
   for (auto [index, stride] : llvm::zip_equal(indices, view.strides))
     offset = offset + index * stride;
-  offsets.push_back({offset, view.buffer});
-  return evaluate(offset);
+  Value index = scalars.convert(evaluate(offset), b.getI64Type());
+  offsets[index] = {offset, view.buffer};
+  return index;
 }
 
 Value ElementEmitter::getAddress(Type type, const View &view,

@@ -72,12 +72,16 @@ public:
   /// Runs `emit`, whose values must not be reused outside its region.
   void inScope(function_ref<void()> emit);
 
-  /// Where in its buffer each element has been loaded or stored, in order.
+  /// Where in its buffer an element has been loaded or stored.
   struct Offset {
     AffineExpr expr;
     unsigned buffer;
   };
-  ArrayRef<Offset> getOffsets() const { return offsets; }
+  /// What `index` stands for, if it is an offset into a view.
+  std::optional<Offset> findOffset(Value index) const {
+    auto found = offsets.find(index);
+    return found == offsets.end() ? std::nullopt : std::optional(found->second);
+  }
   /// An offset in terms of all the variables that there are now.
   std::optional<LinearIndex> getLinearForm(const Offset &offset) const {
     return LinearIndex::get(offset.expr, variables.size());
@@ -114,7 +118,7 @@ private:
   Value isAnyFound;
   /// Where those gathers would have read.
   Values unreadRows;
-  SmallVector<Offset> offsets;
+  DenseMap<Value, Offset> offsets;
   /// The variables that are positions in tables.
   SmallVector<unsigned> lookedUp;
   std::map<SmallVector<const void *>, Value> known;

@@ -172,7 +172,7 @@ Values Exporter::exportBlock(Block &block, ValueRange arguments) {
   for (Operation &op : block.without_terminator()) {
     if (auto found = fences.find(&op); found != fences.end()) {
       const Fence &fence = found->second;
-      Values held = get(fence.held);
+      Values held = get(fence.held.getArrayRef());
       for (auto [original, before] : llvm::zip(fence.held, held))
         replaced.emplace_back(original, before);
       b.setLoc(op.getLoc());

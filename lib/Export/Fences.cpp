@@ -64,15 +64,12 @@ void FencePlacer::place(Block &block) {
     stretchOf[&op] = stretches.size() - 1;
     for (Value result : op.getResults())
       stored += isStored(result) ? getNumBytes(result.getType()) : 0;
-    if (isControlFlow(&op))
-      for (Region &region : op.getRegions())
-        for (Block &nested : region)
-          place(nested);
+    for (Block *nested : getNestedBlocks(&op))
+      place(*nested);
   }
 
   // A fence takes what the stretch before it leaves, and what the next reads.
-  SmallVector<llvm::SetVector<Value>> held(stretches.size());
-  SmallVector<SmallVector<Operation *>> repeated(stretches.size());
+  std::vector<Fence> before(stretches.size());
   for (auto [number, ops] : llvm::drop_begin(llvm::enumerate(stretches))) {
     llvm::SetVector<Value> read;
     DenseSet<Value> seen;
@@ -83,8 +80,9 @@ void FencePlacer::place(Block &block) {
       if (Operation *op = value.getDefiningOp();
           stretchOf.lookup_or(op, number) < number && isTensor(value) &&
           !generated.contains(value) && !isStored(value))
-        repeated[number].push_back(op);
-    llvm::sort(repeated[number], std::mem_fn(&Operation::isBeforeInBlock));
+        before[number].repeated.push_back(op);
+    llvm::sort(before[number].repeated,
+               std::mem_fn(&Operation::isBeforeInBlock));
     for (Value value : read) {
       Operation *source = value.getDefiningOp();
       auto made = stretchOf.find(source);
@@ -98,12 +96,12 @@ void FencePlacer::place(Block &block) {
               : made->second + 1 + (collective && collective.getAsync());
       for (size_t fence : {end, size_t(number)})
         if (end <= number)
-          held[fence].insert(value);
+          before[fence].held.insert(value);
     }
   }
-  for (auto [ops, values, again] : llvm::zip(stretches, held, repeated))
-    if (values.size() > 1)
-      fences[ops.front()] = {llvm::to_vector(values), again};
+  for (auto [ops, fence] : llvm::zip(stretches, before))
+    if (fence.held.size() > 1)
+      fences[ops.front()] = std::move(fence);
 }
 
 Fences spmd::placeFences(func::FuncOp function, const Mesh &mesh,

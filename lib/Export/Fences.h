@@ -18,7 +18,7 @@ namespace mlir::spmd {
 
 struct Fence {
   /// The values that pass through it.
-  SmallVector<Value> held;
+  llvm::SetVector<Value> held;
   /// Earlier ops whose results the plan does not store, and which are needed
   /// after it. They are computed again, or XLA would keep them or their inputs.
   SmallVector<Operation *> repeated;

@@ -12,8 +12,11 @@ add_spmd_library(SpmdImport
   IndexingOps.cpp
   Manual/Collectives.cpp
   Manual/Labeled.cpp
+  Manual/MapControlFlow.cpp
+  Manual/MapOps.cpp
   Manual/Mapper.cpp
   Manual/Regions.cpp
+  Manual/VaryingAxes.cpp
   OpaqueOps.cpp
   OpSyntax.cpp
   PoolingOps.cpp

@@ -171,10 +171,8 @@ static void combineInBlock(Block &block, const Fusion &fusion, const Mesh &mesh,
   CallDescriber calls(mesh);
   SmallVector<Operation *> models;
   for (Operation &op : block) {
-    if (isControlFlow(&op))
-      for (Region &region : op.getRegions())
-        for (Block &nested : region)
-          combineInBlock(nested, fusion, mesh, cluster, limit);
+    for (Block *nested : getNestedBlocks(&op))
+      combineInBlock(*nested, fusion, mesh, cluster, limit);
     if (isa<CollectiveOpInterface>(op) && !calls.describe(&op).empty() &&
         calls.canJoin(&op, &op) && llvm::none_of(models, [&](Operation *model) {
           return calls.canJoin(model, &op);

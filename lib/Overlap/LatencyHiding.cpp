@@ -364,10 +364,8 @@ void ListScheduler::run(const Bundle &bundle) {
 
 void spmd::hideLatency(Block &block, OpTimes &times, int64_t spareBytes) {
   for (Operation &op : block)
-    if (isControlFlow(&op))
-      for (Region &region : op.getRegions())
-        for (Block &nested : region)
-          hideLatency(nested, times, spareBytes);
+    for (Block *nested : getNestedBlocks(&op))
+      hideLatency(*nested, times, spareBytes);
   // The schedule of a pipeline has placed its transfers.
   if (block.getOps<CollectiveOpInterface>().empty() ||
       isTickLoop(block.getParentOp()))

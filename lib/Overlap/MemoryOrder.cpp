@@ -141,10 +141,8 @@ static void clusterElementwiseOps(Block &block, const Fusion &fusion) {
   };
   size_t numStored = 0;
   for (auto [position, op] : llvm::enumerate(block)) {
-    if (isControlFlow(&op))
-      for (Region &region : op.getRegions())
-        for (Block &nested : region)
-          clusterElementwiseOps(nested, fusion);
+    for (Block *nested : getNestedBlocks(&op))
+      clusterElementwiseOps(*nested, fusion);
     bool isInlined = fusion.isInlined(&op);
     if (isInlined || getStorage(&op) == Storage::Elementwise) {
       run.push_back(&op);
@@ -173,10 +171,8 @@ static void hastenFreeingOps(Block &block, const Fusion &fusion,
   };
   DenseMap<Operation *, size_t> slots;
   for (auto [position, op] : llvm::enumerate(block)) {
-    if (isControlFlow(&op))
-      for (Region &region : op.getRegions())
-        for (Block &nested : region)
-          hastenFreeingOps(nested, fusion, updates);
+    for (Block *nested : getNestedBlocks(&op))
+      hastenFreeingOps(*nested, fusion, updates);
     size_t slot = position + 1;
     if (!isControlFlow(&op) && isMovable(&op) &&
         (fusion.isInlined(&op) || frees(op))) {

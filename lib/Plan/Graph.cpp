@@ -104,9 +104,8 @@ void Graph::addBlock(Block &block, double count) {
             tensors[output].count = inner;
       }
       size_t first = nodes.size();
-      for (Region &region : op.getRegions())
-        for (Block &nested : region)
-          addBlock(nested, inner);
+      for (Block *nested : getNestedBlocks(&op))
+        addBlock(*nested, inner);
       if (isTickLoop(&op))
         for (Node &node : llvm::drop_begin(nodes, first))
           node.isInStage = true;

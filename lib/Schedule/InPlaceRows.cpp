@@ -57,11 +57,9 @@ bool RowFinder::isOverwritten(OpOperand &init) {
   auto loop = dyn_cast<scf::ForOp>(init.getOwner());
   if (!loop)
     return false;
-  BlockArgument carried = loop.getTiedLoopRegionIterArg(&init);
-  auto write =
-      loop.getTiedLoopYieldedValue(carried)->get().getDefiningOp<ScatterOp>();
-  if (!write || write->getOperand(0) != carried || !write->hasOneUse() ||
-      !ownsTable(write) || !isOverwrite(write))
+  ScatterOp write =
+      getOnlyWrite(loop, loop.getTiedLoopResult(&init).getResultNumber());
+  if (!write || !isOverwrite(write))
     return false;
   std::optional<RowOffset> row = find(write);
   return row && row->scalar == loop.getInductionVar() &&

@@ -11,15 +11,6 @@
 using namespace mlir;
 using namespace mlir::spmd;
 
-ScatterOp spmd::getOnlyWrite(scf::ForOp loop, unsigned result) {
-  Value carried = loop.getRegionIterArg(result);
-  auto write = loop.getYieldedValues()[result].getDefiningOp<ScatterOp>();
-  return write && write->getBlock() == loop.getBody() && write->hasOneUse() &&
-                 carried.hasOneUse() && write->getOperand(0) == carried
-             ? write
-             : nullptr;
-}
-
 std::optional<Shape> spmd::findRows(scf::ForOp loop, LookupOpInterface lookup) {
   if (!reachesOneRow(lookup))
     return std::nullopt;

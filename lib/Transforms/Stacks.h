@@ -24,9 +24,6 @@ struct Stack {
   SmallVector<GatherOp, 1> reads;
 };
 
-/// The scatter that updates result number `result` of `loop`, if nothing else
-/// in the loop touches that.
-ScatterOp getOnlyWrite(scf::ForOp loop, unsigned result);
 /// The row that `lookup` reaches in each iteration of `loop`, if it is one that
 /// the table has.
 std::optional<Shape> findRows(scf::ForOp loop, LookupOpInterface lookup);

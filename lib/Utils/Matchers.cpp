@@ -139,6 +139,15 @@ bool spmd::isOverwrite(ScatterOp op) {
          body.back().getOperand(0) == body.getArgument(1);
 }
 
+ScatterOp spmd::getOnlyWrite(scf::ForOp loop, unsigned result) {
+  Value carried = loop.getRegionIterArg(result);
+  auto write = loop.getYieldedValues()[result].getDefiningOp<ScatterOp>();
+  return write && write->getBlock() == loop.getBody() && write->hasOneUse() &&
+                 carried.hasOneUse() && write->getOperand(0) == carried
+             ? write
+             : nullptr;
+}
+
 MutableOperandRange spmd::getLookupIndices(Operation *lookup) {
   return cast<LookupOpInterface>(lookup).getIndicesMutable();
 }

@@ -334,12 +334,18 @@ llvm::SetVector<Value> spmd::getInputs(Operation *op) {
   return inputs;
 }
 
+SmallVector<Block *, 2> spmd::getNestedBlocks(Operation *op) {
+  SmallVector<Block *, 2> blocks;
+  if (isControlFlow(op))
+    for (Region &region : op->getRegions())
+      llvm::append_range(blocks, llvm::make_pointer_range(region));
+  return blocks;
+}
+
 void spmd::walkProgram(Block &block, function_ref<void(Operation *)> visit) {
   for (Operation &op : llvm::make_early_inc_range(block)) {
-    if (isControlFlow(&op))
-      for (Region &region : op.getRegions())
-        for (Block &nested : region)
-          walkProgram(nested, visit);
+    for (Block *nested : getNestedBlocks(&op))
+      walkProgram(*nested, visit);
     visit(&op);
   }
 }

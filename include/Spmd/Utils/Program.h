@@ -57,6 +57,8 @@ struct Carried {
 /// Whether `op` is a sequential loop or a branch. A host's op is none, since
 /// the passes never enter one.
 bool isControlFlow(Operation *op);
+/// The blocks of a loop or a branch. Any other op has none.
+SmallVector<Block *, 2> getNestedBlocks(Operation *op);
 /// Within each, what enters `op` comes first and what leaves it comes last.
 SmallVector<Carried> getCarried(Operation *op);
 

@@ -6,6 +6,7 @@
 #include "Spmd/Dialect/Constants.h"
 #include "Spmd/Dialect/Sharding.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 
 namespace mlir::spmd {
 
@@ -36,6 +37,9 @@ std::optional<Combiner> matchCombiner(Value yielded, Value accumulator);
 std::optional<Combiner> getScatterCombiner(ScatterOp op);
 /// Whether the updates of `op` replace the elements of its one table.
 bool isOverwrite(ScatterOp op);
+/// The scatter that updates result number `result` of `loop`, if nothing else
+/// in the loop touches that.
+ScatterOp getOnlyWrite(scf::ForOp loop, unsigned result);
 
 /// Whether every result of a linalg op, reduce or scan is only combined with
 /// its running value. Narrow floats then accumulate in f32, and in any order.

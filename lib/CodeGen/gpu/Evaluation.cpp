@@ -24,12 +24,6 @@ static Digit &findDigit(Digits &digits, int64_t loop) {
   return *llvm::find_if(digits, [&](Digit each) { return each.loop == loop; });
 }
 
-/// Makes `digit` count runs of up to `longest` elements.
-static Digit formRuns(Digit &digit, int64_t longest) {
-  int64_t run = std::gcd(digit.size, longest);
-  return digit = {digit.loop, digit.size / run, run};
-}
-
 /// Gives each warp and each block a patch of the two `loops`, so that both use
 /// whole lines of the cache. Returns the loops that may run past their ends.
 static Shape formPatches(Digits &digits, ArrayRef<int64_t> loops) {
@@ -55,12 +49,12 @@ void spmd::emitGpuEvaluation(GpuEmitter &gpu) {
   Digits digits = GpuEmitter::getDigits(gpu.getTargetOrder(), task.sizes), runs;
   int64_t count = llvm::product_of(task.sizes);
   if (count >= GpuEmitter::kFullOccupancy / 4)
-    runs.push_back(formRuns(digits[0], gpu.getLongestRun()));
+    runs.push_back(digits[0].formRuns(gpu.getLongestRun()));
   Shape ragged;
   if (std::optional<int64_t> cross = gpu.findCrossLoop()) {
     if (count >= GpuEmitter::kFullOccupancy &&
         task.group.ops.size() <= kMostOpsInBlock)
-      runs.push_back(formRuns(findDigit(digits, *cross), 4));
+      runs.push_back(findDigit(digits, *cross).formRuns(4));
     ragged = formPatches(digits, {digits[0].loop, *cross});
   }
 

@@ -47,8 +47,7 @@ GpuEmitter::Digits GpuEmitter::getRuns(ArrayRef<int64_t> order,
   Digits digits = getDigits(order, sizes);
   if (digits.empty())
     return {{/*loop=*/0, /*size=*/1}};
-  int64_t run = std::gcd(digits[0].size, longest);
-  digits[0] = {digits[0].loop, digits[0].size / run, run};
+  digits[0].formRuns(longest);
   return digits;
 }
 

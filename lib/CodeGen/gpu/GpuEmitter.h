@@ -24,6 +24,13 @@ public:
 
   /// It counts to `size`, in steps of `scale` along `loop`.
   struct Digit {
+    /// Makes it count runs of up to `longest` elements.
+    Digit &formRuns(int64_t longest) {
+      scale = std::gcd(size, longest);
+      size /= scale;
+      return *this;
+    }
+
     int64_t loop, size, scale = 1;
   };
   using Digits = SmallVector<Digit>;

@@ -66,8 +66,8 @@ static void declareSymbols(gpu::GPUModuleOp module) {
   declareExternals(module);
 }
 
-/// Optimizers take roots as powers, for which libdevice needs ten times as
-/// long.
+/// Optimizers take roots as powers, for which libdevice has far more
+/// instructions.
 static void expandHalfPower(math::PowFOp op) {
   APFloat exponent(0.0);
   if (!matchPattern(op.getRhs(), m_ConstantFloat(&exponent)) ||

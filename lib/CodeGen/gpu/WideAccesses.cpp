@@ -80,25 +80,18 @@ static void joinWholeRuns(Neighbours &neighbours) {
 }
 
 void GpuEmitter::joinAccesses(function_ref<void()> emit) {
-  size_t numBefore = elements.getOffsets().size();
   Operation *mark = scalars.getIndex(0).getDefiningOp();
   emit();
-  auto accesses =
-      llvm::filter_to_vector(llvm::make_pointer_range(llvm::make_range(
-                                 mark->getIterator(), b.getInsertionPoint())),
-                             getAddress);
-
-  auto offsets = elements.getOffsets().drop_front(numBefore);
-  // The two lists match only if every offset was for an access in this block.
-  if (accesses.size() != offsets.size())
-    return;
 
   SmallVector<Neighbours> all;
-  for (auto [access, offset] : llvm::zip_equal(accesses, offsets)) {
-    std::optional<LinearIndex> index = elements.getLinearForm(offset);
+  for (Operation *access : llvm::make_pointer_range(
+           llvm::make_range(mark->getIterator(), b.getInsertionPoint()))) {
+    LLVM::GEPOp address = getAddress(access);
+    auto offset = address ? elements.findOffset(address->getOperands().back())
+                          : std::nullopt;
+    auto index = offset ? elements.getLinearForm(*offset) : std::nullopt;
     if (!index)
       continue;
-    LLVM::GEPOp address = getAddress(access);
     auto *found = llvm::find_if(all, [&](const Neighbours &other) {
       LLVM::GEPOp first = getAddress(other.first);
       return other.first->getName() == access->getName() &&
@@ -107,8 +100,8 @@ void GpuEmitter::joinAccesses(function_ref<void()> emit) {
              other.coefficients == index->coefficients;
     });
     if (found == all.end()) {
-      int64_t alignment =
-          std::min(kWidestBytes, elements.schedule.getAlignment(offset.buffer));
+      int64_t alignment = std::min(
+          kWidestBytes, elements.schedule.getAlignment(offset->buffer));
       for (int64_t coefficient : index->coefficients)
         alignment = std::gcd(alignment,
                              coefficient * getByteWidth(address.getElemType()));

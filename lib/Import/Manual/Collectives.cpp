@@ -1,7 +1,7 @@
 //===- Collectives.cpp - Collectives as ops on whole tensors --------------===//
 
 #include "../Importer.h"
-#include "Mapper.h"
+#include "ManualOps.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
@@ -30,6 +30,15 @@ Labels ManualMesh::getLabels(AxesAttr axes, AxisSet among) const {
         getLabels(among & 1u << (llvm::find(attr.getNames(), axis.getName()) -
                                  attr.getNames().begin())));
   return labels;
+}
+
+Labels ManualMesh::getSplit(Operation *op, unsigned dim) const {
+  return getLabels(op->getAttrOfType<ShardingAttr>("sharding").getDims()[dim],
+                   getAxes(op));
+}
+
+AxisSet ManualMesh::getAxes(Operation *op) const {
+  return getSet(getLabels(op->getAttrOfType<AxesAttr>("axes")));
 }
 
 AxisSet ManualMesh::getSet(ArrayRef<Label> labels) {

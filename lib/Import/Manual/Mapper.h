@@ -11,63 +11,65 @@
 #ifndef SPMD_LIB_IMPORT_MANUAL_MAPPER_H
 #define SPMD_LIB_IMPORT_MANUAL_MAPPER_H
 
-#include "Labeled.h"
+#include "Spmd/Dialect/Spmd.h"
+#include "VaryingAxes.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/IRMapping.h"
 
 namespace mlir::spmd {
 
-/// Until it is mapped, a converted region has these beside StableHLO's
-/// collectives. The first two have the attributes "sharding" and "axes", and
-/// the last is `partition_id / stride % size`.
-constexpr StringLiteral kEnterOp = "sdy.enter", kExitOp = "sdy.exit",
-                        kCoordinateOp = "sdy.coordinate";
+class RegionMapper {
+public:
+  using Values = SmallVector<Value>;
 
-/// A bit for each axis of the mesh. One of size 1 is in no set.
-using AxisSet = unsigned;
+  RegionMapper(ImplicitLocOpBuilder &b, const ManualMesh &mesh, AxisSet manual)
+      : b(b), mesh(mesh), manual(manual), varying(mesh) {}
+  /// Builds the whole program for `region`, whose ops are a device's. `results`
+  /// are values of it, which are replaced.
+  LogicalResult run(Block &region, MutableArrayRef<Value> results);
 
-/// The mesh of a region.
-struct ManualMesh {
-  ManualMesh(FlatSymbolRefAttr symbol, MeshAttr attr);
+private:
+  Labels getLabels(AxisSet set, ArrayRef<int64_t> shape) const;
+  Labeled label(Value original) const;
+  /// The instances of `original`, along all of `set`. Those of a scalar are a
+  /// tensor.
+  Value get(Value original, AxisSet set);
+  /// Each of `originals`, along the axes of its counterpart in `targets`.
+  Values getLike(ValueRange originals, ValueRange targets);
+  Type getType(Value original) const;
+  /// `map`, with a first loop for each axis of `all`, and a first result for
+  /// each of `own`.
+  AffineMap extend(AffineMap map, AxisSet own, AxisSet all) const;
+  Value pin(Value tensor, AxisSet set, ArrayRef<AxesAttr> dims = {},
+            AxisSet pending = 0, Combiner combiner = Combiner::Sum);
+  /// `yes` where the instance of `condition` holds, and else `no`, both along
+  /// `set`.
+  Value select(const Labeled &condition, Value yes, Value no, AxisSet set);
 
-  Labels getLabels(AxisSet set) const;
-  /// In their own order, without those that are not in `among`.
-  Labels getLabels(AxesAttr axes, AxisSet among = ~0u) const;
-  static AxisSet getSet(ArrayRef<Label> labels);
-  int64_t getCoordinate(int64_t device, ArrayRef<Label> labels) const;
+  Values mapBlock(Block &block, ValueRange arguments, ValueRange targets);
+  Values mapOp(Operation *op, AxisSet set);
+  Labeled mapManualOp(Operation *op);
+  Values mapGeneric(linalg::GenericOp op, AxisSet set);
+  Values mapLookup(LookupOpInterface op, AxisSet set);
+  Values mapAttention(AttentionOp op, AxisSet set);
+  Values mapOpaque(OpaqueOp op, AxisSet set);
+  Values mapControlFlow(Operation *op);
+  Values mapVaryingBranch(Operation *op);
+  Values mapVaryingWhile(scf::WhileOp op);
+  /// A copy of `op` on its operands along `set`, but for its last `shared`
+  /// ones.
+  Operation *cloneAlong(Operation *op, AxisSet set, unsigned shared = 0);
+  void refuse(Operation *op, StringRef what);
 
-  FlatSymbolRefAttr symbol;
-  MeshAttr attr;
-  Shape strides;
-  int64_t numDevices = 1;
+  ImplicitLocOpBuilder &b;
+  const ManualMesh &mesh;
+  AxisSet manual;
+  VaryingAxes varying;
+  IRMapping mapping;
+  bool hasFailed = false;
 };
-
-/// Which devices a collective joins.
-struct Peers {
-  /// Reports an error unless the attributes of `op` fit `mesh`.
-  static FailureOr<Peers> read(Operation *op, const ManualMesh &mesh);
-  /// Along which axes the result of the collective may differ.
-  AxisSet getVarying(Operation *op, AxisSet ofOperand) const;
-  using PinFn = function_ref<Value(Value, Combiner)>;
-  /// The result of `op`, with its dimensions in any order. `pinTerms` is given
-  /// a reduction, of which each device then holds its own term.
-  Labeled apply(ImplicitLocOpBuilder &b, Operation *op, Labeled operand,
-                PinFn pinTerms) const;
-
-  /// Those along which devices do not all do the same. If `order` is empty, the
-  /// devices that differ along them are a group, in this order.
-  Labels axes;
-  /// By coordinates over `axes`: the members of each group in turn, or for a
-  /// permute, the source of each device or -1.
-  Shape order;
-  int64_t groupSize = 0;
-};
-
-/// Builds the whole program for `region`, whose ops are a device's. `results`
-/// are values of it, which are replaced.
-LogicalResult mapRegion(ImplicitLocOpBuilder &b, const ManualMesh &mesh,
-                        AxisSet manual, Block &region,
-                        MutableArrayRef<Value> results);
 
 } // namespace mlir::spmd
 

@@ -7,14 +7,10 @@ using namespace mlir;
 using namespace mlir::spmd;
 using At = ImplicitLocOpBuilder;
 
-static bool is(Operation *op, StringRef name) {
-  return op && op->getName().getStringRef() == name;
-}
-
 static Operation *findRegionAround(Operation *op) {
   do
     op = op->getParentOp();
-  while (op && !is(op, "sdy.manual_computation"));
+  while (op && !isNamed(op, "sdy.manual_computation"));
   return op;
 }
 
@@ -36,7 +32,7 @@ static ManualMesh getManualMesh(Operation *outermost) {
 static std::optional<int64_t> getDivisor(Value value) {
   Operation *op = value.getDefiningOp();
   auto splat =
-      is(op, "stablehlo.constant")
+      isNamed(op, "stablehlo.constant")
           ? dyn_cast_or_null<DenseIntElementsAttr>(getSourceAttr(op, "value"))
           : nullptr;
   int64_t number = splat && splat.size() == 1
@@ -49,16 +45,16 @@ static std::optional<int64_t> getDivisor(Value value) {
 /// JAX spells `axis_index` as `partition_id / stride % size`. As one op, it is
 /// seen to be the same along the other axes.
 static void foldAxisIndex(Operation *remainder) {
-  if (!is(remainder, "stablehlo.remainder") ||
+  if (!isNamed(remainder, "stablehlo.remainder") ||
       remainder->getNumOperands() != 2 || remainder->getNumResults() != 1)
     return;
   Operation *divide = remainder->getOperand(0).getDefiningOp();
-  if (!is(divide, "stablehlo.divide") || divide->getNumOperands() != 2)
+  if (!isNamed(divide, "stablehlo.divide") || divide->getNumOperands() != 2)
     return;
   Operation *device = divide->getOperand(0).getDefiningOp();
   std::optional<int64_t> stride = getDivisor(divide->getOperand(1)),
                          size = getDivisor(remainder->getOperand(1));
-  if (!is(device, "stablehlo.partition_id") || device->hasAttr("size") ||
+  if (!isNamed(device, "stablehlo.partition_id") || device->hasAttr("size") ||
       !stride || !size ||
       device->getResultTypes() != remainder->getResultTypes())
     return;
@@ -211,7 +207,7 @@ static Values convertManualComputation(SourceOp &op) {
   Region &body = op.op->getRegion(0);
   auto axes = dyn_cast_or_null<AxesAttr>(op.getAttr("manual_axes"));
   if (!op.expect(axes && body.hasOneBlock() && !body.front().empty() &&
-                     is(&body.front().back(), "sdy.return"),
+                     isNamed(&body.front().back(), "sdy.return"),
                  "manual axes, and one block that ends in 'sdy.return'"))
     return {};
   ManualMesh mesh = getManualMesh(outermost);
@@ -248,7 +244,7 @@ static Values convertManualComputation(SourceOp &op) {
     result = ConstraintOp::create(b, cross(kExitOp, result, type, sharding),
                                   sharding);
   if (op.ok() && outermost == op.op &&
-      failed(mapRegion(op.b, mesh, manual, local, results)))
+      failed(RegionMapper(op.b, mesh, manual).run(local, results)))
     op.abandon();
   return op.ok() ? results : Values();
 }

@@ -176,9 +176,8 @@ void Simplifier::run(Block &block) {
   llvm::ScopedHashTableScope scope(known);
   for (Operation &op : llvm::make_early_inc_range(block.without_terminator())) {
     if (isControlFlow(&op)) {
-      for (Region &region : op.getRegions())
-        for (Block &nested : region)
-          run(nested);
+      for (Block *nested : getNestedBlocks(&op))
+        run(*nested);
     } else if (auto generic = dyn_cast<GenericOp>(op)) {
       simplifyGeneric(generic);
     } else if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp,

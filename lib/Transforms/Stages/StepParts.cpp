@@ -5,6 +5,7 @@
 #include "Spmd/Dialect/Sharding.h"
 #include "Spmd/Utils/Origin.h"
 #include "Spmd/Utils/Program.h"
+#include "Spmd/Utils/Structured.h"
 
 #include "mlir/Transforms/RegionUtils.h"
 

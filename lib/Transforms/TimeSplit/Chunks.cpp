@@ -145,9 +145,8 @@ bool Chunker::run(Block &block) {
   DenseSet<Value> seen;
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(block))) {
     if (isControlFlow(op)) {
-      for (Region &region : op->getRegions())
-        for (Block &nested : region)
-          changed |= run(nested);
+      for (Block *nested : getNestedBlocks(op))
+        changed |= run(*nested);
       continue;
     }
     for (Value result : llvm::make_filter_range(op->getResults(), isTensor)) {

@@ -61,6 +61,8 @@ SmallVector<Stack> spmd::findStacks(scf::ForOp loop) {
                     op->getParentOp() != reader;
            });
   });
+  if (stacks.empty())
+    return {};
   std::optional<Shape> writes = findRows(loop, stacks.front().write);
   if (!writes || !isPermutation(*writes, std::ssize(*writes)) ||
       !findRows(reader, stacks.front().reads.front()))

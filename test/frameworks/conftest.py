@@ -12,6 +12,8 @@ ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "examples"))
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["SPMD_CACHE"] = "off"
+# jemalloc then overwrites what the compiler frees, so that a later use shows.
+os.environ["MALLOC_CONF"] = "junk:free"
 
 
 def pytest_configure(config):

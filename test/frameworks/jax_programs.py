@@ -411,6 +411,12 @@ def control_flow(x, layers, picks):
     def stack(step, **options):
         return lambda x, layers: lax.scan(step, x, layers, **options)[0]
 
+    def two_recurrences(x, layers):
+        for w in layers[0], layers[1]:
+            start = jnp.zeros_like(x[0])
+            x = lax.scan(lambda h, row, w=w: (jnp.tanh(row @ w / 4 + h @ w / 4),) * 2, start, x)[1]
+        return x
+
     def halve(state):
         return state[0] / 2, state[1] + 1
 
@@ -425,6 +431,7 @@ def control_flow(x, layers, picks):
     return (
         with_gradients("scan", stack(layer), x, layers)
         | with_gradients("remat", stack(jax.checkpoint(layer), unroll=2), x, layers)
+        | with_gradients("recurrences", two_recurrences, x, layers)
         | with_gradients("cond", branch, x)
         | {f"switch {i}": lax.switch(picks[i], branches, x) for i in range(3)}
         | {

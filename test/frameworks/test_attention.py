@@ -67,6 +67,25 @@ def in_layers(attend, wrap=lambda layer: layer, layers=3, unroll=1):
     return run
 
 
+def rotate_pairs(x):
+    even, odd = x[..., ::2], x[..., 1::2]
+    return jnp.stack([even - odd, even + odd], -1).reshape(x.shape) / 2
+
+
+def with_rotary_pairs(q, k, v, bias, ids):
+    return by_hand(tril)(rotate_pairs(q), rotate_pairs(k), v, bias, ids)
+
+
+def pool(x):
+    """Its tokens are an image of 6 by 8."""
+    return x.reshape(BATCH, 3, 2, 4, 2, HEADS, DEPTH).mean((2, 4)).reshape(BATCH, -1, HEADS, DEPTH)
+
+
+def with_repeated_heads(q, k, v, bias, ids):
+    k, v = (jnp.repeat(x[:, :, :2], 2, 2) for x in (k, v))
+    return jax.nn.dot_product_attention(q, k, v, is_causal=True)
+
+
 FOUND = {
     "plain": builtin(),
     "causal": builtin(is_causal=True),
@@ -90,6 +109,10 @@ FOUND = {
     "capped": by_hand(lambda s, bias, ids: jnp.where(distance() >= 0, 2 * jnp.tanh(s / 2), -1e30)),
     "band": by_hand(lambda s, bias, ids: jnp.where(abs(distance()) < 7, s + bias, -1e30)),
     "matmuls": with_matmuls,
+    "rotary_pairs": with_rotary_pairs,
+    "scan_rotary_pairs": in_layers(with_rotary_pairs),
+    "pooled_keys": lambda q, k, v, bias, ids: jax.nn.dot_product_attention(q, pool(k), pool(v)),
+    "repeated_heads": with_repeated_heads,
     "checkpoint": jax.checkpoint(builtin(is_causal=True)),
     "scan": in_layers(builtin(is_causal=True)),
     "scan_unrolled": in_layers(builtin(is_causal=True), unroll=True),
@@ -145,6 +168,13 @@ def split_sequence(function, devices=3):
 def test_finds_attention_and_its_gradient(name, arguments):
     step = differentiate(FOUND[name])
     assert check(split_sequence(step), step, arguments) >= 2
+
+
+def test_repeated_heads_keep_their_causal_mask(arguments):
+    text = jax.jit(differentiate(with_repeated_heads)).lower(*arguments).as_text()
+    command = [_installation.find("bin/shard-opt"), "--spmd-pipeline=devices=1"]
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=True)
+    assert "48 keys and a causal mask" in done.stderr
 
 
 @pytest.mark.parametrize("name", NEAR_MISSES)

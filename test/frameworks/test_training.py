@@ -155,6 +155,16 @@ def test_gets_micro_batches_and_stages(options):
     )
 
 
+@pytest.mark.parametrize("kind", ["llama", "phi", "cohere"])
+def test_fuses_eager_attention_with_grouped_heads_in_every_layer(kind):
+    with torch.device("meta"):
+        model = architectures.build(kind, num_hidden_layers=4, attn_implementation="eager")
+        ids = torch.zeros(4, 64, dtype=torch.long)
+    optimizer = torch.optim.AdamW(model.parameters())
+    step = shardopt.train_step(model, optimizer, lambda m, x: m(x, labels=x).loss, devices=1)
+    assert sum(row["count"] for row in step.report(ids)["attention"]) == 2 * 4
+
+
 def test_reports_on_the_meta_device_with_the_models_lines():
     with torch.device("meta"):
         model = architectures.build(

@@ -11,6 +11,7 @@
 #include "Spmd/Rules/Storage.h"
 #include "Spmd/Utils/Structured.h"
 #include "Steps.h"
+#include "mlir/Dialect/Math/IR/Math.h"
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -28,6 +29,8 @@ struct Merged {
   llvm::SetVector<const Carried *> carried;
   /// Those that touch one of the values.
   llvm::SetVector<Operation *> reshapes;
+  /// By a generated value and its dimension, the copy that has it split.
+  DenseMap<std::pair<Value, unsigned>, Value> regenerated;
   /// The sizes that it was merged from.
   Shape sizes;
   /// The bytes of the reshapes that would go, less those that would come.
@@ -47,6 +50,10 @@ private:
   void follow(Merged &merged, Operation *op, unsigned side, Value value);
   void followCarried(Merged &merged, const Carried &each, unsigned dim);
   Merged collect(Value seed, unsigned dim, Shape sizes);
+  /// If `value` is generated, makes it again with `factor` of `tensor` split.
+  /// Behind a reshape, a causal mask would pass for any tensor.
+  Value regenerate(Merged &merged, Value value, const TensorRule &tensor,
+                   unsigned factor);
   void split(Merged &merged);
   void foldReshapes(llvm::SetVector<Operation *> reshapes);
   void addSeeds(Value value);
@@ -56,9 +63,11 @@ private:
   std::deque<Carried> carried;
   DenseMap<Value, const Carried *> targets;
   DenseMap<OpOperand *, const Carried *> sources;
-  /// The collapses to try. Those that have been erased are not `alive`.
-  std::deque<Operation *> seeds;
-  DenseSet<Operation *> alive;
+  /// The collapses to try.
+  llvm::SetVector<Operation *> seeds;
+  /// Folded reshapes. Were they erased, a new op could get the address of one,
+  /// and with it what the tables here say of that.
+  Block removed;
   /// For each value, a bit for each dimension that is to stay merged.
   DenseMap<Value, uint32_t> rejected;
 };
@@ -67,8 +76,8 @@ private:
 Unflattener::Unflattener(func::FuncOp function)
     : function(function), generated(function.front()) {
   walkProgram(function.front(), [&](Operation *op) {
-    if (isa<tensor::CollapseShapeOp>(op) && alive.insert(op).second)
-      seeds.push_back(op);
+    if (isa<tensor::CollapseShapeOp>(op))
+      seeds.insert(op);
     if (!isControlFlow(op))
       return;
     for (Carried &each : getCarried(op)) {
@@ -144,8 +153,52 @@ void Unflattener::follow(Merged &merged, Operation *op, unsigned side,
   }
 }
 
+/// Whether a few elementwise ops lead from `product` to a sum of exponentials.
+static bool feedsSoftmax(Operation *product) {
+  constexpr size_t kMostOps = 32;
+  llvm::SetVector<Operation *> reached;
+  reached.insert(product);
+  DenseSet<Operation *> exponentials;
+  for (size_t i = 0; i < std::min(reached.size(), kMostOps); ++i) {
+    bool isExponential = exponentials.contains(reached[i]);
+    for (Operation *user : reached[i]->getUsers()) {
+      auto generic = dyn_cast<linalg::GenericOp>(user);
+      if (generic && generic.getNumReductionLoops() != 0) {
+        if (isExponential && !isContraction(generic))
+          return true;
+      } else if (generic || isReshape(user) || isa<ConstraintOp>(user)) {
+        reached.insert(user);
+        if (isExponential ||
+            (generic && !generic.getBody()->getOps<math::ExpOp>().empty()))
+          exponentials.insert(user);
+      }
+    }
+  }
+  return false;
+}
+
+/// Whether `loop` of `op` runs along the queries, the keys or the depth of
+/// attention, which is fused only if each is one loop. Rotary embeddings merge
+/// the depth from pairs, and images merge their tokens from rows.
+static bool isInsideAttention(Operation *op, unsigned loop) {
+  auto product = dyn_cast<linalg::GenericOp>(op);
+  if (!product || !isContraction(product))
+    return false;
+  SmallVector<AffineMap> maps = product.getIndexingMapsArray();
+  auto isBatch = [&](unsigned each) {
+    return llvm::all_of(maps,
+                        [&](AffineMap map) { return usesLoop(map, each); });
+  };
+  // The logits of a loss have no batch loop, and their tokens may be split.
+  return !isBatch(loop) &&
+         (!usesLoop(maps.back(), loop) ||
+          llvm::any_of(llvm::seq(product.getNumLoops()), isBatch)) &&
+         feedsSoftmax(op);
+}
+
 Merged Unflattener::collect(Value seed, unsigned dim, Shape sizes) {
-  Merged merged{.sizes = std::move(sizes)};
+  Merged merged;
+  merged.sizes = std::move(sizes);
   reach(merged, seed, dim);
   for (size_t i = 0; i < merged.dims.size() && !merged.isBlocked; ++i) {
     auto [value, position] = merged.dims.begin()[i];
@@ -174,8 +227,8 @@ Merged Unflattener::collect(Value seed, unsigned dim, Shape sizes) {
 void Unflattener::addSeeds(Value value) {
   for (Operation *op; isReshape(op = value.getDefiningOp());
        value = op->getOperand(0))
-    if (isa<tensor::CollapseShapeOp>(op) && alive.insert(op).second)
-      seeds.push_back(op);
+    if (isa<tensor::CollapseShapeOp>(op))
+      seeds.insert(op);
 }
 
 void Unflattener::foldReshapes(llvm::SetVector<Operation *> reshapes) {
@@ -192,13 +245,41 @@ void Unflattener::foldReshapes(llvm::SetVector<Operation *> reshapes) {
     op->getResult(0).replaceUsesWithIf(direct, isOutside);
     addSeeds(direct);
   }
-  for (Operation *op : reshapes)
-    op->dropAllReferences();
   for (Operation *op : reshapes) {
-    alive.erase(op);
-    rejected.erase(op->getResult(0));
-    op->erase();
+    op->dropAllReferences();
+    op->moveBefore(&removed, removed.end());
   }
+}
+
+Value Unflattener::regenerate(Merged &merged, Value value,
+                              const TensorRule &tensor, unsigned factor) {
+  auto op = value.getDefiningOp<linalg::GenericOp>();
+  if (!op || !generated.contains(value) || op.hasIndexSemantics())
+    return value;
+  unsigned dim =
+      llvm::find_if(tensor.dims,
+                    [&](const DimRule &each) {
+                      return llvm::is_contained(each.factors, factor);
+                    }) -
+      tensor.dims.begin();
+  if (Value known = merged.regenerated.lookup({value, dim}))
+    return known;
+  ShardingRule rule = getShardingRule(op);
+  std::optional<unsigned> own =
+      getSplittableFactor(op, rule, rule.results[0], dim);
+  if (!own || getRank(value) + std::ssize(merged.sizes) > kMaxRank)
+    return value;
+  ImplicitLocOpBuilder b(op.getLoc(), op);
+  SmallVector<Value> operands(op->getOperands());
+  for (auto [operand, input] : llvm::zip(operands, rule.operands))
+    if (input.hasFactor(*own))
+      operand = rebuildReshape(b, regenerate(merged, operand, input, *own),
+                               getSplitShape(input, *own, merged.sizes));
+  Operation *copy = b.clone(*op);
+  copy->setOperands(operands);
+  copy->removeDiscardableAttr(kIdAttr);
+  splitFactor(copy, rule, *own, merged.sizes);
+  return merged.regenerated[{value, dim}] = copy->getResult(0);
 }
 
 void Unflattener::split(Merged &merged) {
@@ -228,8 +309,10 @@ void Unflattener::split(Merged &merged) {
   for (auto [op, factor] : merged.factors) {
     ShardingRule rule = getShardingRule(op);
     for (auto [use, tensor] : llvm::zip(op->getOpOperands(), rule.operands))
-      if (tensor.hasFactor(factor))
+      if (tensor.hasFactor(factor)) {
+        use.set(regenerate(merged, use.get(), tensor, factor));
         reshapeOperand(use, getSplitShape(tensor, factor, merged.sizes));
+      }
     splitFactor(op, rule, factor, merged.sizes);
     for (auto [result, tensor] : llvm::zip(op->getResults(), rule.results))
       if (tensor.hasFactor(factor))
@@ -253,10 +336,10 @@ void Unflattener::split(Merged &merged) {
 
 bool Unflattener::run() {
   bool changed = false;
-  for (; !seeds.empty(); seeds.pop_front()) {
-    if (!alive.contains(seeds.front()))
+  for (size_t i = 0; i < seeds.size(); ++i) {
+    auto collapse = cast<tensor::CollapseShapeOp>(seeds[i]);
+    if (collapse->getBlock() == &removed)
       continue;
-    auto collapse = cast<tensor::CollapseShapeOp>(seeds.front());
     for (auto [dim, group] :
          llvm::enumerate(collapse.getReassociationIndices())) {
       auto sizes = llvm::filter_to_vector(
@@ -265,8 +348,11 @@ bool Unflattener::run() {
       if (sizes.size() < 2 || llvm::is_contained(sizes, 0))
         continue;
       Merged merged = collect(collapse, dim, Shape(sizes));
-      if (!merged.isBlocked && merged.gain > 0) {
-        // This erases the collapse. One that takes its place is tried in turn.
+      if (!merged.isBlocked && merged.gain > 0 &&
+          llvm::none_of(merged.factors, [](const auto &use) {
+            return isInsideAttention(use.first, use.second);
+          })) {
+        // This removes the collapse. One that takes its place is tried in turn.
         split(merged);
         changed = true;
         break;

@@ -92,8 +92,8 @@ def SpmdLocalizePass : Spmd_Pass<"spmd-localize"> {
     It takes the sort by expert out of a mixture of experts, turns lookups at known
     indices into slices and batch dimensions, keeps only the end of a sort that is read,
     and undoes reshapes that merge dimensions for a while. It gives a loop that indexes its
-    weights the form of a scan, and finishes the metrics of layers after their loop. The
-    passes that plan run it first.
+    weights the form of a scan, concatenates the gradients of slices, and finishes the metrics
+    of layers after their loop. The passes that plan run it first.
     See [traffic that is avoided](planning.md#traffic-that-is-avoided).
   }];
 }

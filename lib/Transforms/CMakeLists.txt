@@ -24,6 +24,7 @@ add_spmd_library(SpmdTransforms
   Localize/KnownIndices.cpp
   Localize/Localize.cpp
   Localize/LoggedMetrics.cpp
+  Localize/PaddedSlices.cpp
   Localize/SortEnds.cpp
   Localize/Unflatten.cpp
   Localize/UnrolledScans.cpp

@@ -69,12 +69,17 @@ def tied_stack(draw, unroll=1):
     return descend(loss), ({"table": draw(40, 16), "layers": draw_layer(draw, 8)}, IDS)
 
 
-def indexed(draw):
+def indexed(draw, unroll=False):
     def loss(params, ids):
         def body(i, x):
             return run_layer(x, {name: stack[i] for name, stack in params["layers"].items()})
 
-        x = jax.lax.fori_loop(0, 6, body, params["table"][ids[:, :-1]])
+        x = params["table"][ids[:, :-1]]
+        if unroll:
+            for i in range(6):
+                x = body(i, x)
+        else:
+            x = jax.lax.fori_loop(0, 6, body, x)
         return score(x, params["table"], ids)
 
     return descend(loss), ({"table": draw(40, 16), "layers": draw_layer(draw, 6)}, IDS)
@@ -135,6 +140,10 @@ CASES = {
         {"devices": 2, "stages": 2, "microbatches": 2},
     ),
     "indexed": (indexed, {"devices": 3, "stages": 3, "microbatches": 4, "interleave": 2}),
+    "indexed-unrolled": (
+        lambda draw: indexed(draw, unroll=True),
+        {"devices": 2, "stages": 2, "microbatches": 2},
+    ),
     "layer-metrics": (with_layer_metrics, {"devices": 3, "stages": 3, **SHARED}),
     "shared-loss": (with_metrics, {"devices": 3, "stages": 3, "interleave": 2, **SHARED}),
     # The logits, but not the head, are too large a share of this budget.

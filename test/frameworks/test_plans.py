@@ -113,3 +113,22 @@ assert plan.in_specs[0]["odd"] == P(None, "tp")
 jax.jit(mlp, static_argnums=1, **plan.jit_options())(params, 2, x)
 """
     python(script, JAX_NUM_CPU_DEVICES="4")
+
+
+def test_a_stack_of_weights_costs_about_as_much_as_a_list():
+    def step(layers, x):
+        def loss(layers):
+            y = x
+            for i in range(len(layers)):
+                y = jnp.tanh(y @ layers[i])
+            return y.sum()
+
+        return jax.tree.map(jnp.subtract, layers, jax.grad(loss)(layers))
+
+    def model_step(layers):
+        sharded = shardopt.jit(step, devices=1, cluster="h100", donate_argnums=0)
+        return sharded.report(layers, matrix)["step_seconds"]
+
+    matrix = jax.ShapeDtypeStruct((2048, 2048), jnp.bfloat16)
+    stack = jax.ShapeDtypeStruct((32, *matrix.shape), matrix.dtype)
+    assert model_step(stack) < 1.1 * model_step([matrix] * 32)

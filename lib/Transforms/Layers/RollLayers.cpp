@@ -83,20 +83,18 @@ OpResult LayerPass::findSource(const Column &column, int64_t lag) const {
   return source;
 }
 
-/// If the i-th of `slices` is row r + i of tensors of one type, r.
-template <typename OpT>
-static std::optional<int64_t> findFirstRow(ArrayRef<Operation *> slices,
-                                           unsigned whole) {
-  auto first = dyn_cast_or_null<OpT>(slices.front());
+/// If the i-th of `slices` is row r + i of one tensor, r.
+static std::optional<int64_t> findFirstRow(ArrayRef<Operation *> slices) {
+  auto first = dyn_cast_or_null<tensor::ExtractSliceOp>(slices.front());
   if (!first || first.getStaticOffsets().empty())
     return std::nullopt;
-  Value stack = first->getOperand(whole);
+  Value stack = first.getSource();
   Shape offsets(getRank(stack)),
       sizes = stackShape(1, getShape(stack).drop_front());
   offsets.front() = first.getStaticOffset(0);
   for (Operation *op : slices) {
-    auto slice = dyn_cast_or_null<OpT>(op);
-    if (!slice || slice->getOperand(whole) != stack ||
+    auto slice = dyn_cast_or_null<tensor::ExtractSliceOp>(op);
+    if (!slice || slice.getSource() != stack ||
         !llvm::equal(slice.getStaticOffsets(), offsets) ||
         !llvm::equal(slice.getStaticSizes(), sizes))
       return std::nullopt;
@@ -145,7 +143,7 @@ Value Roller::resolveOutside(LayerPass &pass, const Column &column) {
   Location loc = (ops.front() ? ops.front() : pass.layers[0].front())->getLoc();
   ImplicitLocOpBuilder before = pass.loop.outside(loc),
                        b = pass.loop.inside(loc);
-  std::optional<int64_t> row = findFirstRow<tensor::ExtractSliceOp>(ops, 0);
+  std::optional<int64_t> row = findFirstRow(ops);
   // Weights are stacked as they are stored, or at the least as they are
   // converted.
   if (!row && areAllAlike(ops) && ops.front()->getNumResults() == 1 &&
@@ -204,47 +202,18 @@ Operation *Roller::copy(LayerPass &pass, ArrayRef<Operation *> ops) {
       .clone(*ops[pass.first], inputs);
 }
 
-/// If `value` is only added to something, that sum's op.
-static linalg::GenericOp getOnlyAddition(Value value) {
-  auto sum = value.hasOneUse()
-                 ? dyn_cast<linalg::GenericOp>(*value.user_begin())
-                 : nullptr;
-  bool adds = sum && sum.getInputs().size() == 2 &&
-              llvm::hasNItems(*sum.getBody(), 2) &&
-              isa<arith::AddFOp>(sum.getBody()->front()) &&
-              llvm::all_of(sum.getIndexingMapsArray(),
-                           std::mem_fn(&AffineMap::isIdentity));
-  return adds ? sum : nullptr;
-}
-
-/// The gradient of a stack that is sliced is a sum of rows that are padded with
-/// zeros. If `pads` are those, puts `stack` in their place.
-static void replacePaddedRows(ImplicitLocOpBuilder &b,
-                              ArrayRef<Operation *> pads, int64_t row,
-                              Value stack) {
-  Value zeros = pads.front()->getOperand(1);
-  Shape starts(getRank(zeros));
-  starts.front() = row;
-  for (Operation *pad : pads.drop_front()) {
-    linalg::GenericOp sum = getOnlyAddition(pad->getResult(0));
-    sum.getResult(0).replaceAllUsesWith(
-        sum->getOperand(sum->getOperand(0) == pad->getResult(0)));
-    sum.erase();
-  }
-  pads.front()->getResult(0).replaceAllUsesWith(
-      stack.getType() == zeros.getType()
-          ? stack
-          : buildInsertSlice(b, stack, zeros, starts));
-}
-
-static bool areSummedInZeros(ArrayRef<Operation *> pads) {
-  auto getTotal = [](Operation *op) {
-    while (Operation *sum = getOnlyAddition(op->getResult(0)))
-      op = sum;
-    return op;
-  };
-  return isZeroSplat(pads.front()->getOperand(1)) &&
-         llvm::all_equal(llvm::map_to_vector(pads, getTotal));
+/// If `rows` are neighbours in a concatenation, as the gradients of a stack's
+/// rows are, the use of the first.
+static OpOperand *findInStack(ValueRange rows) {
+  OpOperand &first = *rows.front().use_begin();
+  auto concat = dyn_cast<tensor::ConcatOp>(first.getOwner());
+  bool isStack = concat && concat.getDim() == 0 &&
+                 getShape(rows.front()).front() == 1 &&
+                 llvm::equal(concat.getInputs()
+                                 .drop_front(first.getOperandNumber())
+                                 .take_front(rows.size()),
+                             rows);
+  return isStack ? &first : nullptr;
 }
 
 void Roller::replace(LayerPass &pass, const Column &column) {
@@ -263,7 +232,8 @@ void Roller::replace(LayerPass &pass, const Column &column) {
       return value.hasOneUse() ? *value.user_begin() : nullptr;
     });
   };
-  SmallVector<Operation *, 0> users = getUsers(column);
+  Column rows = column;
+  SmallVector<Operation *, 0> users = getUsers(rows);
   SmallVector<Operation *> moves, unneeded;
   while (areAllAlike(users) &&
          (onlyMovesElements(users.front()) ||
@@ -271,21 +241,25 @@ void Roller::replace(LayerPass &pass, const Column &column) {
          users.front()->getNumResults() == 1) {
     moves.push_back(users.front());
     unneeded.append(users);
-    users = getUsers(llvm::map_to_vector(
-        users, [](Operation *op) -> Value { return op->getResult(0); }));
+    rows = llvm::map_to_vector<0>(
+        users, [](Operation *op) -> Value { return op->getResult(0); });
+    users = getUsers(rows);
   }
-  if (std::optional<int64_t> row =
-          findFirstRow<tensor::InsertSliceOp>(users, 1);
-      row && areSummedInZeros(users)) {
+  if (OpOperand *first =
+          llvm::is_contained(users, nullptr) ? nullptr : findInStack(rows)) {
     ImplicitLocOpBuilder at = pass.loop.inside(inner.getLoc());
     for (Operation *move : moves) {
       Operation *moved = at.clone(*move);
       moved->setOperand(0, std::exchange(inner, moved->getResult(0)));
     }
-    replacePaddedRows(b, users, *row,
-                      pass.loop.getStack(buildReshape(
-                          at, inner, getShape(inner).drop_front())));
-    unneeded.append(users);
+    Value stack = pass.loop.getStack(
+        buildReshape(at, inner, getShape(inner).drop_front()));
+    Operation *concat = first->getOwner();
+    concat->setOperands(first->getOperandNumber(), rows.size(), stack);
+    if (concat->getNumOperands() == 1) {
+      concat->replaceAllUsesWith(ValueRange(stack));
+      concat->erase();
+    }
     for (Operation *op : llvm::reverse(unneeded))
       op->erase();
     return;

@@ -9,9 +9,10 @@ using namespace mlir;
 void spmd::localize(func::FuncOp function) {
   // Each leaves work for the later ones: an undone sort leaves known indices,
   // and those leave reshapes, as an unrolled scan does around its stacks.
-  for (auto step : {recountSavedIndices, writeAddedRows, finishMetricsLate,
-                    findGroupedProducts, unsortRows, resolveIndices,
-                    shortenSorts, unflatten, unstackResiduals})
+  for (auto step :
+       {recountSavedIndices, writeAddedRows, finishMetricsLate,
+        findGroupedProducts, unsortRows, resolveIndices, shortenSorts,
+        unflatten, unstackResiduals, joinPaddedSlices})
     if (step(function))
       simplify(function);
 }

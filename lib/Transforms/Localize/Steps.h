@@ -32,6 +32,9 @@ bool unflatten(func::FuncOp function);
 /// of a scan, uses the row itself.
 bool unstackResiduals(func::FuncOp function);
 
+/// Turns a sum of slices that are padded with zeros into a concatenation.
+bool joinPaddedSlices(func::FuncOp function);
+
 /// Where a backward loop reads indices that the forward loop has saved, and
 /// those only count, computes them again.
 bool recountSavedIndices(func::FuncOp function);

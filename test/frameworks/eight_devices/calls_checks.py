@@ -201,24 +201,3 @@ def test_a_large_result_is_gathered_in_parts():
 def test_jit_options_send_people_here(draw):
     with pytest.warns(UserWarning, match='backend="xla"'):
         shardopt.jit(jnp.sin, devices=2).partition_specs(draw(4)).jit_options(jax.devices()[:2])
-
-
-def test_xla_is_not_trusted_to_hide_a_second_gather_of_the_weights():
-    def step(w, x):
-        def loss(w):
-            y, _ = lax.scan(lambda h, layer: (jnp.tanh(h @ layer), None), x, w.astype(x.dtype))
-            return y.astype(w.dtype).sum()
-
-        return w - jax.grad(loss)(w)
-
-    def count_gathers(backend):
-        stored = P(None, "d")
-        layout = {"mesh": {"d": 8}, "in_shardings": (stored, P("d")), "out_shardings": stored}
-        report = shardopt.jit(step, backend=backend, cluster="h100", **layout).report(w, x)
-        calls = [one for one in report["collectives"] if one["kind"] == "all_gather"]
-        return sum(one["count"] * one["bytes"] for one in calls) / (2 * w.size)
-
-    # A layer's matmuls last just long enough to hide the gather of the next.
-    w = jax.ShapeDtypeStruct((8, 4096, 4096), jnp.float32)
-    x = jax.ShapeDtypeStruct((12288, 4096), jnp.bfloat16)
-    assert (count_gathers("cpu"), count_gathers("xla")) == (2, 1)

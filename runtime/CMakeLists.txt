@@ -38,6 +38,7 @@ target_sources(SpmdRuntimeSources INTERFACE
   host/SkinnyProduct.cpp
   host/ThreadBackend.cpp
   host/TileProducts.cpp
+  host/TinyProducts.cpp
 )
 # Integers in tensors wrap.
 target_compile_options(SpmdRuntimeSources INTERFACE -fwrapv)

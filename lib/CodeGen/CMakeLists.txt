@@ -9,6 +9,7 @@ add_spmd_library(SpmdCodeGen
   Scalars.cpp
   StepEmitter.cpp
   ToLLVM.cpp
+  cpu/ColumnTile.cpp
   cpu/CpuEmitter.cpp
   cpu/Lookups.cpp
   cpu/Reductions.cpp

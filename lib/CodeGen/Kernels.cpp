@@ -172,6 +172,10 @@ std::pair<Shape, Shape> KernelEmitter::splitAtRows() const {
   return {rows, others};
 }
 
+static int64_t getRowLength(ScanOp op) {
+  return getShape(op.getResult(0))[op.getDim()];
+}
+
 Values KernelEmitter::startScan() {
   Values initial = getAll(cast<ScanOp>(task.op).getInits(), {});
   if (isPlainReduction(task.op))
@@ -184,25 +188,32 @@ Indices KernelEmitter::getScanPosition(ArrayRef<AffineExpr> loops) {
   auto op = cast<ScanOp>(task.op);
   Indices position(loops);
   if (op.getReverse())
-    position[op.getDim()] =
-        getShape(op.getResult(0))[op.getDim()] - 1 - position[op.getDim()];
+    position[op.getDim()] = getRowLength(op) - 1 - position[op.getDim()];
   return position;
+}
+
+Values KernelEmitter::startScanRow() {
+  Values start = startScan();
+  return isLongSum(getRowLength(cast<ScanOp>(task.op))) ? toF64(start) : start;
+}
+
+Values KernelEmitter::advanceScanRow(ArrayRef<AffineExpr> loops,
+                                     ValueRange running) {
+  auto op = cast<ScanOp>(task.op);
+  Indices position = getScanPosition(loops);
+  Values terms = getAll(op.getInputs(), position);
+  Values next = isLongSum(getRowLength(op))
+                    ? addInF64(running, combine(startScan(), terms))
+                    : combine(running, terms);
+  storeResults(next, position);
+  return next;
 }
 
 void KernelEmitter::emitScanRow(Indices &loops) {
   auto op = cast<ScanOp>(task.op);
-  ArrayRef<int64_t> sizes = getShape(op.getResult(0));
-  bool isLong = isLongSum(sizes[op.getDim()]);
-  Values start = startScan();
-  emitNest(int64_t(op.getDim()), sizes, loops, isLong ? toF64(start) : start,
-           [&](ValueRange running) {
-             Indices position = getScanPosition(loops);
-             Values terms = getAll(op.getInputs(), position);
-             Values next = isLong ? addInF64(running, combine(start, terms))
-                                  : combine(running, terms);
-             storeResults(next, position);
-             return next;
-           });
+  emitNest(int64_t(op.getDim()), getShape(op.getResult(0)), loops,
+           startScanRow(),
+           [&](ValueRange running) { return advanceScanRow(loops, running); });
 }
 
 KernelEmitter::Lookup::Lookup(Operation *op) : table(op->getOperand(0)) {

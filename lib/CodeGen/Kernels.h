@@ -86,6 +86,9 @@ public:
   Indices getScanPosition(ArrayRef<AffineExpr> loops);
   /// Scans one row, from first to last.
   void emitScanRow(Indices &loops);
+  /// The first running values of that, and the step that stores the next ones.
+  Values startScanRow();
+  Values advanceScanRow(ArrayRef<AffineExpr> loops, ValueRange running);
 
   /// The loops over the updates of a scatter, or the results of a gather.
   struct Lookup {

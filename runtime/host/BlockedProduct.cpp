@@ -33,27 +33,6 @@ static Interval getBlock(Interval all, int64_t begin, int64_t length) {
 }
 
 namespace {
-/// The places of some indices of one nest in one tensor.
-class PlaceTable {
-public:
-  Places fill(const LoopNest &nest, Interval indices, Stride stride) {
-    offsets.resize(indices.getSize());
-    nest.getOffsets(indices.first, stride, offsets);
-    places.resize(offsets.size());
-    for (int64_t i = offsets.size(), run = 0, next = 0; i-- > 0;
-         next = offsets[i]) {
-      run = offsets[i] + 1 == next ? run + 1 : 1;
-      places[i] = {offsets[i], run};
-    }
-    return places;
-  }
-  Places get() const { return places; }
-
-private:
-  Ints offsets;
-  std::vector<Place> places;
-};
-
 /// What a thread reuses from one product to the next.
 struct Workspace {
   PanelMemory left, right, sums;

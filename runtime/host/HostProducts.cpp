@@ -267,7 +267,7 @@ HostProduct::HostProduct(const Product &product, int64_t numCores)
   if (Contraction transposed = loops.transpose();
       (isTransposed = prefersTranspose(loops, transposed)))
     loops = std::move(transposed);
-  shared = loops.batch.getSize() % numCores == 0 ||
+  shared = areTiny(loops) || loops.batch.getSize() % numCores == 0 ||
                    loops.batch.getSize() >= 8 * numCores
                ? &Contraction::batch
            : loops.rows.getSize() >= loops.columns.getSize()
@@ -283,6 +283,8 @@ void HostProduct::run(Interval part, const void *lhs, const void *rhs,
   };
   if (isTransposed)
     std::swap(lhs, rhs);
+  if (areTiny(loops) && !epilogue)
+    return multiplyTiny(loops, part, lhs, rhs, result);
   Epilogue swapped = [&](Interval rows, Interval columns) {
     epilogue(columns, rows);
   };

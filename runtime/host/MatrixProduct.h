@@ -29,6 +29,12 @@ bool isSkinny(const Contraction &loops);
 /// Reads that operand once, in the order of its memory, and packs none of it.
 void multiplySkinny(const MatrixProduct &product);
 
+/// Whether a batch has many products, each too small or too shallow for panels.
+bool areTiny(const Contraction &loops);
+/// Multiplies those at `points` of the batch.
+void multiplyTiny(const Contraction &loops, Interval points, const void *lhs,
+                  const void *rhs, void *result);
+
 } // namespace spmd_runtime
 
 #endif // SPMD_RUNTIME_HOST_MATRIXPRODUCT_H

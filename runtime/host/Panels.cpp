@@ -12,7 +12,7 @@ using namespace spmd_runtime;
 /// AVX-512 has 32 registers, and the others have 16.
 template <int Bytes>
 static constexpr int kTileRows = Bytes == 64 ? 12 : 6;
-static constexpr int kTileVectors = 2, kCacheLine = 64;
+static constexpr int kCacheLine = 64;
 template <typename T>
 static constexpr int kPerCacheLine = kCacheLine / sizeof(T);
 /// How many elements ahead the right panels are fetched.
@@ -27,7 +27,7 @@ int64_t Panels<T>::getRows() {
 template <typename T>
 int64_t Panels<T>::getColumns() {
   return runVectorized(
-      []<int Bytes> { return kTileVectors * Vector<T, Bytes>::kLanes; });
+      []<int Bytes> { return Panels<T>::kVectors * Vector<T, Bytes>::kLanes; });
 }
 
 /// Calls `use` with the data of `source`, in its own type.
@@ -122,7 +122,7 @@ template <typename T>
 void Panels<T>::packRight(const Lines &source, T *panels) {
   withData<T>(source, [&](auto *data) {
     runVectorized([=]<int Bytes>() __attribute__((flatten)) {
-      interleave<kTileVectors * Vector<T, Bytes>::kLanes>(
+      interleave<Panels<T>::kVectors * Vector<T, Bytes>::kLanes>(
           data, source.lines, source.depths, panels);
     });
   });
@@ -192,7 +192,7 @@ multiplyTile(const typename Panels<T>::Strip &strip, int64_t first) {
       for (int j = 0; j < Vectors; ++j)
         sums[i][j].lanes += left[i * kLineStride] * terms[j].lanes;
     left += kDepthStride;
-    right += kTileVectors * kLanes;
+    right += Panels<T>::kVectors * kLanes;
   }
 
   if (std::ssize(strip.rows) == Rows && columns->run >= kColumns) {
@@ -231,11 +231,12 @@ multiplyStrip(const typename Panels<T>::Strip &strip) {
   if constexpr (kFewerRows > 0)
     if (std::ssize(strip.rows) <= kFewerRows)
       return multiplyStrip<T, Bytes, IsInterleaved, kFewerRows>(strip);
-  constexpr int kColumns = kTileVectors * kLanes;
+  constexpr int kColumns = Panels<T>::kVectors * kLanes;
   int64_t numColumns = strip.columns.size();
   for (int64_t first = 0; first < numColumns; first += kColumns) {
     if (numColumns - first > kLanes)
-      multiplyTile<T, Bytes, IsInterleaved, Rows, kTileVectors>(strip, first);
+      multiplyTile<T, Bytes, IsInterleaved, Rows, Panels<T>::kVectors>(strip,
+                                                                       first);
     else
       multiplyTile<T, Bytes, IsInterleaved, Rows, 1>(strip, first);
   }

@@ -10,7 +10,7 @@
 #ifndef SPMD_RUNTIME_HOST_PANELS_H
 #define SPMD_RUNTIME_HOST_PANELS_H
 
-#include "spmd/ElementType.h"
+#include "../Contraction.h"
 
 #include <span>
 
@@ -23,6 +23,27 @@ struct Place {
   int64_t run;
 };
 using Places = std::span<const Place>;
+
+/// The places of some indices of one nest in one tensor.
+class PlaceTable {
+public:
+  Places fill(const LoopNest &nest, Interval indices, Stride stride) {
+    offsets.resize(indices.getSize());
+    nest.getOffsets(indices.first, stride, offsets);
+    places.resize(offsets.size());
+    for (int64_t i = offsets.size(), run = 0, next = 0; i-- > 0;
+         next = offsets[i]) {
+      run = offsets[i] + 1 == next ? run + 1 : 1;
+      places[i] = {offsets[i], run};
+    }
+    return places;
+  }
+  Places get() const { return places; }
+
+private:
+  Ints offsets;
+  std::vector<Place> places;
+};
 
 /// Part of an operand. An element's offset is that of its line plus that of
 /// its depth.
@@ -37,6 +58,8 @@ template <typename T>
 struct Panels {
   /// The most depth that a panel may have.
   static constexpr int64_t kDepth = 1536 / sizeof(T);
+  /// The lines of a right panel fill this many registers.
+  static constexpr int kVectors = 2;
 
   /// The lines of a left panel and of a right one. The sums of such a tile
   /// fill this processor's registers.

@@ -13,6 +13,11 @@ using namespace spmd_runtime;
 
 /// Beyond these rows, panels that can be kept are faster.
 static constexpr int64_t kMostRowsIfKept = 4;
+/// Beyond these, so are any panels, if each sum is stored between its terms.
+static constexpr int64_t kMostRowsOfMultiples = 8;
+/// Adding up the lanes of a dot product needs this much depth for each row to
+/// pay off.
+static constexpr int64_t kLeastDotDepth = 16;
 /// The rows whose sums are in registers together, and the streams.
 static constexpr int kRows = 4, kStreams = 8, kDotStreams = 3;
 /// The sums of this many columns stay in cache.
@@ -131,14 +136,17 @@ bool spmd_runtime::isSkinny(const Contraction &loops) {
   using enum ElementType;
   Loop column = loops.columns.getInnermost(),
        depth = loops.depth.getInnermost();
-  return loops.inputType >= F16 && loops.resultType <= F32 &&
-         loops.rows.getSize() <=
-             (loops.rhsKey < 0 ? Product::kSkinnySide : kMostRowsIfKept) &&
+  int64_t rows = loops.rows.getSize();
+  bool beatsPanels = depth.rhs == 1
+                         ? loops.depth.getSize() >= kLeastDotDepth * rows
+                         : column.rhs == 1 && loops.columns.getSize() >= 16 &&
+                               rows <= kMostRowsOfMultiples;
+  return beatsPanels && loops.inputType >= F16 && loops.resultType <= F32 &&
+         rows <= (loops.rhsKey < 0 ? Product::kSkinnySide : kMostRowsIfKept) &&
          loops.columns.isRegular(&Loop::rhs) &&
          loops.depth.isRegular(&Loop::rhs) &&
          loops.depth.isRegular(&Loop::lhs) &&
-         loops.columns.isRegular(&Loop::result) &&
-         ((column.rhs == 1 && loops.columns.getSize() >= 16) || depth.rhs == 1);
+         loops.columns.isRegular(&Loop::result);
 }
 
 template <typename In, typename Out>

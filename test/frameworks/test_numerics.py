@@ -15,6 +15,7 @@ import shardopt
         (lambda x: x.sum((0, 2)), (5, 2, 400_003)),
         (lambda x: x.sum(0), (300_001, 17)),
         (lambda x: x.cumsum(), (1_000_003,)),
+        (lambda x: x.cumsum(0), (300_001, 3)),
         (lambda x: x @ x, (20_000_003,)),
     ],
 )
@@ -23,6 +24,29 @@ def test_long_sums_keep_their_terms(function, shape):
     x = np.full(shape, 0.1, np.float32)
     have = shardopt.jit(function, devices=1)(x)
     np.testing.assert_allclose(have, function(x.astype(np.float64)), rtol=5e-5)
+
+
+@pytest.mark.parametrize(
+    "shape", [(3, 9, 67, 5, 7), (2, 70, 2, 1100), (5, 4, 1, 3, 1), (2, 3, 0, 4)]
+)
+def test_sums_and_scans_down_many_columns(shape):
+    """A tile of columns spans several dimensions, and ends inside one."""
+
+    def function(x):
+        return x.sum(1), x.max((0, 1)), x.argmax(1), x.cumsum(1), jax.lax.cummax(x, 1, reverse=True)
+
+    x = np.random.default_rng(0).integers(-99, 99, shape).astype(np.float32)
+    for have, want in zip(shardopt.jit(function, devices=1)(x), function(x), strict=True):
+        np.testing.assert_array_equal(have, want)
+
+
+@pytest.mark.parametrize("side", [3, 7])
+def test_many_tiny_products_add_to_a_sum(side):
+    def function(x, y):
+        return x @ y + y @ x
+
+    x, y = np.random.default_rng(0).integers(-9, 9, (2, 100_003, side, side)).astype(np.float32)
+    np.testing.assert_array_equal(shardopt.jit(function, devices=1)(x, y), function(x, y))
 
 
 @pytest.mark.parametrize("k", [1, 5, 64])

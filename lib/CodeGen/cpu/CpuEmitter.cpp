@@ -1,6 +1,7 @@
 //===- CpuEmitter.cpp - The loops of one task, for a CPU ------------------===//
 
 #include "CpuEmitter.h"
+#include "ColumnTile.h"
 #include "Spmd/Utils/Structured.h"
 
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -123,9 +124,19 @@ void CpuEmitter::emitEpilogue() {
 void CpuEmitter::emitScan(ScanOp op) {
   ArrayRef<int64_t> sizes = getShape(op.getResult(0));
   Indices loops = getZeros(sizes.size());
-  emitParallelNest(getLoops(sizes.size(),
-                            [&](uint64_t loop) { return loop != op.getDim(); }),
-                   sizes, loops, [&] { emitScanRow(loops); });
+  int64_t dim = op.getDim();
+  Shape others = getLoops(sizes.size(), [&](int64_t i) { return i != dim; });
+  if (llvm::product_of(sizes.drop_front(dim + 1)) <= 1)
+    return emitParallelNest(others, sizes, loops, [&] { emitScanRow(loops); });
+  ColumnTile tile(*this, others, others.size() - dim, sizes, loops);
+  tile.forEach([&] { return startScanRow(); },
+               [&] {
+                 emitNest(dim, sizes, loops, [&] {
+                   tile.update([&](ValueRange running) {
+                     return advanceScanRow(loops, running);
+                   });
+                 });
+               });
 }
 
 Launch CpuEmitter::run() {

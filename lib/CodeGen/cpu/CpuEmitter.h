@@ -20,6 +20,8 @@ public:
   void emitEpilogue();
 
 private:
+  friend class ColumnTile;
+
   /// What is known of a lookup before its rows are read.
   struct Probe {
     Value isBusy;

@@ -1,13 +1,10 @@
 //===- Reductions.cpp - Reductions, for a CPU -----------------------------===//
 
-#include "CpuEmitter.h"
+#include "ColumnTile.h"
 #include "Spmd/Utils/Structured.h"
 
 using namespace mlir;
 using namespace mlir::spmd;
-
-/// How many columns a reduction down the rows keeps running at once.
-static constexpr int64_t kColumnTile = 1024;
 
 /// Lets LLVM regroup the sums or products in `values`, which vectorizing needs.
 static void allowRegrouping(ValueRange values) {
@@ -19,37 +16,24 @@ static void allowRegrouping(ValueRange values) {
 }
 
 void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
-  Values tiles = llvm::map_to_vector(
-      reduction.types, [&](Type) { return emitScratch(kColumnTile); });
-  Shape order = reduction.kept, sizes = reduction.sizes;
+  Shape order = reduction.kept;
   llvm::erase(order, column);
   order.push_back(column);
-  sizes.push_back(std::min(sizes[column], kColumnTile));
-  sizes[column] = llvm::divideCeil(sizes[column], kColumnTile);
+  // Rows that are looked up are each found once, and so keep their own loops.
+  bool hasLookups = !task.group.getLookups().empty();
+  int64_t numColumnLoops =
+      hasLookups || column != reduction.kept.back()
+          ? 1
+          : std::max<int64_t>(column - reduction.reduced.back(), 1);
   bool isLong = isLongSum(countPoints(reduction.reduced, reduction.sizes));
   Indices loops = getZeros(reduction.sizes.size());
-  emitParallelNest(order, sizes, loops, [&] {
-    AffineExpr first = loops[column] * kColumnTile;
-    // Gives `update` the running values of each column, and stores what it
-    // returns.
-    auto forEachColumn = [&](bool reads,
-                             function_ref<Values(ValueRange)> update) {
-      emitTile(first, kColumnTile, reduction.sizes[column], [&](Value i) {
-        loops[column] = first + elements.addVariable(i);
-        Values running;
-        for (auto [tile, type] : llvm::zip(tiles, reduction.types))
-          if (reads)
-            running.push_back(
-                scalars.load(isLong ? b.getF64Type() : type, tile, i));
-        for (auto [tile, value] : llvm::zip(tiles, update(running)))
-          scalars.store(value, tile, i);
-      });
-    };
-    forEachColumn(false, [&](ValueRange) {
-      Values initial = reduction.getInitial(loops);
-      return isLong ? toF64(initial) : initial;
-    });
-    Value neutral = reduction.isPlain && tiles.size() == 1
+  ColumnTile tile(*this, order, numColumnLoops, reduction.sizes, loops);
+  auto start = [&] {
+    Values initial = reduction.getInitial(loops);
+    return isLong ? toF64(initial) : initial;
+  };
+  tile.forEach(start, [&] {
+    Value neutral = reduction.isPlain && reduction.types.size() == 1
                         ? reduction.getNeutral().front()
                         : Value();
     auto getTerm = [&](ArrayRef<AffineExpr> at) {
@@ -57,24 +41,24 @@ void CpuEmitter::emitByColumns(const Reduction &reduction, int64_t column) {
     };
     auto probe = [&] { return probeTerms(neutral, loops, column, getTerm); };
     auto addRow = [&] {
-      forEachColumn(true, [&](ValueRange running) {
+      tile.update([&](ValueRange running) {
         return isLong ? addInF64(running, reduction.accumulate(
                                               loops, reduction.getNeutral()))
                       : reduction.accumulate(loops, running);
       });
     };
+    ArrayRef<int64_t> outer = tile.getOuterLoops(), sizes = tile.getSizes();
     // The hardware prefetches rows that take several tiles.
-    bool sifts =
-        neutral && !task.group.getLookups().empty() && sizes[column] == 1;
+    bool sifts = neutral && hasLookups && sizes[column] == 1;
     int64_t rowBytes =
-        sifts ? sizes.back() *
+        sifts ? reduction.sizes[column] *
                     getByteWidth(getElementTypeOrSelf(task.op->getResult(0)))
               : 0;
-    if (order.size() > 1)
-      prefetchShortBag(order.end()[-2], reduction.reduced, sizes, loops,
+    if (outer.size() > 1)
+      prefetchShortBag(outer.end()[-2], reduction.reduced, sizes, loops,
                        rowBytes, probe);
     emitBusyNest(reduction.reduced, sizes, loops, rowBytes, probe, addRow);
-    forEachColumn(true, [&](ValueRange totals) {
+    tile.update([&](ValueRange totals) {
       reduction.finish(loops, totals);
       return Values();
     });

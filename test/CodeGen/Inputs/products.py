@@ -25,6 +25,24 @@ def multiply(element, m, n, k, flips=(0, 0), result=None):
     add("dot_general {}, " + dims, *types)
 
 
+def multiply_batch(element, spec, result=None, **sizes):
+    """`spec` is as for einsum, with the result in the order that dot_general gives."""
+    lhs, rhs, names = spec.split()
+    shared = [name for name in lhs if name in rhs]
+
+    def pair(chosen):
+        return " x ".join(str([side.index(name) for name in chosen]) for side in (lhs, rhs))
+
+    batch = pair([name for name in shared if name in names])
+    sums = pair([name for name in shared if name not in names])
+    types = (tensor(element, *map(sizes.get, side)) for side in (lhs, rhs))
+    add(
+        f"dot_general {{}}, batching_dims = {batch}, contracting_dims = {sums}",
+        *types,
+        tensor(result or element, *map(sizes.get, names)),
+    )
+
+
 def convolve(element, layouts, image, window, step=1, dilation=1, groups=1, channels=(5, 19)):
     """The layouts name the batch b, the features f, i and o, and the dimensions of space."""
     found = [
@@ -60,6 +78,14 @@ if kind == "matrices":
     if element == "bf16":
         multiply(element, 20, 33, 40, result="f32")
         multiply(element, 2, 33, 40, result="f32")
+elif kind == "batches":
+    # The batch ends inside a vector, and is one loop or two.
+    specs = "bmk bkn bmn", "bkm bnk bmn", "mbk knb bmn", "bmck ckbn bcmn", "bmkj bjnk bmn"
+    shapes = (3, 3, 3), (1, 1, 9), (2, 5, 1), (1, 7, 4), (9, 11, 8), (20, 37, 2), (2, 2, 0)
+    for spec, (m, n, k) in itertools.product(specs, shapes):
+        multiply_batch(element, spec, b=37, c=3, j=2, m=m, n=n, k=k)
+    if element == "bf16":
+        multiply_batch(element, specs[0], "f32", b=37, m=3, n=3, k=3)
 else:
     channels_last, channels_first = "b01f 01io b01f", "bf01 oi01 bf01"
     for layouts in channels_last, channels_first:

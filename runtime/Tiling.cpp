@@ -32,9 +32,12 @@ void Tiling::sortLoops() {
         });
     (isShared ? memberLoops : familyLoops).push_back(loop);
   }
-  // The longest loop gives the largest tiles.
-  std::ranges::stable_sort(familyLoops, std::greater(),
-                           [&](size_t loop) { return attention.sizes[loop]; });
+  // Where a task takes several families, the longest loop gives the largest
+  // tiles. Otherwise, each task should lie next to the last one in memory.
+  std::ranges::stable_sort(familyLoops, {}, [&](size_t loop) {
+    return limits.scratchBytes > 0 ? -attention.sizes[loop]
+                                   : attention.strides[Query][loop];
+  });
 }
 
 void Tiling::addAccumulator(Attention::Tensor tensor) {

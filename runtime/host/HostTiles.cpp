@@ -125,14 +125,45 @@ static void updateRun(const Update &update, Run run) {
   run.store(update.target, values);
 }
 
-void HostTiles::run(const Update &update) {
-  auto *apply = update.isDouble ? updateRun<double> : updateRun<float>;
+/// All of its tiles must have the type `T`.
+template <typename T>
+static void updateElements(Update update) {
+  forEachRow(update.target, [&](int64_t point, int64_t row) {
+#pragma GCC unroll 1
+    for (int64_t column = 0; column < update.target.columns; ++column) {
+      auto at = [&](const Tile &tile) -> T & {
+        return *tile.get<T>(point, row, column);
+      };
+      T value = update.source ? at(update.source) : T(update.constant);
+      if (update.factor)
+        value = update.divides ? value / at(update.factor)
+                               : value * at(update.factor);
+      at(update.target) =
+          update.accumulates ? at(update.target) + value : value;
+    }
+  });
+}
+
+template <typename T>
+static void updateAs(const Update &update, ElementType type) {
+  // A shorter row takes less time than the calls that vectorize it.
+  constexpr int64_t kLeastRun = 32;
+  auto isWide = [&](const Tile &tile) { return !tile || tile.type == type; };
   int64_t columns = update.target.columns;
+  if (columns < kLeastRun && isWide(update.target) && isWide(update.source) &&
+      isWide(update.factor))
+    return updateElements<T>(update);
   forEachRow(update.target, [&](int64_t point, int64_t row) {
     for (int64_t column = 0; column < columns; column += kMostColumns)
-      apply(update,
-            {point, row, column, std::min(kMostColumns, columns - column)});
+      updateRun<T>(update, {point, row, column,
+                            std::min(kMostColumns, columns - column)});
   });
+}
+
+void HostTiles::run(const Update &update) {
+  if (update.isDouble)
+    return updateAs<double>(update, ElementType::F64);
+  updateAs<float>(update, ElementType::F32);
 }
 
 void HostTiles::run(const Restriction &restriction) {

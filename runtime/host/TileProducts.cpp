@@ -53,11 +53,11 @@ inline Panel<T, Bytes, Width>::Panel(const Tile &rhs, int64_t point,
                   sizeof(Row));
     return;
   }
-  int64_t numTurned = rhs.rowStride == 1 && numColumns % kSquare == 0
-                          ? numRows - numRows % kSquare
-                          : 0;
-  for (int64_t column = 0; column < numColumns; column += kSquare)
-    for (int64_t row = 0; row < numTurned; row += kSquare)
+  // Whole squares are transposed in registers.
+  int64_t turnedRows = rhs.rowStride == 1 ? numRows - numRows % kSquare : 0,
+          turnedColumns = numColumns - numColumns % kSquare;
+  for (int64_t column = 0; column < turnedColumns; column += kSquare)
+    for (int64_t row = 0; row < turnedRows; row += kSquare)
       transposeSquare(
           [&](int i) {
             return rhs.get<T>(point, firstRow + row, firstColumn + column + i);
@@ -65,7 +65,8 @@ inline Panel<T, Bytes, Width>::Panel(const Tile &rhs, int64_t point,
           &elements[row][column], kColumns);
   for (int64_t column = 0; column < numColumns; ++column) {
     const T *source = rhs.get<T>(point, firstRow, firstColumn + column);
-    for (int64_t row = numTurned; row < numRows; ++row)
+    for (int64_t row = column < turnedColumns ? turnedRows : 0; row < numRows;
+         ++row)
       elements[row][column] = source[row * rhs.rowStride];
   }
 }

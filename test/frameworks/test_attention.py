@@ -177,6 +177,13 @@ def test_repeated_heads_keep_their_causal_mask(arguments):
     assert "48 keys and a causal mask" in done.stderr
 
 
+@pytest.mark.parametrize("batch, tokens, calls", [(512, 12, 0), (4, 12, 1), (512, 32, 1)])
+def test_leaves_very_many_short_sequences_alone(batch, tokens, calls):
+    q = np.random.default_rng(0).standard_normal((batch, tokens, HEADS, DEPTH), np.float32)
+    attend = jax.nn.dot_product_attention
+    assert check(shardopt.jit(attend, devices=1), attend, (q, q, q)) == calls
+
+
 @pytest.mark.parametrize("name", NEAR_MISSES)
 def test_leaves_a_near_miss_alone(name, arguments):
     step = differentiate(NEAR_MISSES[name])

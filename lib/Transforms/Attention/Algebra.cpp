@@ -14,6 +14,9 @@ using linalg::GenericOp;
 /// Each is several times what the gradient of capped and masked attention
 /// takes. They bound the work on anything else.
 static constexpr unsigned kMaxTerms = 64, kMaxDepth = 100, kMaxScalars = 2000;
+/// The fused op has a cost for each row of scores. Over this many rows, that
+/// outweighs storing so few keys.
+static constexpr int64_t kManyRows = 1 << 14, kFewKeys = 32;
 
 Variable Algebra::intern(Atom atom) {
   auto areEqual = [&](ArrayRef<Element> a, ArrayRef<Element> b) {
@@ -180,6 +183,9 @@ std::optional<Polynomial> Algebra::evaluateDot(GenericOp op,
   for (Value operand : op.getInputs())
     if (getNumElements(operand) >= llvm::product_of(sizes))
       return std::nullopt;
+  if (sizes[keys] < kFewKeys &&
+      llvm::product_of(sizes) >= kManyRows * sizes[keys])
+    return std::nullopt;
   roundings.insert(getElementTypeOrSelf(result.value));
   if (a->has(keys))
     std::swap(a, b);

@@ -19,7 +19,7 @@ static int64_t getScalarCost(Operation &op) {
     return 0;
   if (isa<arith::DivFOp, SqrtOp, RsqrtOp>(op))
     return kDivisionCost;
-  if (isa<ExpOp, TanhOp, LogOp, ErfOp, ErfcOp, Log1pOp, ExpM1Op>(op) &&
+  if (isa<ExpOp, TanhOp, LogOp, ErfOp, ErfcOp, Log1pOp, ExpM1Op, AtanOp>(op) &&
       !op.getResult(0).getType().isF64())
     return kPolynomialCost;
   // These are calls or slow instructions, which also stop vectorization.

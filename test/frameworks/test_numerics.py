@@ -59,6 +59,14 @@ def test_top_k_of_long_rows_is_stable(k):
     np.testing.assert_array_equal(values, np.take_along_axis(rows, wanted, 1))
 
 
+def test_arctangent_is_accurate_for_every_magnitude():
+    x = np.arange(0, 0x7F800000, 997, np.uint32).view(np.float32)
+    x = np.concatenate([x, -x, np.float32([np.inf, -np.inf, np.nan])])
+    have = np.asarray(shardopt.jit(jnp.arctan, devices=1)(x))
+    np.testing.assert_array_max_ulp(have, np.arctan(x.astype(np.float64)).astype(np.float32), 3)
+    np.testing.assert_array_equal(np.signbit(have), np.signbit(x))
+
+
 def test_inverse_erf_is_accurate_to_its_ends():
     tails = 1 - np.geomspace(2**-24, 1, 2000)
     x = np.float32([*tails, *-np.geomspace(1e-30, 1, 2000), 1, 1.5, np.nan])

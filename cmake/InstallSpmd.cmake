@@ -10,6 +10,10 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 function(spmd_install_tool name)
   set_target_properties(${name} PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+  # CMake would leave room for that path with empty entries, which mean the current folder.
+  if(bin_to_lib STREQUAL ../lib AND NOT CMAKE_BUILD_RPATH)
+    set_target_properties(${name} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  endif()
   add_executable(ShardOpt::${name} ALIAS ${name})
   install(TARGETS ${name} EXPORT ShardOptTargets COMPONENT Tools)
 endfunction()

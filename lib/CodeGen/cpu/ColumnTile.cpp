@@ -6,6 +6,9 @@ using namespace mlir;
 using namespace mlir::spmd;
 
 static constexpr int64_t kMostColumns = 1024;
+/// A run this long fills its cache lines, so the loops outside it are left for
+/// cores to share.
+static constexpr int64_t kLongRun = 64;
 
 ColumnTile::ColumnTile(CpuEmitter &cpu, ArrayRef<int64_t> independent,
                        size_t numColumnLoops, ArrayRef<int64_t> sizes,
@@ -13,7 +16,7 @@ ColumnTile::ColumnTile(CpuEmitter &cpu, ArrayRef<int64_t> independent,
     : cpu(cpu), loops(loops), outer(independent), tileSizes(sizes) {
   int64_t width = 1;
   while (inner.size() + 1 < numColumnLoops &&
-         width * sizes[outer.back()] < kMostColumns) {
+         width * sizes[outer.back()] < kLongRun) {
     width *= std::max<int64_t>(sizes[outer.back()], 1);
     inner.insert(inner.begin(), outer.pop_back_val());
   }

@@ -92,7 +92,7 @@ def compare_frameworks(folder: pathlib.Path) -> None:
         cells = [f"{1e3 * seconds:.0f}" for seconds in (ours, peers[0][1], peers[1][1])]
         cells += [f"{ours / seconds:.2f}" for _, seconds in peers]
         share = measure_peak_share(module, report["matmul_flops"], given)
-        print(f"| {name} | {' | '.join(cells)} | {share:.0%} |", flush=True)
+        print(f"| {name} | {' | '.join(cells)} | {share:.1%} |", flush=True)
 
 
 def measure_overlap(folder: pathlib.Path, device: Any) -> None:

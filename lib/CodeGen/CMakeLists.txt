@@ -12,6 +12,7 @@ add_spmd_library(SpmdCodeGen
   cpu/ColumnTile.cpp
   cpu/CpuEmitter.cpp
   cpu/Lookups.cpp
+  cpu/MathFunctions.cpp
   cpu/Reductions.cpp
   cpu/Sort.cpp
   gpu/Epilogue.cpp

@@ -14,6 +14,7 @@ import shardopt
         (lambda x: x.sum(), (37, 257, 129, 3)),
         (lambda x: x.sum((0, 2)), (5, 2, 400_003)),
         (lambda x: x.sum(0), (300_001, 17)),
+        (lambda x: x.sum((0, 1)), (3, 300_001, 3)),
         (lambda x: x.cumsum(), (1_000_003,)),
         (lambda x: x.cumsum(0), (300_001, 3)),
         (lambda x: x @ x, (20_000_003,)),
@@ -65,6 +66,44 @@ def test_arctangent_is_accurate_for_every_magnitude():
     have = np.asarray(shardopt.jit(jnp.arctan, devices=1)(x))
     np.testing.assert_array_max_ulp(have, np.arctan(x.astype(np.float64)).astype(np.float32), 3)
     np.testing.assert_array_equal(np.signbit(have), np.signbit(x))
+
+
+def test_powers_are_accurate_for_every_magnitude():
+    rng = np.random.default_rng(0)
+    x = np.arange(1, 0x7F800000, 997, np.uint32).view(np.float32)
+    x = np.concatenate([x, np.float32(1 + np.arange(1, 9999) * 2**-23)])
+    # The results reach past both ends of the range of f32.
+    y = np.float32(rng.uniform(-155, 135, x.size) / np.log2(np.float64(x)))
+    with np.errstate(over="ignore"):
+        want = np.float32(np.float64(x) ** np.float64(y))
+    np.testing.assert_array_max_ulp(np.asarray(shardopt.jit(jnp.power, devices=1)(x, y)), want, 1)
+
+
+def test_powers_of_special_values_follow_c():
+    values = np.float32([0, 1e-45, 0.5, 1, 2, 3, 4, 2.5, 2**23 + 1, 2**24, 3e38, np.inf, np.nan])
+    x, y = np.meshgrid(*[np.concatenate([values, -values])] * 2)
+    have = np.asarray(shardopt.jit(jnp.power, devices=1)(x, y))
+    with np.errstate(all="ignore"):
+        want = np.float32(np.float64(x) ** np.float64(y))
+    np.testing.assert_array_equal(have, want)
+    np.testing.assert_array_equal(np.signbit(have[want == 0]), np.signbit(want[want == 0]))
+
+
+@pytest.mark.parametrize("channels", [2, 3, 7])
+@pytest.mark.parametrize("pixels", [(5, 33), (3, 1031), (1, 70_001)])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_pixels_with_few_channels(channels, pixels, dtype):
+    def function(x, scale):
+        y = x * scale + 1
+        planes = y.transpose(2, 0, 1)
+        return y, planes, (planes * 2).transpose(1, 2, 0), y.sum((0, 1)), y.sum(1), y.max(1)
+
+    rng = np.random.default_rng(0)
+    x = rng.integers(-9, 9, (*pixels, channels)).astype(dtype)
+    scale = np.arange(1, channels + 1, dtype=dtype)
+    results = shardopt.jit(function, devices=1)(x, scale)
+    for have, want in zip(results, function(x, scale), strict=True):
+        np.testing.assert_array_equal(have, want)
 
 
 def test_inverse_erf_is_accurate_to_its_ends():

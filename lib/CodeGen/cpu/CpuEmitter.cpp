@@ -67,21 +67,28 @@ void CpuEmitter::emitEvaluate() {
   Indices loops = getZeros(task.sizes.size());
   auto copyElement = [&] { storeTargets(evaluateGroup(loops), loops); };
   std::optional<int64_t> cross = findCrossLoop();
+  // Vectors run across rows that are too short for them.
+  if (order.size() > 1 && isShortRow(task.sizes[order.back()]) &&
+      task.sizes[order.end()[-2]] > kCrossTile) {
+    cross = order.back();
+    std::swap(order.back(), order.end()[-2]);
+  }
   if (!cross || task.sizes[order.back()] <= kCrossTile)
     return emitParallelNest(order, task.sizes, loops, copyElement);
 
-  // Within a square, both the lines that are read and written stay cached.
-  int64_t inner = order.back();
+  // Within a tile, both the lines that are read and written stay cached.
+  int64_t inner = order.back(), area = kCrossTile * kCrossTile,
+          length =
+              area / std::clamp<int64_t>(task.sizes[*cross], 1, kCrossTile);
   Shape sizes = task.sizes;
-  for (int64_t loop : {*cross, inner})
-    sizes[loop] = llvm::divideCeil(sizes[loop], kCrossTile);
-  sizes.push_back(kCrossTile * kCrossTile);
+  sizes[*cross] = llvm::divideCeil(sizes[*cross], kCrossTile);
+  sizes[inner] = llvm::divideCeil(sizes[inner], length);
+  sizes.push_back(area);
   emitParallelNest(order, sizes, loops, [&] {
-    AffineExpr row = loops[*cross] * kCrossTile,
-               column = loops[inner] * kCrossTile;
+    AffineExpr row = loops[*cross] * kCrossTile, column = loops[inner] * length;
     emitTile(row, kCrossTile, task.sizes[*cross], [&](Value i) {
       loops[*cross] = row + elements.addVariable(i);
-      emitTile(column, kCrossTile, task.sizes[inner], [&](Value j) {
+      emitTile(column, length, task.sizes[inner], [&](Value j) {
         loops[inner] = column + elements.addVariable(j);
         copyElement();
       });

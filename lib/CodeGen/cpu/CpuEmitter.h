@@ -22,6 +22,12 @@ public:
 private:
   friend class ColumnTile;
 
+  /// Whether a row, such as a pixel's colours, is shorter than a vector of
+  /// eight lanes and is not one of four.
+  static bool isShortRow(int64_t size) {
+    return size > 1 && size < 8 && size != 4;
+  }
+
   /// What is known of a lookup before its rows are read.
   struct Probe {
     Value isBusy;
@@ -34,9 +40,13 @@ private:
   /// Computes the results at `loops`, with `along` innermost if it may be.
   void emitTotals(const Reduction &reduction, std::optional<int64_t> along,
                   Indices &loops);
-  /// Sums blocks of terms in f32, which vectorizes best, and the blocks in f64.
-  Values emitLongSum(const Reduction &reduction, ArrayRef<int64_t> order,
-                     Indices &loops, function_ref<Values(ValueRange)> advance);
+  /// Runs `advance` over the loops of `order`. A long sum adds blocks of terms
+  /// in f32, which vectorizes best, and the blocks in f64.
+  Values emitRunningTotals(const Reduction &reduction, ArrayRef<int64_t> order,
+                           Indices &loops, ValueRange initial,
+                           function_ref<Values(ValueRange)> advance);
+  /// Holds the totals of a short row in registers, while its loops run down.
+  void emitFewColumns(const Reduction &reduction, int64_t column);
   void emitByColumns(const Reduction &reduction, int64_t column);
   void emitScatter();
   void emitScan(ScanOp op);

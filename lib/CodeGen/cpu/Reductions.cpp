@@ -77,15 +77,53 @@ void CpuEmitter::emitTotals(const Reduction &reduction,
       allowRegrouping(next);
     return next;
   };
-  reduction.finish(loops, isLongSum(countPoints(order, reduction.sizes))
-                              ? emitLongSum(reduction, order, loops, advance)
-                              : emitNest(order, reduction.sizes, loops,
-                                         reduction.getInitial(loops), advance));
+  reduction.finish(loops,
+                   emitRunningTotals(reduction, order, loops,
+                                     reduction.getInitial(loops), advance));
 }
 
-Values CpuEmitter::emitLongSum(const Reduction &reduction,
-                               ArrayRef<int64_t> order, Indices &loops,
-                               function_ref<Values(ValueRange)> advance) {
+void CpuEmitter::emitFewColumns(const Reduction &reduction, int64_t column) {
+  Indices loops = getZeros(reduction.sizes.size());
+  size_t width = reduction.types.size();
+  // Calls `emit` with each column's part of `all`, and joins what it returns.
+  auto mapColumns = [&](ValueRange all, function_ref<Values(ValueRange)> emit) {
+    Values joined;
+    for (int64_t i : llvm::seq(reduction.sizes[column])) {
+      loops[column] = b.getAffineConstantExpr(i);
+      joined.append(emit(all.empty() ? all : all.slice(i * width, width)));
+    }
+    return joined;
+  };
+  auto advance = [&](ValueRange all) {
+    Values next = mapColumns(all, [&](ValueRange running) {
+      return reduction.accumulate(loops, running);
+    });
+    allowRegrouping(next);
+    return next;
+  };
+  Shape others = reduction.kept;
+  llvm::erase(others, column);
+  emitParallelNest(others, reduction.sizes, loops, [&] {
+    Values initial =
+        mapColumns({}, [&](ValueRange) { return reduction.getInitial(loops); });
+    mapColumns(emitRunningTotals(reduction, reduction.reduced, loops, initial,
+                                 advance),
+               [&](ValueRange totals) {
+                 reduction.finish(loops, totals);
+                 return Values();
+               });
+  });
+}
+
+Values CpuEmitter::emitRunningTotals(const Reduction &reduction,
+                                     ArrayRef<int64_t> order, Indices &loops,
+                                     ValueRange initial,
+                                     function_ref<Values(ValueRange)> advance) {
+  if (!isLongSum(countPoints(order, reduction.sizes)))
+    return emitNest(order, reduction.sizes, loops, initial, advance);
+  Values neutral;
+  while (neutral.size() < initial.size())
+    neutral.append(reduction.getNeutral());
   // A block is a tile of one loop, and all of the loops inside that.
   ArrayRef<int64_t> inner = order;
   while (countPoints(inner, reduction.sizes) > kMostTermsInF32)
@@ -97,23 +135,27 @@ Values CpuEmitter::emitLongSum(const Reduction &reduction,
   sizes[tiled] = llvm::divideCeil(size, tile);
   auto addBlock = [&](ValueRange totals) {
     AffineExpr first = loops[tiled] * tile;
-    return addInF64(totals, emitTile(first, tile, size, reduction.getNeutral(),
-                                     [&](Value i, ValueRange running) {
-                                       loops[tiled] =
-                                           first + elements.addVariable(i);
-                                       return emitNest(inner, sizes, loops,
-                                                       running, advance);
-                                     }));
+    return addInF64(
+        totals,
+        emitTile(first, tile, size, neutral, [&](Value i, ValueRange running) {
+          loops[tiled] = first + elements.addVariable(i);
+          return emitNest(inner, sizes, loops, running, advance);
+        }));
   };
-  return emitNest(outer, sizes, loops, toF64(reduction.getInitial(loops)),
-                  addBlock);
+  return emitNest(outer, sizes, loops, toF64(initial), addBlock);
 }
 
 void CpuEmitter::emitReduction() {
   Reduction reduction(*this);
   std::optional<int64_t> along = reduction.findContiguousLoop();
-  if (!reduction.reduced.empty() && llvm::is_contained(reduction.kept, along))
-    return emitByColumns(reduction, *along);
+  if (!reduction.reduced.empty() && llvm::is_contained(reduction.kept, along)) {
+    bool areFew = reduction.isPlain && task.group.getLookups().empty() &&
+                  *along == reduction.reduced.back() + 1 &&
+                  *along == reduction.kept.back() &&
+                  isShortRow(reduction.sizes[*along]);
+    return areFew ? emitFewColumns(reduction, *along)
+                  : emitByColumns(reduction, *along);
+  }
   Indices loops = getZeros(reduction.sizes.size());
   emitParallelNest(reduction.kept, reduction.sizes, loops,
                    [&] { emitTotals(reduction, along, loops); });
